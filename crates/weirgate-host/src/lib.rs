@@ -1,0 +1,1 @@
+//! What the Node, Python and Java bindings share.
