@@ -1,1 +1,14 @@
-//! weirgate-testkit
+//! Real servers and helpers for Weirgate's tests.
+//!
+//! Everything here panics on failure, with what a reader of the test's output needs.
+
+mod port;
+mod process;
+pub mod redis;
+mod server;
+mod wait;
+
+pub use port::Port;
+pub use process::Process;
+pub use server::{Server, command};
+pub use wait::{PATIENCE, wait_for, wait_until};
