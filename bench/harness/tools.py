@@ -1,0 +1,47 @@
+"""Finds, builds and installs programs."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+TOOLS = ROOT / ".tools"
+
+
+class BenchError(Exception):
+    """A suite could not give a true figure."""
+
+
+def extend_path() -> None:
+    """Looks for programs where scripts/lib.sh does."""
+    os.environ["PATH"] = os.pathsep.join([str(TOOLS / "bin"), os.environ["PATH"], "/usr/sbin"])
+
+
+def shell(*command: str | Path) -> None:
+    """Runs a program, or a function of scripts/lib.sh, in the repository's root. Standard output is the table's."""
+    script = 'source "$0" && "$@"'
+    if subprocess.run(["bash", "-c", script, ROOT / "scripts/lib.sh", *command], stdout=sys.stderr).returncode:
+        raise BenchError(f"{' '.join(map(str, command))} failed")
+
+
+def need_apt(name: str, package: str) -> None:
+    shell("need_apt", name, package)
+
+
+def need_conda(name: str, package: str) -> None:
+    shell("need_conda", name, package)
+
+
+def need_crate(name: str, version: str) -> None:
+    if not shutil.which(name):
+        shell("nice", "cargo", "install", "--root", TOOLS, "--version", version, name)
+
+
+def program(name: str) -> Path:
+    """The release build of `weirgate`, or of a program in bench/src/bin."""
+    path = ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "release" / name
+    if not path.exists():
+        raise BenchError(f"{path} is not built: run without --no-build")
+    return path

@@ -1,0 +1,1 @@
+"""One file for each suite. `harness` says what a suite defines."""
