@@ -1,1 +1,65 @@
-//! weirgate-core
+//! The arithmetic of Weirgate, with no I/O and no clock.
+//!
+//! A [`Plan`] names the counters that a request must be charged to. [`run`] decides it against their [`State`]s at a
+//! given time, and [`report`] turns the [`Outcome`] into the [`Decision`] that a client sees.
+//!
+//! ```
+//! use weirgate_core::{Algorithm, Counter, Group, Label, Limit, Plan, State, report, run};
+//!
+//! let limit = Limit::new(Algorithm::TokenBucket, "1/second".parse()?);
+//! let mut plan = Plan::new();
+//! let counter = plan.counter(Counter::new(7, limit, &Label::DEFAULT));
+//! plan.group(Group::new("default")).option().charge(counter, 1);
+//!
+//! let mut states = [State::new(limit)];
+//! assert!(report(&plan, &run(&plan, &mut states, 0)).allowed);
+//! assert_eq!(report(&plan, &run(&plan, &mut states, 250_000)).retry_after_ms, Some(750));
+//! # Ok::<(), weirgate_core::ParseError>(())
+//! ```
+
+mod decimal;
+mod decision;
+mod factor;
+mod limit;
+mod period;
+mod plan;
+mod rate;
+mod reading;
+mod report;
+mod run;
+pub mod shape;
+mod state;
+mod wide;
+
+pub use decimal::ParseError;
+pub use decision::{Decision, LimitStatus, Refusal};
+pub use factor::Factor;
+pub use limit::{Algorithm, Limit};
+pub use period::{Calendar, Period, parse_duration};
+pub use plan::{Alternative, Charge, Counter, CounterId, Fallback, Group, Label, Options, Plan, Unit};
+pub use rate::{Rate, parse_amount};
+pub use reading::Reading;
+pub use report::report;
+pub use run::{Choice, Outcome, Readings, decide, run};
+pub use state::{Shape, State};
+
+/// A Unix time or a length of time, in microseconds.
+pub type Micros = u64;
+
+pub const MILLISECOND: Micros = 1_000;
+pub const SECOND: Micros = 1_000_000;
+
+/// The largest count, burst or cost.
+pub const MAX_COUNT: u64 = 1_000_000_000_000_000;
+
+/// The longest window: ten years.
+pub const MAX_WINDOW: Micros = 3_653 * 86_400 * SECOND;
+
+/// Use and debt saturate here, so that a Redis script can add a cost to them and stay below 2^53.
+pub const MAX_USE: u64 = 4 * MAX_COUNT;
+
+/// Times saturate here, in the year 2255: the largest integer that a double holds exactly.
+pub const END_OF_TIME: Micros = (1 << 53) - 1;
+
+/// The cost that empties a counter.
+pub const RESET: i64 = -(MAX_USE as i64);

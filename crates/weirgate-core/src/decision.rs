@@ -1,0 +1,107 @@
+use serde::Serialize;
+use smallvec::SmallVec;
+
+use crate::{Micros, Unit};
+
+/// Why a request was refused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Refusal {
+    /// A limit is used up.
+    Limited,
+    /// The policy's `block` matches.
+    Blocked,
+    /// The client is banned for a time.
+    Banned,
+    /// The store cannot be reached, and a rule says to deny.
+    Unavailable,
+}
+
+/// The answer to a request. It serializes as the decision API's JSON.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Decision {
+    pub allowed: bool,
+    /// Allowed, but past the limit: the application should do less work for it.
+    pub degraded: bool,
+    /// How long an allowed request must wait for its turn.
+    pub delay_ms: u64,
+    /// 0 if allowed, and `None` if no wait can help.
+    pub retry_after_ms: Option<u64>,
+    /// The rules that refused.
+    pub denied_by: SmallVec<[&'static str; 1]>,
+    pub limits: SmallVec<[LimitStatus; 3]>,
+    /// Present when there is something to settle.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ticket: Option<String>,
+    #[serde(skip)]
+    pub refusal: Option<Refusal>,
+    /// The store's time, from which the waits count.
+    #[serde(skip)]
+    pub now: Micros,
+}
+
+/// How one limit stands after a decision.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub struct LimitStatus {
+    pub name: &'static str,
+    pub rule: &'static str,
+    /// The capacity after scaling: burst, count, queue or slots.
+    pub limit: u64,
+    pub remaining: u64,
+    /// The time until it is whole again.
+    pub reset_ms: u64,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub shadow: bool,
+    /// Whether it refused the request or, in a shadow rule, would have.
+    #[serde(skip)]
+    pub refused: bool,
+    /// The wait that this limit alone asks for.
+    #[serde(skip)]
+    pub retry_after_ms: Option<u64>,
+    /// The count for each `window`.
+    #[serde(skip)]
+    pub quota: u64,
+    /// 0 for slots.
+    #[serde(skip)]
+    pub window: Micros,
+    #[serde(skip)]
+    pub unit: Unit,
+}
+
+impl Decision {
+    /// Allows a request that no limit applies to.
+    #[inline]
+    pub fn allow(now: Micros) -> Self {
+        Self {
+            allowed: true,
+            degraded: false,
+            delay_ms: 0,
+            retry_after_ms: Some(0),
+            denied_by: SmallVec::new(),
+            limits: SmallVec::new(),
+            ticket: None,
+            refusal: None,
+            now,
+        }
+    }
+
+    /// Refuses a request without asking any limit.
+    pub fn refuse(refusal: Refusal, by: &'static str, retry_after_ms: Option<u64>, now: Micros) -> Self {
+        Self { allowed: false, retry_after_ms, denied_by: [by].into(), refusal: Some(refusal), ..Self::allow(now) }
+    }
+
+    /// The HTTP status that the client should get.
+    pub fn status(&self) -> u16 {
+        match self.refusal {
+            None => 200,
+            Some(Refusal::Limited) => 429,
+            Some(Refusal::Blocked | Refusal::Banned) => 403,
+            Some(Refusal::Unavailable) => 503,
+        }
+    }
+
+    /// The limit that binds: the refusing one with the longest wait, or else the one with least remaining.
+    pub fn binding(&self) -> Option<&LimitStatus> {
+        let enforced = self.limits.iter().filter(|limit| !limit.shadow);
+        enforced.min_by_key(|limit| (std::cmp::Reverse(limit.retry_after_ms.unwrap_or(u64::MAX)), limit.remaining))
+    }
+}

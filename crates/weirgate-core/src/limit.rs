@@ -1,0 +1,102 @@
+use crate::{Factor, Micros, Period, Rate, SECOND};
+
+/// A leaky bucket's default queue holds what drains in this time.
+const DEFAULT_QUEUE_TIME: Micros = 10 * SECOND;
+
+/// How a counter decides. The numbers are part of stored keys.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Algorithm {
+    TokenBucket = 0,
+    LeakyBucket = 1,
+    FixedWindow = 2,
+    SlidingLog = 3,
+    SlidingWindow = 4,
+    Concurrency = 5,
+}
+
+impl Algorithm {
+    pub const ALL: [Self; 6] = [
+        Self::TokenBucket,
+        Self::LeakyBucket,
+        Self::FixedWindow,
+        Self::SlidingLog,
+        Self::SlidingWindow,
+        Self::Concurrency,
+    ];
+
+    /// A calendar quota is a fixed window, and any other rate a token bucket.
+    pub fn default_for(rate: Rate) -> Self {
+        if rate.period.calendar.is_some() { Self::FixedWindow } else { Self::TokenBucket }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::TokenBucket => "token_bucket",
+            Self::LeakyBucket => "leaky_bucket",
+            Self::FixedWindow => "fixed_window",
+            Self::SlidingLog => "sliding_log",
+            Self::SlidingWindow => "sliding_window",
+            Self::Concurrency => "concurrency",
+        }
+    }
+}
+
+/// What a counter may hold, and how fast it recovers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Limit {
+    pub algorithm: Algorithm,
+    /// The burst of a token bucket or the queue of a leaky one. Otherwise it equals `count`.
+    pub capacity: u64,
+    pub count: u64,
+    /// For slots, how long one lasts unless it is renewed. Only a fixed window follows the calendar.
+    pub period: Period,
+}
+
+impl Limit {
+    pub fn new(algorithm: Algorithm, rate: Rate) -> Self {
+        let capacity = match algorithm {
+            Algorithm::TokenBucket => rate.within(rate.window.micros),
+            Algorithm::LeakyBucket => rate.within(DEFAULT_QUEUE_TIME),
+            _ => rate.count,
+        };
+        let period = if algorithm == Algorithm::FixedWindow { rate.period } else { Period::fixed(rate.period.micros) };
+        Self { algorithm, capacity, count: rate.count, period }
+    }
+
+    pub fn slots(count: u64, timeout: Micros) -> Self {
+        Self::new(Algorithm::Concurrency, Rate::new(count, Period::fixed(timeout)))
+    }
+
+    /// Sets a bucket's burst or queue.
+    #[must_use]
+    pub fn with_capacity(self, capacity: u64) -> Self {
+        Self { capacity: if self.is_closed() { 0 } else { capacity }, ..self }
+    }
+
+    #[inline]
+    #[must_use]
+    pub fn scaled(self, factor: Factor) -> Self {
+        if factor == Factor::ONE {
+            return self;
+        }
+        Self { capacity: factor.scale(self.capacity), count: factor.scale(self.count), ..self }
+    }
+
+    /// A limit of 0 refuses everything, and its counter is never written.
+    #[inline]
+    pub fn is_closed(&self) -> bool {
+        self.count == 0
+    }
+
+    /// Whether waiting can ever make room for `cost`.
+    #[inline]
+    pub fn can_hold(&self, cost: u64) -> bool {
+        !self.is_closed() && (cost <= self.capacity || self.algorithm == Algorithm::LeakyBucket)
+    }
+}
+
+impl From<Rate> for Limit {
+    fn from(rate: Rate) -> Self {
+        Self::new(Algorithm::default_for(rate), rate)
+    }
+}

@@ -1,0 +1,130 @@
+use smallvec::SmallVec;
+
+use crate::{
+    Algorithm, Alternative, Charge, Choice, Decision, Group, LimitStatus, MILLISECOND, Micros, Options, Outcome, Plan,
+    Reading, Refusal, reading::UNKNOWN_WAIT,
+};
+
+/// A wait that nothing ends. It is the largest, so `min` and `max` treat it rightly.
+const NEVER: Micros = Micros::MAX;
+
+/// Works out what remains and how long to wait. Waits round up to the millisecond.
+pub fn report(plan: &Plan, outcome: &Outcome) -> Decision {
+    let mut decision = Decision::allow(outcome.now);
+    let mut report =
+        Report { plan, outcome, decision: &mut decision, listed: SmallVec::from_elem(false, plan.counters().len()) };
+    let mut wait = 0;
+    for ((group, options), choice) in plan.groups().zip(&outcome.choices) {
+        match *choice {
+            Choice::Option(index) => report.passed(group, options, index as usize),
+            Choice::Refused => wait = wait.max(report.refused(group, options)),
+            Choice::Unchecked => {}
+            Choice::Unavailable => {
+                report.deny(group, Refusal::Unavailable);
+                wait = wait.max(UNKNOWN_WAIT);
+            }
+        }
+    }
+    if !decision.allowed {
+        (decision.degraded, decision.delay_ms, decision.retry_after_ms) = (false, 0, in_millis(wait));
+    }
+    decision
+}
+
+#[inline]
+fn in_millis(wait: Micros) -> Option<u64> {
+    (wait != NEVER).then(|| wait.div_ceil(MILLISECOND))
+}
+
+struct Report<'a> {
+    plan: &'a Plan,
+    outcome: &'a Outcome,
+    decision: &'a mut Decision,
+    listed: SmallVec<[bool; 16]>,
+}
+
+impl Report<'_> {
+    #[inline]
+    fn passed(&mut self, group: &Group, options: Options<'_>, index: usize) {
+        let chosen = options.get(index);
+        if group.shadow && index > 0 && index + 1 == options.iter().len() {
+            return options.get(0).conditions().for_each(|charge| self.list(group, charge, self.wait(charge)));
+        }
+        if chosen.degraded {
+            self.decision.degraded |= !group.shadow;
+            options.get(0).conditions().for_each(|charge| self.list(group, charge, 0));
+        }
+        for charge in chosen.conditions() {
+            self.list(group, charge, 0);
+            let limit = &self.plan.counters()[charge.counter.index()].limit;
+            if limit.algorithm == Algorithm::LeakyBucket
+                && !group.shadow
+                && let Reading::Bucket(queue) = &self.outcome.readings[charge.counter.index()]
+            {
+                let delay = queue.turn_at(limit, charge.cost.max(0) as u64).saturating_sub(self.outcome.now);
+                self.decision.delay_ms = self.decision.delay_ms.max(delay.div_ceil(MILLISECOND));
+            }
+        }
+    }
+
+    /// Lists the option that will fit soonest, and returns its wait.
+    fn refused(&mut self, group: &Group, options: Options<'_>) -> Micros {
+        self.deny(group, Refusal::Limited);
+        let wait_for = |option: Alternative<'_>| option.conditions().map(|charge| self.wait(charge)).max().unwrap_or(0);
+        let Some((wait, soonest)) =
+            options.iter().map(|option| (wait_for(option), option)).min_by_key(|(wait, _)| *wait)
+        else {
+            return NEVER;
+        };
+        if soonest.degraded {
+            let also_in_soonest = |charge: &Charge| soonest.charges.iter().any(|other| other.counter == charge.counter);
+            for charge in options.get(0).conditions() {
+                self.list(group, charge, if also_in_soonest(charge) { self.wait(charge) } else { 0 });
+            }
+        }
+        soonest.conditions().for_each(|charge| self.list(group, charge, self.wait(charge)));
+        // Only a counter that an earlier group also charged can refuse and yet show room.
+        if wait == 0 { UNKNOWN_WAIT } else { wait }
+    }
+
+    fn deny(&mut self, group: &Group, refusal: Refusal) {
+        self.decision.allowed = false;
+        if self.decision.refusal != Some(Refusal::Limited) {
+            self.decision.refusal = Some(refusal);
+        }
+        if !self.decision.denied_by.contains(&group.rule) {
+            self.decision.denied_by.push(group.rule);
+        }
+    }
+
+    fn wait(&self, charge: &Charge) -> Micros {
+        let index = charge.counter.index();
+        match self.outcome.readings[index].wait(&self.plan.counters()[index].limit, charge.cost, self.outcome.now) {
+            Some(1..) if self.outcome.outage => UNKNOWN_WAIT,
+            wait => wait.unwrap_or(NEVER),
+        }
+    }
+
+    #[inline]
+    fn list(&mut self, group: &Group, charge: &Charge, wait: Micros) {
+        let index = charge.counter.index();
+        let (counter, reading, now) = (&self.plan.counters()[index], &self.outcome.readings[index], self.outcome.now);
+        if matches!(reading, Reading::Unknown) || std::mem::replace(&mut self.listed[index], true) {
+            return;
+        }
+        let limit = &counter.limit;
+        self.decision.limits.push(LimitStatus {
+            name: counter.label.name,
+            rule: group.rule,
+            limit: limit.capacity,
+            remaining: reading.remaining(limit, now),
+            reset_ms: reading.reset(limit, now).div_ceil(MILLISECOND),
+            shadow: group.shadow,
+            refused: wait > 0,
+            retry_after_ms: in_millis(wait),
+            quota: limit.count,
+            window: if limit.algorithm == Algorithm::Concurrency { 0 } else { limit.period.micros },
+            unit: counter.label.unit,
+        });
+    }
+}

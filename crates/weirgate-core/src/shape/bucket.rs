@@ -1,0 +1,111 @@
+use crate::{
+    Algorithm, Limit, MAX_USE, Micros,
+    wide::{div_ceil, div_floor, later, product},
+};
+
+/// A token or leaky bucket. Its methods take the limit that it is kept under, which must not be closed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Bucket {
+    /// Units used, times the period in microseconds. Each microsecond drains `count`, so no fraction is ever lost.
+    pub level: u128,
+    /// When it had that level.
+    pub at: Micros,
+}
+
+/// Use that a smaller capacity cut off. It drains at its old rate, and returns if the capacity grows again: otherwise
+/// a key could refill itself by alternating between two tiers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Parked {
+    /// When it will have drained; 0 if nothing is parked.
+    pub until: Micros,
+    pub count: u64,
+    pub period: Micros,
+}
+
+impl Bucket {
+    #[inline]
+    #[must_use]
+    pub fn drained(self, limit: &Limit, now: Micros) -> Self {
+        let at = now.max(self.at);
+        Self { level: self.level.saturating_sub(product(at - self.at, limit.count)), at }
+    }
+
+    /// By how much the level is too high to admit `cost`.
+    #[inline]
+    fn excess(&self, limit: &Limit, cost: u64) -> u128 {
+        // A queue looks only at what is ahead.
+        let cost = if limit.algorithm == Algorithm::LeakyBucket { 0 } else { cost };
+        (self.level + product(cost, limit.period.micros)).saturating_sub(product(limit.capacity, limit.period.micros))
+    }
+
+    #[inline]
+    pub fn fits(&self, limit: &Limit, cost: u64) -> bool {
+        self.excess(limit, cost) == 0
+    }
+
+    #[inline]
+    pub fn charge(&mut self, limit: &Limit, cost: i64) {
+        let amount = product(cost.unsigned_abs(), limit.period.micros);
+        self.level = match cost {
+            0.. => (self.level + amount).min(product(MAX_USE, limit.period.micros)),
+            _ => self.level.saturating_sub(amount),
+        };
+    }
+
+    fn drains_at(&self, limit: &Limit, level: u128) -> Micros {
+        if level == 0 { 0 } else { later(self.at, div_ceil(level, limit.count)) }
+    }
+
+    pub fn fits_at(&self, limit: &Limit, cost: u64) -> Micros {
+        self.drains_at(limit, self.excess(limit, cost))
+    }
+
+    pub fn clears_at(&self, limit: &Limit) -> Micros {
+        self.drains_at(limit, self.level)
+    }
+
+    /// When the `cost` that was charged last has nothing ahead of it.
+    pub fn turn_at(&self, limit: &Limit, cost: u64) -> Micros {
+        self.drains_at(limit, self.level.saturating_sub(product(cost, limit.period.micros)))
+    }
+
+    #[inline]
+    pub fn used(&self, limit: &Limit) -> u64 {
+        let used = div_ceil(self.level, limit.period.micros) as u64;
+        // The unit that is leaving holds no place in the queue.
+        if limit.algorithm == Algorithm::LeakyBucket { used.saturating_sub(1) } else { used }
+    }
+
+    /// Moves a drained bucket to another limit. It keeps its use up to the new capacity, and any debt.
+    #[must_use]
+    pub fn converted(self, parked: Parked, old: &Limit, new: &Limit) -> (Self, Parked) {
+        let period = new.period.micros;
+        let level = rescale(self.level, old.period.micros, period);
+        if new.algorithm == Algorithm::LeakyBucket {
+            // Those who queue are still ahead, whatever the new length.
+            return (Self { level, ..self }, parked);
+        }
+        let full = product(new.capacity, period);
+        let used = level.min(product(old.capacity, period));
+        let waiting = match parked.until.saturating_sub(self.at) {
+            0 => 0,
+            time_left => rescale(product(time_left, parked.count), parked.period, period),
+        };
+        let kept = if new.capacity > old.capacity { used.max(waiting) } else { used }.min(full);
+        let parked = if used > kept && used > waiting {
+            let old_use = self.level.min(product(old.capacity, old.period.micros));
+            Parked { until: later(self.at, div_floor(old_use, old.count)), count: old.count, period: old.period.micros }
+        } else if waiting > kept {
+            parked
+        } else {
+            Parked::default()
+        };
+        (Self { level: (kept + (level - used)).min(product(MAX_USE, period)), ..self }, parked)
+    }
+}
+
+/// Restates a level in another period, rounding against the client.
+fn rescale(level: u128, from: Micros, to: Micros) -> u128 {
+    let (units, fraction) = (level / u128::from(from), level % u128::from(from));
+    units * u128::from(to) + div_ceil(fraction * u128::from(to), from)
+}

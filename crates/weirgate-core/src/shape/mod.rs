@@ -1,0 +1,17 @@
+//! The four shapes of counter. Each holds what was used, not what is left, so that use outlives a change of limit.
+
+mod bucket;
+mod log;
+mod slots;
+mod window;
+
+pub use bucket::{Bucket, Parked};
+pub use log::{Log, LogReading};
+pub use slots::{Slots, SlotsReading};
+pub use window::Window;
+
+/// Adds a signed cost to a count, within its bounds.
+#[inline]
+fn add_cost(used: u64, cost: i64) -> u64 {
+    used.saturating_add_signed(cost).min(crate::MAX_USE)
+}

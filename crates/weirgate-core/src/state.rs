@@ -1,0 +1,114 @@
+use crate::{
+    Algorithm, Counter, Limit, Micros, RESET, Reading,
+    shape::{Bucket, Log, Parked, Slots, Window},
+};
+
+/// All that a store keeps of one counter.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct State {
+    /// The limit that it was last written under.
+    pub limit: Limit,
+    pub shape: Shape,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Shape {
+    Bucket(Bucket, Parked),
+    Window(Window),
+    Log(Box<Log>),
+    Slots(Box<Slots>),
+}
+
+impl State {
+    /// A counter that was never charged.
+    #[inline]
+    pub fn new(limit: Limit) -> Self {
+        let shape = match limit.algorithm {
+            Algorithm::TokenBucket | Algorithm::LeakyBucket => Shape::Bucket(Bucket::default(), Parked::default()),
+            Algorithm::FixedWindow | Algorithm::SlidingWindow => Shape::Window(Window::default()),
+            Algorithm::SlidingLog => Shape::Log(Box::default()),
+            Algorithm::Concurrency => Shape::Slots(Box::default()),
+        };
+        Self { limit, shape }
+    }
+
+    /// How the counter stands at `now`, under the limit that `counter` names.
+    #[inline]
+    pub fn read(&self, counter: &Counter, now: Micros) -> Reading {
+        match &self.shape {
+            _ if counter.limit.is_closed() => Reading::Closed,
+            Shape::Bucket(bucket, parked) => Reading::Bucket(carry(*bucket, *parked, &self.limit, counter, now).0),
+            Shape::Window(window) => Reading::Window(window.rolled(&counter.limit, counter.anchor, now)),
+            Shape::Log(log) => Reading::Log(log.read(counter, now)),
+            Shape::Slots(slots) => Reading::Slots(slots.read(counter, now)),
+        }
+    }
+
+    /// Brings the counter to `now`, and under the limit that `counter` names.
+    #[inline]
+    pub fn advance(&mut self, counter: &Counter, now: Micros) {
+        match &mut self.shape {
+            _ if counter.limit.is_closed() => return,
+            Shape::Bucket(bucket, parked) => (*bucket, *parked) = carry(*bucket, *parked, &self.limit, counter, now),
+            Shape::Window(window) => *window = window.rolled(&counter.limit, counter.anchor, now),
+            Shape::Log(log) => log.forget_expired(counter.limit.period.micros, now),
+            Shape::Slots(slots) => slots.forget_expired(now),
+        }
+        self.limit = counter.limit;
+    }
+
+    /// Charges a counter that was advanced to `now`.
+    #[inline]
+    pub fn charge(&mut self, counter: &Counter, cost: i64, now: Micros) {
+        match &mut self.shape {
+            _ if counter.limit.is_closed() => {}
+            Shape::Bucket(bucket, parked) => {
+                bucket.charge(&counter.limit, cost);
+                if cost <= RESET {
+                    *parked = Parked::default();
+                }
+            }
+            Shape::Window(window) => window.charge(counter, cost),
+            Shape::Log(log) => log.charge(counter, cost, now),
+            Shape::Slots(slots) => slots.charge(counter, cost, now),
+        }
+    }
+
+    /// From this time on the counter is as good as new, and a store may drop it.
+    pub fn expires_at(&self) -> Micros {
+        match &self.shape {
+            Shape::Bucket(bucket, parked) => bucket.clears_at(&self.limit).max(parked.until),
+            Shape::Window(window) => window.clears_at(&self.limit),
+            Shape::Log(log) => log.clears_at(self.limit.period.micros),
+            Shape::Slots(slots) => slots.clears_at(),
+        }
+    }
+
+    /// The share of its capacity in use, by which a full store chooses what to drop.
+    pub fn fullness(&self, now: Micros) -> f32 {
+        let limit = &self.limit;
+        let used = match &self.shape {
+            Shape::Bucket(bucket, _) => bucket.drained(limit, now).level as f32 / limit.period.micros as f32,
+            Shape::Window(window) => window.rolled(limit, None, now).used(limit, now) as f32,
+            Shape::Log(log) => log.used(limit.period.micros, now) as f32,
+            Shape::Slots(slots) => slots.held(now) as f32,
+        };
+        used / limit.capacity.max(1) as f32
+    }
+
+    /// The memory that it holds beyond its own size.
+    pub fn heap_bytes(&self) -> usize {
+        match &self.shape {
+            Shape::Bucket(..) | Shape::Window(_) => 0,
+            Shape::Log(log) => log.heap_bytes(),
+            Shape::Slots(slots) => slots.heap_bytes(),
+        }
+    }
+}
+
+/// Time that has passed drains at the old rate; the new limit holds from now on.
+#[inline]
+fn carry(bucket: Bucket, parked: Parked, old: &Limit, counter: &Counter, now: Micros) -> (Bucket, Parked) {
+    let bucket = bucket.drained(old, now);
+    if *old == counter.limit { (bucket, parked) } else { bucket.converted(parked, old, &counter.limit) }
+}
