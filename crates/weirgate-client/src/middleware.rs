@@ -1,0 +1,97 @@
+use std::time::{Duration, UNIX_EPOCH};
+
+use http::Extensions;
+use reqwest::{Request, Response};
+use reqwest_middleware::{Error, Middleware, Next, Result};
+use tokio::time::{Instant, sleep, timeout};
+
+use crate::{Answer, Call, Outgoing, Retrier, RetryOptions};
+
+type Source<T> = Box<dyn Fn() -> T + Send + Sync>;
+
+/// Paces and retries a reqwest client's requests.
+///
+/// ```
+/// let client = reqwest_middleware::ClientBuilder::new(reqwest::Client::new())
+///     .with(weirgate_client::RetryMiddleware::default())
+///     .build();
+/// ```
+pub struct RetryMiddleware {
+    retrier: Retrier,
+    started: Instant,
+    unix_time: Source<Duration>,
+    random: Source<f64>,
+}
+
+impl Default for RetryMiddleware {
+    fn default() -> Self {
+        Self::new(RetryOptions::default())
+    }
+}
+
+impl RetryMiddleware {
+    pub fn new(options: RetryOptions) -> Self {
+        Self {
+            retrier: Retrier::new(options),
+            started: Instant::now(),
+            unix_time: Box::new(|| UNIX_EPOCH.elapsed().unwrap_or_default()),
+            random: Box::new(fastrand::f64),
+        }
+    }
+
+    /// Replaces the wall clock and the source of jitter (0 to 1), for tests. Waits follow tokio's clock.
+    pub fn with_sources(
+        self,
+        unix_time: impl Fn() -> Duration + Send + Sync + 'static,
+        random: impl Fn() -> f64 + Send + Sync + 'static,
+    ) -> Self {
+        Self { unix_time: Box::new(unix_time), random: Box::new(random), ..self }
+    }
+
+    fn now(&self) -> Duration {
+        self.started.elapsed()
+    }
+
+    async fn wait_for_turn(&self, call: &mut Call) {
+        let origin = call.origin.clone();
+        let _turn = timeout(call.time_left(self.now()), origin.queue.lock()).await;
+        while let Some(pause) = call.pause(self.now()) {
+            sleep(pause).await;
+        }
+    }
+
+    fn retry_wait(&self, call: &mut Call, result: &Result<Response>) -> Option<Duration> {
+        match result {
+            Ok(response) => {
+                let (status, headers) = (response.status().as_u16(), response.headers());
+                call.answered(&Answer { status, headers, unix_time: (self.unix_time)() }, self.now(), (self.random)())
+            }
+            Err(Error::Reqwest(error)) if error.is_request() || error.is_connect() || error.is_timeout() => {
+                call.failed(self.now(), (self.random)())
+            }
+            Err(_) => None,
+        }
+    }
+}
+
+#[async_trait::async_trait]
+impl Middleware for RetryMiddleware {
+    async fn handle(&self, mut request: Request, extensions: &mut Extensions, next: Next<'_>) -> Result<Response> {
+        let outgoing = Outgoing {
+            origin: &request.url().origin().ascii_serialization(),
+            method: request.method(),
+            idempotency_key: request.headers().contains_key("idempotency-key"),
+            replayable: request.body().is_none_or(|body| body.as_bytes().is_some()),
+        };
+        let mut call = self.retrier.begin(&outgoing, self.now());
+        loop {
+            self.wait_for_turn(&mut call).await;
+            let copy = request.try_clone();
+            let result = next.clone().run(request, extensions).await;
+            let Some((wait, copy)) = self.retry_wait(&mut call, &result).zip(copy) else { return result };
+            drop(result);
+            request = copy;
+            sleep(wait).await;
+        }
+    }
+}
