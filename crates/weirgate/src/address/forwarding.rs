@@ -1,0 +1,38 @@
+//! Reads forwarding headers from the right, so that what a client put on the left cannot matter.
+
+use std::net::IpAddr;
+
+use super::parse_address;
+
+/// The hops that one header line lists, nearest first. `None` is an entry that names no address.
+pub(super) fn hops(line: &str, is_rfc_7239: bool) -> impl Iterator<Item = Option<IpAddr>> {
+    split_from_right(line, b',')
+        .filter(|entry| !entry.trim_ascii().is_empty())
+        .map(move |entry| parse_address(if is_rfc_7239 { node(entry)? } else { entry }))
+}
+
+/// The `for` value of one element of a `Forwarded` header.
+fn node(element: &str) -> Option<&str> {
+    split_from_right(element, b';')
+        .filter_map(|pair| pair.split_once('='))
+        .find(|(name, _)| name.trim_ascii().eq_ignore_ascii_case("for"))
+        .map(|(_, node)| node.trim_ascii().trim_matches('"'))
+}
+
+/// Splits outside quotes. A proxy may quote text that the client chose, such as the host.
+fn split_from_right(text: &str, separator: u8) -> impl Iterator<Item = &str> {
+    let mut rest = Some(text);
+    std::iter::from_fn(move || {
+        let text = rest.take()?;
+        let mut quoted = false;
+        for (index, byte) in text.bytes().enumerate().rev() {
+            if byte == b'"' && text[..index].bytes().rev().take_while(|byte| *byte == b'\\').count() % 2 == 0 {
+                quoted = !quoted;
+            } else if byte == separator && !quoted {
+                rest = Some(&text[..index]);
+                return Some(&text[index + 1..]);
+            }
+        }
+        Some(text)
+    })
+}

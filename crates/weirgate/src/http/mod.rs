@@ -1,0 +1,1 @@
+//! Rate limits over HTTP: response headers, the refusal body and the tower layer.

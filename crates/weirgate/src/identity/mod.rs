@@ -1,0 +1,1 @@
+//! Attributes that come from verified credentials.

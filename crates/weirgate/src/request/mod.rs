@@ -1,0 +1,213 @@
+//! What a policy sees of a request: a flat set of named values.
+
+mod head;
+mod json;
+mod value;
+
+use std::borrow::Cow;
+use std::fmt;
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+
+use http::{HeaderMap, Method, Uri};
+use smallvec::SmallVec;
+
+use head::{Head, OwnedHead};
+pub use head::{Headers, canonical_host};
+pub use json::{MAX_ATTRIBUTES, MAX_NAME_BYTES, MAX_VALUE_BYTES};
+pub use value::Value;
+
+/// The other end of the connection that a request came on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Peer {
+    /// A network socket.
+    Ip(IpAddr),
+    /// A Unix socket.
+    Unix,
+    /// The server did not say.
+    Unknown,
+}
+
+impl From<IpAddr> for Peer {
+    fn from(address: IpAddr) -> Self {
+        Self::Ip(address)
+    }
+}
+
+impl From<SocketAddr> for Peer {
+    fn from(address: SocketAddr) -> Self {
+        Self::Ip(address.ip())
+    }
+}
+
+/// The attributes of one request. It borrows what it can, and holds six values without allocating.
+///
+/// ```
+/// let request = weirgate::Request::new().with("user", "ann").with("cost", 2);
+/// assert_eq!(request.get("user").as_deref(), Some("ann"));
+/// ```
+#[derive(Clone, Default)]
+pub struct Request<'a> {
+    /// `None` hides a value that the HTTP head would supply.
+    values: SmallVec<[(Cow<'a, str>, Option<Value<'a>>); 6]>,
+    origin: Origin<'a>,
+}
+
+#[derive(Clone, Default)]
+enum Origin<'a> {
+    #[default]
+    Application,
+    Http(Head<'a>),
+    OwnedHttp(Arc<OwnedHead>),
+}
+
+impl<'a> Request<'a> {
+    /// A request with no attributes.
+    #[inline]
+    pub fn new() -> Self {
+        Self { values: SmallVec::new(), origin: Origin::Application }
+    }
+
+    /// An HTTP request. `method`, `host`, `path`, `header.*`, `query.*` and `cookie.*` are worked out when asked for.
+    #[inline]
+    pub fn http(method: &'a Method, uri: &'a Uri, headers: &'a HeaderMap, peer: Peer) -> Self {
+        Self { values: SmallVec::new(), origin: Origin::Http(Head::from_uri(method.as_str(), uri, headers, peer)) }
+    }
+
+    /// An HTTP request from another server's types. `target` is as the client sent it, such as `/search?q=1`.
+    pub fn from_headers(method: &'a str, target: &'a str, headers: &'a dyn Headers, peer: Peer) -> Self {
+        Self { values: SmallVec::new(), origin: Origin::Http(Head::from_target(method, target, headers, peer)) }
+    }
+
+    /// Adds or replaces a value.
+    #[inline(always)]
+    #[must_use]
+    pub fn with(mut self, name: impl Into<Cow<'a, str>>, value: impl Into<Value<'a>>) -> Self {
+        self.set(name, value);
+        self
+    }
+
+    /// Adds or replaces a value. It wins over what the HTTP head says.
+    #[inline]
+    pub fn set(&mut self, name: impl Into<Cow<'a, str>>, value: impl Into<Value<'a>>) {
+        let (name, value) = (name.into(), value.into());
+        let value = match value {
+            Value::Text(text) if name == "host" => Value::Text(canonical_host(text)),
+            Value::Text(text) if same_name("header.authorization", &name) => {
+                Value::Text(head::canonical_authorization(text))
+            }
+            value => value,
+        };
+        match self.position(&name) {
+            Some(index) => self.values[index].1 = Some(value),
+            None => self.values.push((name, Some(value))),
+        }
+    }
+
+    /// Makes an attribute absent, and returns the value that had been set.
+    pub fn remove(&mut self, name: &str) -> Option<Value<'a>> {
+        let old = self.position(name).and_then(|index| self.values.remove(index).1);
+        if self.head().is_some() {
+            self.values.push((Cow::Owned(name.to_owned()), None));
+        }
+        old
+    }
+
+    /// An attribute as text. See [`Request::value`].
+    #[inline]
+    pub fn get(&self, name: &str) -> Option<Cow<'_, str>> {
+        self.value(name).map(Value::into_text)
+    }
+
+    /// An attribute as it was given.
+    ///
+    /// A header, query parameter or cookie that is repeated with different values is absent here. Backends disagree
+    /// on which one counts, so any choice would let a client pair its real value with a fresh one.
+    #[inline]
+    pub fn value(&self, name: &str) -> Option<Value<'_>> {
+        match self.position(name) {
+            Some(index) => self.values[index].1.as_ref().map(Value::borrowed),
+            None if matches!(self.origin, Origin::Application) => None,
+            None => self.head()?.only(name).map(Value::Text),
+        }
+    }
+
+    /// Visits every value of an attribute, in order. Matching uses this, so that a repeat escapes no rule.
+    #[inline]
+    pub fn each<'s>(&'s self, name: &str, mut visit: impl FnMut(Value<'s>)) {
+        if let Some(index) = self.position(name) {
+            self.values[index].1.iter().for_each(|value| visit(value.borrowed()));
+        } else if let Some(head) = self.head() {
+            head.each(name, &mut |text| visit(Value::Text(text)));
+        }
+    }
+
+    /// The values that were set, without those of the HTTP head.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &Value<'a>)> {
+        self.values.iter().filter_map(|(name, value)| Some((&**name, value.as_ref()?)))
+    }
+
+    /// Who sent the request, or `None` if it did not come from HTTP, so that the application vouches for it.
+    #[inline]
+    pub fn peer(&self) -> Option<Peer> {
+        self.head().map(|head| head.peer)
+    }
+
+    /// Copies everything that is borrowed.
+    pub fn into_owned(self) -> Request<'static> {
+        let origin = match self.origin {
+            Origin::Application => Origin::Application,
+            Origin::Http(head) => Origin::OwnedHttp(Arc::new(head.into())),
+            Origin::OwnedHttp(head) => Origin::OwnedHttp(head),
+        };
+        let values = self.values.into_iter();
+        Request {
+            values: values.map(|(name, value)| (Cow::Owned(name.into_owned()), value.map(Value::into_owned))).collect(),
+            origin,
+        }
+    }
+
+    #[inline]
+    fn position(&self, name: &str) -> Option<usize> {
+        self.values.iter().position(|(known, _)| same_name(known, name))
+    }
+
+    #[inline]
+    fn head(&self) -> Option<Head<'_>> {
+        match &self.origin {
+            Origin::Application => None,
+            Origin::Http(head) => Some(*head),
+            Origin::OwnedHttp(head) => Some(head.borrowed()),
+        }
+    }
+}
+
+/// Compares names without a call to `memcmp` for the short ones that nearly every policy uses.
+#[inline(always)]
+fn same_name(known: &str, asked: &str) -> bool {
+    let (known, asked) = (known.as_bytes(), asked.as_bytes());
+    if known.len() != asked.len() {
+        return false;
+    }
+    match known.len() {
+        2..4 => known.first_chunk::<2>() == asked.first_chunk() && known.last() == asked.last(),
+        4..8 => known.first_chunk::<4>() == asked.first_chunk() && known.last_chunk::<4>() == asked.last_chunk(),
+        _ => known == asked || (known.starts_with(b"header.") && known.eq_ignore_ascii_case(asked)),
+    }
+}
+
+/// Shows names alone, because a value may be a credential.
+impl fmt::Debug for Request<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let names: Vec<&str> = self.iter().map(|(name, _)| name).collect();
+        formatter.debug_struct("Request").field("names", &names).field("peer", &self.peer()).finish_non_exhaustive()
+    }
+}
+
+impl<'a, N: Into<Cow<'a, str>>, V: Into<Value<'a>>> FromIterator<(N, V)> for Request<'a> {
+    fn from_iter<I: IntoIterator<Item = (N, V)>>(pairs: I) -> Self {
+        let mut request = Self::new();
+        pairs.into_iter().for_each(|(name, value)| request.set(name, value));
+        request
+    }
+}

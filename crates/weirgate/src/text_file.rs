@@ -1,0 +1,22 @@
+//! Reads the files that a policy names.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+/// The text of a UTF-8 file of at most `max_mib` MiB, without its byte order mark. The error names the file.
+pub(crate) fn read_text(path: &Path, max_mib: u64) -> Result<String, String> {
+    let name = path.display();
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take((max_mib << 20) + 1).read_to_end(&mut bytes))
+        .map_err(|error| format!("cannot read {name}: {error}"))?;
+    if bytes.len() as u64 > max_mib << 20 {
+        return Err(format!("{name} is larger than the limit of {max_mib} MiB"));
+    }
+    let mut text = String::from_utf8(bytes).map_err(|_| format!("{name} is not UTF-8 text: save it as UTF-8"))?;
+    if text.starts_with('\u{feff}') {
+        text.remove(0);
+    }
+    Ok(text)
+}
