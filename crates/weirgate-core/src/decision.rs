@@ -65,6 +65,9 @@ pub struct LimitStatus {
     pub window: Micros,
     #[serde(skip)]
     pub unit: Unit,
+    /// The place of its group in the plan.
+    #[serde(skip)]
+    pub group: u32,
 }
 
 impl Decision {

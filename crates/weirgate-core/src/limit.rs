@@ -1,10 +1,13 @@
+use serde::{Deserialize, Serialize};
+
 use crate::{Factor, Micros, Period, Rate, SECOND};
 
 /// A leaky bucket's default queue holds what drains in this time.
 const DEFAULT_QUEUE_TIME: Micros = 10 * SECOND;
 
 /// How a counter decides. The numbers are part of stored keys.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Algorithm {
     TokenBucket = 0,
     LeakyBucket = 1,
@@ -42,7 +45,7 @@ impl Algorithm {
 }
 
 /// What a counter may hold, and how fast it recovers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Limit {
     pub algorithm: Algorithm,
     /// The burst of a token bucket or the queue of a leaky one. Otherwise it equals `count`.

@@ -1,6 +1,7 @@
 use std::{fmt, str::FromStr};
 
 use jiff::{Span, civil::Date};
+use serde::{Deserialize, Serialize};
 
 use crate::{END_OF_TIME, MAX_WINDOW, MILLISECOND, Micros, ParseError, SECOND, decimal::Decimal};
 
@@ -12,7 +13,8 @@ const YEAR: Micros = 365 * DAY;
 const EPOCH: Date = Date::constant(1970, 1, 1);
 
 /// A unit of the UTC calendar.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Calendar {
     Day,
     Week,
@@ -21,7 +23,7 @@ pub enum Calendar {
 }
 
 /// The time that a count is spread over.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Period {
     /// Its length. Where the calendar does not apply, as in a bucket, a month lasts 30 days and a year 365.
     pub micros: Micros,

@@ -1,5 +1,5 @@
 use crate::{
-    Counter, Limit, Micros,
+    Algorithm, Counter, Limit, Micros,
     shape::{Bucket, LogReading, SlotsReading, Window},
 };
 
@@ -71,6 +71,17 @@ impl Reading {
             Self::Closed | Self::Unknown => 0,
         };
         clears_at.saturating_sub(now)
+    }
+
+    /// How long the `cost` that was just charged must wait for its turn in a leaky bucket.
+    #[inline]
+    pub fn delay(&self, limit: &Limit, cost: i64, now: Micros) -> Micros {
+        match self {
+            Self::Bucket(queue) if limit.algorithm == Algorithm::LeakyBucket => {
+                queue.turn_at(limit, cost.max(0) as u64).saturating_sub(now)
+            }
+            _ => 0,
+        }
     }
 
     /// The time until `cost` fits, or `None` if it never can.

@@ -11,8 +11,8 @@ const NEVER: Micros = Micros::MAX;
 /// Works out what remains and how long to wait. Waits round up to the millisecond.
 pub fn report(plan: &Plan, outcome: &Outcome) -> Decision {
     let mut decision = Decision::allow(outcome.now);
-    let mut report =
-        Report { plan, outcome, decision: &mut decision, listed: SmallVec::from_elem(false, plan.counters().len()) };
+    let listed = SmallVec::from_elem(false, plan.counters().len());
+    let mut report = Report { plan, outcome, decision: &mut decision, listed, position: 0 };
     let mut wait = 0;
     for ((group, options), choice) in plan.groups().zip(&outcome.choices) {
         match *choice {
@@ -24,6 +24,7 @@ pub fn report(plan: &Plan, outcome: &Outcome) -> Decision {
                 wait = wait.max(UNKNOWN_WAIT);
             }
         }
+        report.position += 1;
     }
     if !decision.allowed {
         (decision.degraded, decision.delay_ms, decision.retry_after_ms) = (false, 0, in_millis(wait));
@@ -41,6 +42,8 @@ struct Report<'a> {
     outcome: &'a Outcome,
     decision: &'a mut Decision,
     listed: SmallVec<[bool; 16]>,
+    /// The place of the group in hand.
+    position: u32,
 }
 
 impl Report<'_> {
@@ -56,12 +59,10 @@ impl Report<'_> {
         }
         for charge in chosen.conditions() {
             self.list(group, charge, 0);
-            let limit = &self.plan.counters()[charge.counter.index()].limit;
-            if limit.algorithm == Algorithm::LeakyBucket
-                && !group.shadow
-                && let Reading::Bucket(queue) = &self.outcome.readings[charge.counter.index()]
-            {
-                let delay = queue.turn_at(limit, charge.cost.max(0) as u64).saturating_sub(self.outcome.now);
+            let index = charge.counter.index();
+            let delay =
+                self.outcome.readings[index].delay(&self.plan.counters()[index].limit, charge.cost, self.outcome.now);
+            if delay > 0 && !group.shadow {
                 self.decision.delay_ms = self.decision.delay_ms.max(delay.div_ceil(MILLISECOND));
             }
         }
@@ -125,6 +126,7 @@ impl Report<'_> {
             quota: limit.count,
             window: if limit.algorithm == Algorithm::Concurrency { 0 } else { limit.period.micros },
             unit: counter.label.unit,
+            group: self.position,
         });
     }
 }

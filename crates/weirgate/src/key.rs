@@ -1,0 +1,167 @@
+//! Names of counters. A store sees only 128-bit hashes, so no client's text, and no credential, ever reaches one.
+
+use std::{
+    fmt,
+    hash::Hasher,
+    net::{IpAddr, Ipv6Addr},
+};
+
+use foldhash::{SharedSeed, fast::FoldHasher};
+
+/// IPv6 clients are grouped by this prefix unless a policy says otherwise.
+pub const DEFAULT_IPV6_PREFIX: u8 = 56;
+
+/// One part of a key. Parts of different kinds never match: a user named `192.0.2.1` is not that address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Part<'a> {
+    Text(&'a str),
+    /// An address in its IPv6 form, cut to its prefix.
+    Address(u128),
+    Number(u128),
+    Missing,
+}
+
+impl<'a> Part<'a> {
+    /// Text that spells a whole number is that number, so `"42"` and `42` name one counter.
+    #[inline]
+    pub fn from_text(text: &'a str) -> Self {
+        match text.as_bytes() {
+            [b'0'] | [b'1'..=b'9', ..] => {
+                text.parse::<u64>().map_or(Self::Text(text), |number| Self::Number(number.into()))
+            }
+            _ => Self::Text(text),
+        }
+    }
+
+    #[inline]
+    pub fn address(address: IpAddr, ipv6_prefix: u8) -> Self {
+        Self::Address(match address.to_canonical() {
+            IpAddr::V4(address) => address.to_ipv6_mapped().to_bits(),
+            IpAddr::V6(address) => address.to_bits() & !u128::MAX.checked_shr(ipv6_prefix.into()).unwrap_or(0),
+        })
+    }
+
+    /// Feeds a hasher the part's kind and length, and then its bytes.
+    #[inline(always)]
+    fn feed(&self, mut write: impl FnMut(u64, &[u8])) {
+        match self {
+            Self::Text(text) => write((text.len() as u64) << 2, text.as_bytes()),
+            Self::Address(bits) => write(1, &bits.to_be_bytes()),
+            Self::Number(number) => write(2, &number.to_be_bytes()),
+            Self::Missing => write(3, &[]),
+        }
+    }
+}
+
+impl fmt::Display for Part<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::Text(text) => f.write_str(text),
+            Self::Address(bits) => Ipv6Addr::from_bits(bits).to_canonical().fmt(f),
+            Self::Number(number) => number.fmt(f),
+            Self::Missing => f.write_str("-"),
+        }
+    }
+}
+
+/// What a [`KeyedLimiter`](crate::KeyedLimiter) can count by: text, an address or an integer.
+pub trait Key {
+    fn part(&self) -> Part<'_>;
+}
+
+impl Key for str {
+    #[inline]
+    fn part(&self) -> Part<'_> {
+        Part::Text(self)
+    }
+}
+
+impl Key for String {
+    #[inline]
+    fn part(&self) -> Part<'_> {
+        Part::Text(self)
+    }
+}
+
+impl Key for IpAddr {
+    #[inline]
+    fn part(&self) -> Part<'_> {
+        Part::address(*self, DEFAULT_IPV6_PREFIX)
+    }
+}
+
+impl<K: Key + ?Sized> Key for &K {
+    #[inline]
+    fn part(&self) -> Part<'_> {
+        K::part(self)
+    }
+}
+
+macro_rules! integer_keys {
+    ($($integer:ty),*) => {$(
+        impl Key for $integer {
+            #[inline]
+            fn part(&self) -> Part<'_> {
+                Part::Number(*self as u128)
+            }
+        }
+    )*};
+}
+integer_keys!(i32, i64, u32, u64, u128, usize);
+
+/// Hashes the parts that say whose counter it is.
+#[derive(Clone)]
+pub struct KeyHasher(Option<[(u64, SharedSeed); 2]>);
+
+impl KeyHasher {
+    /// BLAKE3: the same in every process, for stores that they share.
+    pub const STABLE: Self = Self(None);
+
+    /// Much faster, and keyed with a secret of this process so that clients cannot aim at a collision.
+    pub fn seeded() -> Self {
+        let random = || getrandom::u64().expect("the system has a source of randomness");
+        Self(Some([(); 2].map(|()| (random(), SharedSeed::from_u64(random())))))
+    }
+
+    #[inline(always)]
+    pub fn hash(&self, parts: &[Part<'_>]) -> u128 {
+        let Some([high, low]) = &self.0 else { return stable_hash(parts) };
+        let (mut high, mut low) = (FoldHasher::with_seed(high.0, &high.1), FoldHasher::with_seed(low.0, &low.1));
+        for part in parts {
+            part.feed(|head, bytes| {
+                for hasher in [&mut high, &mut low] {
+                    hasher.write_u64(head);
+                    hasher.write(bytes);
+                }
+            });
+        }
+        u128::from(high.finish()) << 64 | u128::from(low.finish())
+    }
+}
+
+fn stable_hash(parts: &[Part<'_>]) -> u128 {
+    let mut hasher = blake3::Hasher::new();
+    for part in parts {
+        part.feed(|head, bytes| {
+            hasher.update(&head.to_be_bytes()).update(bytes);
+        });
+    }
+    u128::from_be_bytes(*hasher.finalize().as_bytes().first_chunk().expect("a hash has 32 bytes"))
+}
+
+/// What all the counters of one limit have in common: its namespace, rule, algorithm and so on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Family(u128);
+
+impl Family {
+    pub fn new(parts: &[Part<'_>]) -> Self {
+        Self(stable_hash(parts) >> 16)
+    }
+
+    /// The key of one subject's counter. Its top 16 bits are the subject's alone, which keeps a client's counters in
+    /// one shard or cluster slot.
+    #[inline]
+    pub fn key(self, subject: u128) -> u128 {
+        self.0 ^ subject
+    }
+}

@@ -1,0 +1,93 @@
+use std::{
+    pin::Pin,
+    task::{Context, Poll},
+};
+
+/// An answer that may have to come from another machine.
+///
+/// Await it, or block on it with [`wait`](Self::wait). From memory or a file it is ready at once, and neither costs
+/// anything. It needs no particular runtime.
+#[must_use = "await the reply, or call `wait`"]
+pub struct Reply<T>(Inner<T>);
+
+enum Inner<T> {
+    Ready(T),
+    Pending(Pin<Box<dyn Future<Output = T> + Send>>),
+    Taken,
+}
+
+impl<T> Reply<T> {
+    #[inline]
+    pub fn now(value: T) -> Self {
+        Self(Inner::Ready(value))
+    }
+
+    pub fn later(future: impl Future<Output = T> + Send + 'static) -> Self {
+        Self(Inner::Pending(Box::pin(future)))
+    }
+
+    /// Runs `future` as far as it can go without waiting, so that it is ready at once if all that it awaits is.
+    pub fn eager(future: impl Future<Output = T> + Send + 'static) -> Self {
+        let mut future = Box::pin(future);
+        match future.as_mut().poll(&mut Context::from_waker(std::task::Waker::noop())) {
+            Poll::Ready(value) => Self::now(value),
+            Poll::Pending => Self(Inner::Pending(future)),
+        }
+    }
+
+    /// The answer if it is already here, and otherwise the reply itself.
+    #[inline]
+    pub fn ready(self) -> Result<T, Self> {
+        match self.0 {
+            Inner::Ready(value) => Ok(value),
+            pending => Err(Self(pending)),
+        }
+    }
+
+    /// Blocks this thread until the answer is here.
+    #[inline]
+    pub fn wait(self) -> T {
+        self.ready().unwrap_or_else(pollster::block_on)
+    }
+
+    #[inline]
+    pub fn map<U>(self, convert: impl FnOnce(T) -> U + Send + 'static) -> Reply<U>
+    where
+        T: Send + 'static,
+    {
+        match self.ready() {
+            Ok(value) => Reply::now(convert(value)),
+            Err(pending) => Reply::later(async move { convert(pending.await) }),
+        }
+    }
+
+    /// Follows the answer with a second request.
+    #[inline]
+    pub fn then<U: Send + 'static>(self, next: impl FnOnce(T) -> Reply<U> + Send + 'static) -> Reply<U>
+    where
+        T: Send + 'static,
+    {
+        match self.ready() {
+            Ok(value) => next(value),
+            Err(pending) => Reply::later(async move { next(pending.await).await }),
+        }
+    }
+}
+
+// The value is moved out, never pinned.
+impl<T> Unpin for Reply<T> {}
+
+impl<T> Future for Reply<T> {
+    type Output = T;
+
+    #[inline]
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<T> {
+        if let Inner::Pending(future) = &mut self.0 {
+            return future.as_mut().poll(context);
+        }
+        match std::mem::replace(&mut self.0, Inner::Taken) {
+            Inner::Ready(value) => Poll::Ready(value),
+            _ => panic!("a reply was polled after it had finished"),
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! The usual counter in 32 bytes, key included: two to a cache line.
+
+use std::hash::BuildHasher;
+
+use foldhash::fast::FixedState;
+use hashbrown::HashTable;
+use weirgate_core::{
+    Algorithm, Limit, Micros, Shape, State,
+    shape::{Bucket, Parked, Window},
+};
+
+const TIME_BITS: u32 = 53;
+const TIME_MASK: u64 = (1 << TIME_BITS) - 1;
+const REFUSED: u64 = 1 << 63;
+const MAX_LIMITS: usize = 1 << (63 - TIME_BITS);
+
+/// A key in halves, which unlike a `u128` needs no 16-byte alignment.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Slot {
+    high: u64,
+    low: u64,
+}
+
+impl Slot {
+    #[inline]
+    pub(super) fn new(key: u128) -> Self {
+        Self { high: (key >> 64) as u64, low: key as u64 }
+    }
+
+    /// A key is already a hash. Its high half chose the shard, so the low half places it there.
+    #[inline]
+    pub(super) fn hash(self) -> u64 {
+        self.low
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Packed {
+    pub slot: Slot,
+    /// A bucket's level, a fixed window's count, or a sliding window's two counts.
+    amount: u64,
+    /// The time, then the limit's place in [`Limits`], then whether the key was ever refused.
+    rest: u64,
+}
+
+impl Packed {
+    /// Returns `None` if the state is too large to pack.
+    #[inline]
+    pub(super) fn new(slot: Slot, state: &State, limit_index: impl FnOnce() -> Option<usize>) -> Option<Self> {
+        let (amount, time) = match &state.shape {
+            Shape::Bucket(bucket, parked) if parked.until <= bucket.at => (bucket.level.try_into().ok()?, bucket.at),
+            Shape::Window(window) if state.limit.algorithm == Algorithm::FixedWindow => (window.current, window.end),
+            Shape::Window(window) if window.current | window.previous <= u32::MAX.into() => {
+                (window.current << 32 | window.previous, window.end)
+            }
+            _ => return None,
+        };
+        (time <= TIME_MASK).then_some(())?;
+        Some(Self { slot, amount, rest: time | (limit_index()? as u64) << TIME_BITS })
+    }
+
+    #[inline]
+    pub(super) fn unpack(&self, limits: &Limits) -> State {
+        let (limit, end) = (limits.all[self.limit_index()], self.time());
+        let shape = match limit.algorithm {
+            Algorithm::FixedWindow => Shape::Window(Window { end, current: self.amount, previous: 0 }),
+            Algorithm::SlidingWindow => {
+                Shape::Window(Window { end, current: self.amount >> 32, previous: self.amount & u64::from(u32::MAX) })
+            }
+            _ => Shape::Bucket(self.bucket(), Parked::default()),
+        };
+        State { limit, shape }
+    }
+
+    #[inline]
+    pub(super) fn bucket(&self) -> Bucket {
+        Bucket { level: self.amount.into(), at: self.time() }
+    }
+
+    /// Returns false, and changes nothing, if the bucket is too large to pack.
+    #[inline]
+    pub(super) fn set_bucket(&mut self, bucket: Bucket) -> bool {
+        let (Ok(level), ..=TIME_MASK) = (bucket.level.try_into(), bucket.at) else { return false };
+        (self.amount, self.rest) = (level, self.rest & !TIME_MASK | bucket.at);
+        true
+    }
+
+    #[inline]
+    fn time(&self) -> Micros {
+        self.rest & TIME_MASK
+    }
+
+    #[inline]
+    pub(super) fn limit_index(&self) -> usize {
+        (self.rest >> TIME_BITS) as usize % MAX_LIMITS
+    }
+
+    #[inline]
+    pub(super) fn refused(&self) -> bool {
+        self.rest & REFUSED != 0
+    }
+
+    #[inline]
+    pub(super) fn mark_refused(&mut self, refused: bool) {
+        self.rest |= if refused { REFUSED } else { 0 };
+    }
+}
+
+/// The limits that a shard's packed counters were written under. They are few, so a counter holds only an index.
+#[derive(Default)]
+pub(super) struct Limits {
+    all: Vec<Limit>,
+    index: HashTable<u16>,
+}
+
+impl Limits {
+    /// Finds or adds a limit, trying the `likely` place first. Returns `None` if the table is full.
+    #[inline]
+    pub(super) fn index_of(&mut self, limit: &Limit, likely: usize) -> Option<usize> {
+        if self.all.get(likely) == Some(limit) { Some(likely) } else { self.search(limit) }
+    }
+
+    fn search(&mut self, limit: &Limit) -> Option<usize> {
+        let hash = |limit: &Limit| FixedState::default().hash_one(limit);
+        if let Some(&index) = self.index.find(hash(limit), |&index| self.all[usize::from(index)] == *limit) {
+            return Some(index.into());
+        }
+        if self.is_full() {
+            return None;
+        }
+        self.all.push(*limit);
+        let index = self.all.len() - 1;
+        self.index.insert_unique(hash(limit), index as u16, |&index| hash(&self.all[usize::from(index)]));
+        Some(index)
+    }
+
+    pub(super) fn is_full(&self) -> bool {
+        self.all.len() == MAX_LIMITS
+    }
+
+    /// Forgets the limits that none of `entries` uses.
+    pub(super) fn keep_only<'a>(&mut self, entries: impl Iterator<Item = &'a mut Packed>) {
+        let old = std::mem::take(self);
+        for entry in entries {
+            let index = self.index_of(&old.all[entry.limit_index()], 0).expect("there are no more limits than before");
+            entry.rest = entry.rest & (TIME_MASK | REFUSED) | (index as u64) << TIME_BITS;
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! The records of one kind, within a budget of bytes.
+
+use std::collections::HashMap;
+
+use weirgate_core::Micros;
+
+use crate::store::Listing;
+
+/// A record's share of a half-full table, and what the allocator adds to its value.
+const RECORD_BYTES: usize = 2 * size_of::<(u128, Record)>() + 32;
+
+struct Record {
+    value: Box<[u8]>,
+    expires_at: Micros,
+}
+
+#[derive(Default)]
+pub(super) struct Records {
+    all: HashMap<u128, Record, foldhash::fast::RandomState>,
+    version: u64,
+    value_bytes: usize,
+    /// A sweep is due when a quarter of what survived the last one has expired, or the records have doubled.
+    sweep_due: Micros,
+    survivors: usize,
+}
+
+impl Records {
+    pub(super) fn bytes(&self) -> usize {
+        self.value_bytes + self.all.len() * RECORD_BYTES
+    }
+
+    /// Past the budget, the quarter of the records that is nearest to expiry goes.
+    pub(super) fn put(&mut self, key: u128, value: &[u8], expires_at: Micros, budget: usize) {
+        self.remove(key);
+        if self.bytes() > budget {
+            let (cut, mut allowance) = (self.first_quartile(), self.all.len().div_ceil(4));
+            self.retain(|record| record.expires_at >= cut || !spend(&mut allowance));
+            self.retain(|record| record.expires_at > cut || !spend(&mut allowance));
+        }
+        self.value_bytes += value.len();
+        self.version += 1;
+        self.all.insert(key, Record { value: value.into(), expires_at });
+    }
+
+    pub(super) fn get(&self, key: u128, now: Micros) -> Option<Vec<u8>> {
+        self.all.get(&key).filter(|record| record.expires_at > now).map(|record| record.value.to_vec())
+    }
+
+    pub(super) fn take(&mut self, key: u128, now: Micros) -> Option<Vec<u8>> {
+        self.remove(key).filter(|record| record.expires_at > now).map(|record| record.value.into())
+    }
+
+    fn remove(&mut self, key: u128) -> Option<Record> {
+        let record = self.all.remove(&key)?;
+        self.value_bytes -= record.value.len();
+        self.version += 1;
+        Some(record)
+    }
+
+    pub(super) fn list(&self, seen: Option<u64>, now: Micros) -> Option<Listing> {
+        let live = self.all.iter().filter(|(_, record)| record.expires_at > now);
+        (seen != Some(self.version)).then(|| Listing {
+            version: self.version,
+            records: live.map(|(&key, record)| (key, record.value.to_vec())).collect(),
+        })
+    }
+
+    pub(super) fn sweep(&mut self, now: Micros) {
+        if now >= self.sweep_due || self.all.len() > 2 * self.survivors {
+            self.retain(|record| record.expires_at > now);
+            (self.sweep_due, self.survivors) = (self.first_quartile(), self.all.len());
+        }
+    }
+
+    fn first_quartile(&self) -> Micros {
+        let mut expiries: Vec<Micros> = self.all.values().map(|record| record.expires_at).collect();
+        if expiries.is_empty() { 0 } else { *expiries.select_nth_unstable(self.all.len() / 4).1 }
+    }
+
+    fn retain(&mut self, mut keep: impl FnMut(&Record) -> bool) {
+        self.all.retain(|_, record| keep(record));
+        self.all.shrink_to(self.all.len() * 4 / 3);
+        self.value_bytes = self.all.values().map(|record| record.value.len()).sum();
+    }
+}
+
+fn spend(allowance: &mut usize) -> bool {
+    allowance.checked_sub(1).map(|left| *allowance = left).is_some()
+}
