@@ -41,7 +41,7 @@ impl<'de: 'a, 'a> Visitor<'de> for Attributes<'_, 'a> {
                 return Err(de::Error::custom(format_args!("an attribute's name is over {MAX_NAME_BYTES} bytes long")));
             }
             let Some(value) = map.next_value_seed(Scalar { name: &name })? else { continue };
-            if self.0.position(&name).is_some() {
+            if self.0.values.get(&name).is_some() {
                 return Err(de::Error::custom(format_args!("the attribute {name:?} is given twice")));
             }
             if self.0.values.len() == MAX_ATTRIBUTES {

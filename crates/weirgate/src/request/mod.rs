@@ -1,5 +1,6 @@
 //! What a policy sees of a request: a flat set of named values.
 
+mod given;
 mod head;
 mod json;
 mod value;
@@ -10,8 +11,8 @@ use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
 use http::{HeaderMap, Method, Uri};
-use smallvec::SmallVec;
 
+use given::{Given, same_name};
 use head::{Head, OwnedHead};
 pub use head::{Headers, canonical_host};
 pub use json::{MAX_ATTRIBUTES, MAX_NAME_BYTES, MAX_VALUE_BYTES};
@@ -48,8 +49,7 @@ impl From<SocketAddr> for Peer {
 /// ```
 #[derive(Clone, Default)]
 pub struct Request<'a> {
-    /// `None` hides a value that the HTTP head would supply.
-    values: SmallVec<[(Cow<'a, str>, Option<Value<'a>>); 6]>,
+    values: Given<'a>,
     origin: Origin<'a>,
 }
 
@@ -65,18 +65,18 @@ impl<'a> Request<'a> {
     /// A request with no attributes.
     #[inline]
     pub fn new() -> Self {
-        Self { values: SmallVec::new(), origin: Origin::Application }
+        Self { values: Given::default(), origin: Origin::Application }
     }
 
     /// An HTTP request. `method`, `host`, `path`, `header.*`, `query.*` and `cookie.*` are worked out when asked for.
     #[inline]
     pub fn http(method: &'a Method, uri: &'a Uri, headers: &'a HeaderMap, peer: Peer) -> Self {
-        Self { values: SmallVec::new(), origin: Origin::Http(Head::from_uri(method.as_str(), uri, headers, peer)) }
+        Self { values: Given::default(), origin: Origin::Http(Head::from_uri(method.as_str(), uri, headers, peer)) }
     }
 
     /// An HTTP request from another server's types. `target` is as the client sent it, such as `/search?q=1`.
     pub fn from_headers(method: &'a str, target: &'a str, headers: &'a dyn Headers, peer: Peer) -> Self {
-        Self { values: SmallVec::new(), origin: Origin::Http(Head::from_target(method, target, headers, peer)) }
+        Self { values: Given::default(), origin: Origin::Http(Head::from_target(method, target, headers, peer)) }
     }
 
     /// Adds or replaces a value.
@@ -98,19 +98,13 @@ impl<'a> Request<'a> {
             }
             value => value,
         };
-        match self.position(&name) {
-            Some(index) => self.values[index].1 = Some(value),
-            None => self.values.push((name, Some(value))),
-        }
+        self.values.put(name, Some(value));
     }
 
     /// Makes an attribute absent, and returns the value that had been set.
     pub fn remove(&mut self, name: &str) -> Option<Value<'a>> {
-        let old = self.position(name).and_then(|index| self.values.remove(index).1);
-        if self.head().is_some() {
-            self.values.push((Cow::Owned(name.to_owned()), None));
-        }
-        old
+        let is_there = self.head().is_some() || self.values.get(name).is_some();
+        is_there.then(|| self.values.put(Cow::Owned(name.to_owned()), None))?
     }
 
     /// An attribute as text. See [`Request::value`].
@@ -125,8 +119,8 @@ impl<'a> Request<'a> {
     /// on which one counts, so any choice would let a client pair its real value with a fresh one.
     #[inline]
     pub fn value(&self, name: &str) -> Option<Value<'_>> {
-        match self.position(name) {
-            Some(index) => self.values[index].1.as_ref().map(Value::borrowed),
+        match self.values.get(name) {
+            Some(value) => value.as_ref().map(Value::borrowed),
             None if matches!(self.origin, Origin::Application) => None,
             None => self.head()?.only(name).map(Value::Text),
         }
@@ -135,8 +129,8 @@ impl<'a> Request<'a> {
     /// Visits every value of an attribute, in order. Matching uses this, so that a repeat escapes no rule.
     #[inline]
     pub fn each<'s>(&'s self, name: &str, mut visit: impl FnMut(Value<'s>)) {
-        if let Some(index) = self.position(name) {
-            self.values[index].1.iter().for_each(|value| visit(value.borrowed()));
+        if let Some(value) = self.values.get(name) {
+            value.iter().for_each(|value| visit(value.borrowed()));
         } else if let Some(head) = self.head() {
             head.each(name, &mut |text| visit(Value::Text(text)));
         }
@@ -160,16 +154,7 @@ impl<'a> Request<'a> {
             Origin::Http(head) => Origin::OwnedHttp(Arc::new(head.into())),
             Origin::OwnedHttp(head) => Origin::OwnedHttp(head),
         };
-        let values = self.values.into_iter();
-        Request {
-            values: values.map(|(name, value)| (Cow::Owned(name.into_owned()), value.map(Value::into_owned))).collect(),
-            origin,
-        }
-    }
-
-    #[inline]
-    fn position(&self, name: &str) -> Option<usize> {
-        self.values.iter().position(|(known, _)| same_name(known, name))
+        Request { values: self.values.into_owned(), origin }
     }
 
     #[inline]
@@ -179,20 +164,6 @@ impl<'a> Request<'a> {
             Origin::Http(head) => Some(*head),
             Origin::OwnedHttp(head) => Some(head.borrowed()),
         }
-    }
-}
-
-/// Compares names without a call to `memcmp` for the short ones that nearly every policy uses.
-#[inline(always)]
-fn same_name(known: &str, asked: &str) -> bool {
-    let (known, asked) = (known.as_bytes(), asked.as_bytes());
-    if known.len() != asked.len() {
-        return false;
-    }
-    match known.len() {
-        2..4 => known.first_chunk::<2>() == asked.first_chunk() && known.last() == asked.last(),
-        4..8 => known.first_chunk::<4>() == asked.first_chunk() && known.last_chunk::<4>() == asked.last_chunk(),
-        _ => known == asked || (known.starts_with(b"header.") && known.eq_ignore_ascii_case(asked)),
     }
 }
 
