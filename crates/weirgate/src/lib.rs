@@ -10,6 +10,7 @@ pub mod load;
 mod mistake;
 mod reply;
 pub mod request;
+mod setting;
 pub mod store;
 mod text_file;
 
@@ -19,4 +20,5 @@ pub use keyed::{KeyedLimiter, Verdict};
 pub use mistake::Mistake;
 pub use reply::Reply;
 pub use request::{Headers, Peer, Request, Value};
+pub use text_file::read_text;
 pub use weirgate_core::*;

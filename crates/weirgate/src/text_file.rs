@@ -5,7 +5,7 @@ use std::io::Read;
 use std::path::Path;
 
 /// The text of a UTF-8 file of at most `max_mib` MiB, without its byte order mark. The error names the file.
-pub(crate) fn read_text(path: &Path, max_mib: u64) -> Result<String, String> {
+pub fn read_text(path: &Path, max_mib: u64) -> Result<String, String> {
     let name = path.display();
     let mut bytes = Vec::new();
     File::open(path)
