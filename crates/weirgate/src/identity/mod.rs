@@ -1,1 +1,135 @@
-//! Attributes that come from verified credentials.
+//! Who is calling: attributes from API keys, tokens, trusted headers and a location database.
+
+mod api_keys;
+mod credential;
+#[cfg(feature = "geo")]
+mod geo;
+mod headers;
+#[cfg(feature = "jwt")]
+mod jwt;
+mod mapping;
+mod spec;
+
+use std::net::IpAddr;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+pub use self::api_keys::{ApiKey, new_api_key};
+pub use self::spec::IdentitySpec;
+use self::{api_keys::ApiKeys, headers::TrustedHeaders};
+use crate::{Micros, Mistake, Request};
+
+/// Attributes and their values, none of them empty.
+type Fields = Arc<[(Arc<str>, Box<str>)]>;
+
+/// One way to learn attributes.
+trait Source: Send + Sync {
+    fn identify(&self, caller: &Caller<'_>) -> Option<Fields>;
+}
+
+#[cfg_attr(not(feature = "geo"), allow(dead_code))]
+struct Caller<'a> {
+    request: &'a Request<'a>,
+    address: Option<IpAddr>,
+    is_vouched_for: bool,
+    now: Micros,
+}
+
+/// What the sources take and give. Each adds to it as it is built.
+#[derive(Default)]
+struct Manifest {
+    folder: PathBuf,
+    fills: Vec<Arc<str>>,
+    reads: Vec<String>,
+    files: Vec<PathBuf>,
+}
+
+impl Manifest {
+    /// The path of a file that the policy names, which is watched from now on.
+    fn file(&mut self, name: &str) -> PathBuf {
+        let path = self.folder.join(name);
+        self.files.push(path.clone());
+        path
+    }
+}
+
+/// A policy's `identity:`, with its files read.
+pub struct Identity {
+    sources: Vec<Box<dyn Source>>,
+    manifest: Manifest,
+}
+
+impl Identity {
+    /// Reads the files that `spec` names, from `folder`. A JWKS URL that is new to this process is fetched now.
+    pub fn new(spec: IdentitySpec, folder: &Path) -> Result<Self, Mistake> {
+        let mut manifest = Manifest { folder: folder.into(), ..Manifest::default() };
+        let mut sources = Vec::<Box<dyn Source>>::new();
+        if let Some(headers) = &spec.headers {
+            sources.push(Box::new(TrustedHeaders::new(headers, &mut manifest)?));
+        }
+        if let Some(keys) = &spec.api_keys {
+            sources.push(Box::new(ApiKeys::new(keys, &mut manifest)?));
+        }
+        if let Some(jwt) = &spec.jwt {
+            #[cfg(feature = "jwt")]
+            sources.push(Box::new(jwt::Jwt::new(jwt, &mut manifest)?));
+            #[cfg(not(feature = "jwt"))]
+            return Err(Mistake::at(jwt, "`jwt` needs the weirgate crate's `jwt` feature"));
+        }
+        if let Some(database) = &spec.geo {
+            #[cfg(feature = "geo")]
+            sources.push(Box::new(geo::Geo::new(database, &mut manifest)?));
+            #[cfg(not(feature = "geo"))]
+            return Err(Mistake::at(database, "`geo` needs the weirgate crate's `geo` feature"));
+        }
+        manifest.fills.sort();
+        manifest.fills.dedup();
+        Ok(Self { sources, manifest })
+    }
+
+    /// The attributes that it may give a value.
+    pub fn fills(&self) -> impl Iterator<Item = &str> {
+        self.manifest.fills.iter().map(|name| &**name)
+    }
+
+    /// The attributes that it looks at.
+    pub fn reads(&self) -> impl Iterator<Item = &str> {
+        self.manifest.reads.iter().map(String::as_str)
+    }
+
+    /// The files that it was read from.
+    pub fn files(&self) -> impl Iterator<Item = &Path> {
+        self.manifest.files.iter().map(PathBuf::as_path)
+    }
+
+    /// Verifies the request's credentials, without waiting for the network. One that fails gives nothing.
+    ///
+    /// `trusted` says whether a trusted proxy or the application vouches for the headers.
+    pub fn resolve(&self, request: &Request<'_>, client: Option<IpAddr>, trusted: bool, now: Micros) -> Identified {
+        let caller = Caller { request, address: client, is_vouched_for: trusted, now };
+        Identified(self.sources.iter().filter_map(|source| source.identify(&caller)).collect())
+    }
+}
+
+/// What is known of one caller.
+#[derive(Clone, Default)]
+pub struct Identified(SmallVec<[Fields; 3]>);
+
+impl Identified {
+    /// The value from the first source that has one. A tier is never taken from another user's credential.
+    pub fn get(&self, name: &str) -> Option<&str> {
+        let first = |name| self.0.iter().find_map(|fields| field(fields, name));
+        if name != "tier" || self.0.len() < 2 {
+            return first(name);
+        }
+        let user = first("user");
+        let mut own = self.0.iter().filter(|fields| field(fields, "user").is_none_or(|named| Some(named) == user));
+        own.find_map(|fields| field(fields, name))
+    }
+}
+
+fn field<'a>(fields: &'a Fields, name: &str) -> Option<&'a str> {
+    fields.iter().find(|(known, _)| **known == *name).map(|(_, value)| &**value)
+}

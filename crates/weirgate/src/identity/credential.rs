@@ -1,0 +1,61 @@
+//! Where a request carries a key or token.
+
+use http::HeaderName;
+use serde_saphyr::Spanned;
+
+use super::Manifest;
+use crate::{Mistake, Request, setting::Texts};
+
+/// Longer credentials are not looked at.
+const MAX_CREDENTIAL_BYTES: usize = 16 << 10;
+
+pub(super) struct Places(Vec<String>);
+
+impl Places {
+    pub(super) fn new(
+        defaults: &[&str],
+        from: Option<&Spanned<Texts>>,
+        manifest: &mut Manifest,
+    ) -> Result<Self, Mistake> {
+        let places: Vec<String> = match from {
+            Some(from) => {
+                let places = from.value.0.iter().map(|name| read_place(name.trim())).collect::<Option<Vec<_>>>();
+                let hint = "`from` takes header.NAME, query.NAME or cookie.NAME, such as header.x-api-key";
+                places.filter(|places| !places.is_empty()).ok_or_else(|| Mistake::at(from, hint))?
+            }
+            None => defaults.iter().map(|&name| name.to_owned()).collect(),
+        };
+        manifest.reads.extend(places.iter().cloned());
+        Ok(Self(places))
+    }
+
+    /// The first credential that `verify` accepts. It gets each without its scheme.
+    pub(super) fn find<T>(&self, request: &Request<'_>, verify: impl Fn(&str) -> Option<T>) -> Option<T> {
+        self.0.iter().find_map(|place| {
+            let text = request.get(place)?;
+            let credential = without_scheme(text.trim_ascii());
+            (1..=MAX_CREDENTIAL_BYTES).contains(&credential.len()).then(|| verify(credential))?
+        })
+    }
+}
+
+fn without_scheme(text: &str) -> &str {
+    let after =
+        |scheme: &str| text.split_at_checked(scheme.len()).filter(|(start, _)| start.eq_ignore_ascii_case(scheme));
+    ["bearer ", "token ", "apikey ", "api-key ", "dpop "]
+        .into_iter()
+        .find_map(after)
+        .map_or(text, |(_, rest)| rest.trim_ascii())
+}
+
+fn read_place(name: &str) -> Option<String> {
+    match name.split_once('.')? {
+        ("header", header) => header_attribute(header),
+        ("query" | "cookie", rest) if !rest.is_empty() => Some(name.to_owned()),
+        _ => None,
+    }
+}
+
+pub(super) fn header_attribute(header: &str) -> Option<String> {
+    HeaderName::try_from(header).ok().map(|header| format!("header.{header}"))
+}

@@ -1,0 +1,89 @@
+//! The keys that tokens are verified with.
+
+use std::path::Path;
+
+use jsonwebtoken::jwk::{Jwk, PublicKeyUse};
+use jsonwebtoken::{AlgorithmFamily, DecodingKey, Header};
+use serde::Deserialize;
+
+use super::super::{Manifest, spec::JwtSpec};
+use super::remote::is_url;
+use crate::{Mistake, text_file::read_text};
+
+pub(super) const MAX_KEYS_MIB: u64 = 1;
+
+pub(super) struct Key {
+    pub key: DecodingKey,
+    id: Option<String>,
+}
+
+impl Key {
+    /// The family comes from the key, so a token cannot have a public key used as a secret.
+    pub(super) fn may_have_signed(&self, header: &Header) -> bool {
+        self.key.family() == header.alg.family() && (self.id.is_none() || header.kid.is_none() || self.id == header.kid)
+    }
+}
+
+/// The keys in the policy and its files.
+pub(super) fn local(spec: &JwtSpec, manifest: &mut Manifest) -> Result<Vec<Key>, Mistake> {
+    let mut keys = Vec::new();
+    if let Some(secrets) = &spec.secret {
+        for secret in &secrets.value.0 {
+            keys.push(from_secret(secret).map_err(|cause| Mistake::at(secrets, cause))?);
+        }
+    }
+    if let Some(names) = &spec.public_key {
+        for name in &names.value.0 {
+            let key = if is_pem(name) { from_pem(name, "`public_key`") } else { from_pem_file(&manifest.file(name)) };
+            keys.push(key.map_err(|cause| Mistake::at(names, cause))?);
+        }
+    }
+    if let Some(name) = spec.jwks.as_ref().filter(|name| !is_url(&name.value)) {
+        let path = manifest.file(&name.value);
+        let read = |text: String| from_set(&text).map_err(|cause| format!("{}: {cause}", path.display()));
+        keys.extend(read_text(&path, MAX_KEYS_MIB).and_then(read).map_err(|cause| Mistake::at(name, cause))?);
+    }
+    Ok(keys)
+}
+
+fn is_pem(text: &str) -> bool {
+    text.contains("-----BEGIN")
+}
+
+fn from_secret(secret: &str) -> Result<Key, &'static str> {
+    if is_pem(secret) {
+        return Err("this `secret` is a PEM key: give the public one as `public_key`");
+    }
+    DecodingKey::from_secret(secret.as_bytes()).map(|key| Key { key, id: None }).map_err(|_| "`secret` is empty")
+}
+
+fn from_pem_file(path: &Path) -> Result<Key, String> {
+    from_pem(&read_text(path, MAX_KEYS_MIB)?, &path.display().to_string())
+}
+
+fn from_pem(text: &str, name: &str) -> Result<Key, String> {
+    if text.contains("PRIVATE KEY-----") {
+        return Err(format!("{name} is a private key: `openssl pkey -pubout` gives its public key"));
+    }
+    let readers = [DecodingKey::from_rsa_pem, DecodingKey::from_ec_pem, DecodingKey::from_ed_pem];
+    let key = readers.iter().find_map(|read| read(text.as_bytes()).ok());
+    key.map(|key| Key { key, id: None }).ok_or_else(|| format!("{name} is not an RSA, EC or Ed25519 public key in PEM"))
+}
+
+/// The public signing keys of a JSON Web Key Set. Keys of other kinds are passed over, as RFC 7517 asks.
+pub(super) fn from_set(text: &str) -> Result<Vec<Key>, String> {
+    #[derive(Deserialize)]
+    struct Set {
+        keys: Vec<serde_json::Value>,
+    }
+    let set: Set = serde_json::from_str(text)
+        .map_err(|error| format!("line {}: expected a JSON Web Key Set, such as {{\"keys\": [...]}}", error.line()))?;
+    let read = |jwk: serde_json::Value| {
+        let jwk =
+            Jwk::deserialize(jwk).ok().filter(|jwk| jwk.common.public_key_use != Some(PublicKeyUse::Encryption))?;
+        let key = DecodingKey::from_jwk(&jwk).ok().filter(|key| key.family() != AlgorithmFamily::Hmac)?;
+        Some(Key { key, id: jwk.common.key_id })
+    };
+    let keys: Vec<Key> = set.keys.into_iter().filter_map(read).collect();
+    if keys.is_empty() { Err("the set has no RSA, EC or Ed25519 signing key".into()) } else { Ok(keys) }
+}

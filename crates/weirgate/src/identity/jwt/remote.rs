@@ -1,0 +1,147 @@
+//! A key set at a URL, refreshed in the background.
+//!
+//! Requests start each refresh, on a thread that then ends. So nothing runs while a server is idle, and a forked worker
+//! refreshes as its parent does.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use arc_swap::ArcSwap;
+use http::Uri;
+use parking_lot::Mutex;
+use ureq::tls::{RootCerts, TlsConfig};
+use weirgate_core::{Micros, SECOND};
+
+use super::keys::{self, Key, MAX_KEYS_MIB};
+use crate::{Clock, address::parse_address};
+
+const REFRESH_EVERY: Micros = 300 * SECOND;
+/// However many unknown keys are named, the provider is asked no more often than this.
+const RETRY_EVERY: Micros = 10 * SECOND;
+const TIMEOUT: Duration = Duration::from_secs(5);
+
+/// A reload finds its keys here, so that it neither waits nor loses them while the provider is down.
+static IN_USE: Mutex<Vec<Weak<RemoteKeys>>> = Mutex::new(Vec::new());
+
+pub(super) struct RemoteKeys {
+    url: Uri,
+    keys: ArcSwap<Vec<Key>>,
+    text: Mutex<String>,
+    /// Goes up after the keys change.
+    edition: AtomicU64,
+    asked: AtomicU64,
+    /// The id of the process that is fetching, or 0. A flag would stay set for ever in a child forked meanwhile.
+    fetcher: AtomicU32,
+}
+
+pub(super) fn is_url(text: &str) -> bool {
+    text.contains("://")
+}
+
+impl RemoteKeys {
+    /// A provider that is down does not stop a server from starting.
+    pub(super) fn shared(url: &str) -> Result<Arc<Self>, &'static str> {
+        let url = url.trim().parse::<Uri>().ok().filter(|url| matches!(url.scheme_str(), Some("http" | "https")));
+        let url = url.ok_or("`jwks` is an https:// URL or a file's name")?;
+        if let Some(known) = IN_USE.lock().iter().filter_map(Weak::upgrade).find(|known| known.url == url) {
+            return Ok(known);
+        }
+        let remote = Arc::new(Self {
+            url,
+            keys: ArcSwap::default(),
+            text: Mutex::default(),
+            edition: AtomicU64::new(0),
+            asked: AtomicU64::new(Clock::system().now()),
+            fetcher: AtomicU32::new(0),
+        });
+        if !remote.is_secure() && !remote.is_local() {
+            tracing::warn!("{} is plain HTTP: whoever can alter that traffic can pose as any user", remote.name());
+        }
+        remote.refresh();
+        let mut in_use = IN_USE.lock();
+        in_use.retain(|known| known.strong_count() > 0);
+        in_use.push(Arc::downgrade(&remote));
+        Ok(remote)
+    }
+
+    pub(super) fn keys(&self) -> Arc<Vec<Key>> {
+        self.keys.load_full()
+    }
+
+    /// Also starts a refresh, if one is due.
+    #[inline]
+    pub(super) fn edition(self: &Arc<Self>, now: Micros) -> u64 {
+        self.refresh_if_older(REFRESH_EVERY, now);
+        self.edition.load(Acquire)
+    }
+
+    pub(super) fn refresh_soon(self: &Arc<Self>, now: Micros) {
+        self.refresh_if_older(RETRY_EVERY, now);
+    }
+
+    #[inline]
+    fn refresh_if_older(self: &Arc<Self>, age: Micros, now: Micros) {
+        if now.abs_diff(self.asked.load(Relaxed)) < age
+            || self.fetcher.swap(std::process::id(), Acquire) == std::process::id()
+        {
+            return;
+        }
+        self.asked.store(now, Relaxed);
+        let remote = self.clone();
+        let refresh = move || {
+            remote.refresh();
+            remote.fetcher.store(0, Release);
+        };
+        if std::thread::Builder::new().name("weirgate-jwks".into()).spawn(refresh).is_err() {
+            self.fetcher.store(0, Release);
+        }
+    }
+
+    fn refresh(&self) {
+        match self.fetch().map_err(|error| error.to_string()).and_then(|text| Ok((keys::from_set(&text)?, text))) {
+            Ok((keys, text)) => {
+                let mut known = self.text.lock();
+                if *known != text {
+                    *known = text;
+                    self.keys.store(Arc::new(keys));
+                    self.edition.fetch_add(1, Release);
+                }
+            }
+            Err(cause) => {
+                let effect =
+                    if self.keys().is_empty() { "its tokens count as anonymous" } else { "the last ones stay" };
+                tracing::warn!("cannot get the keys at {}: {cause}; meanwhile {effect}", self.name());
+            }
+        }
+    }
+
+    fn fetch(&self) -> Result<String, ureq::Error> {
+        let mut config = ureq::Agent::config_builder()
+            .timeout_global(Some(TIMEOUT))
+            .https_only(self.is_secure())
+            .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build());
+        if self.is_local() {
+            config = config.proxy(None);
+        }
+        let mut response = config.build().new_agent().get(&self.url).call()?;
+        response.body_mut().with_config().limit(MAX_KEYS_MIB << 20).read_to_string()
+    }
+
+    fn is_secure(&self) -> bool {
+        self.url.scheme_str() == Some("https")
+    }
+
+    fn is_local(&self) -> bool {
+        self.url
+            .host()
+            .is_some_and(|host| host == "localhost" || parse_address(host).is_some_and(|ip| ip.is_loopback()))
+    }
+
+    /// The URL without the parts that may hold a credential.
+    fn name(&self) -> String {
+        let authority = self.url.authority().and_then(|authority| authority.as_str().rsplit('@').next());
+        format!("{}{}", authority.unwrap_or_default(), self.url.path())
+    }
+}

@@ -1,0 +1,50 @@
+//! Which claim, field or header gives which attribute.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde_saphyr::Spanned;
+
+use super::{Fields, Manifest, spec::Names};
+use crate::{Mistake, setting::Setting};
+
+/// What the request itself or the server says.
+const FIXED: [&str; 8] = ["ip", "method", "host", "path", "node", "global", "request_bytes", "response_bytes"];
+const FIXED_FAMILIES: [&str; 4] = ["header.", "query.", "cookie.", "path."];
+
+/// Attributes, each with its name in the source.
+pub(super) struct Mapping(pub Vec<(Arc<str>, String)>);
+
+impl Mapping {
+    pub(super) fn new(
+        defaults: &[(&str, &str)],
+        names: Option<&Spanned<Names>>,
+        manifest: &mut Manifest,
+    ) -> Result<Self, Mistake> {
+        let mut pairs: BTreeMap<&str, &str> = defaults.iter().copied().collect();
+        if let Some(names) = names {
+            match &names.value {
+                Setting::Short(list) => pairs.extend(list.0.iter().map(|name| (name.trim(), name.trim()))),
+                Setting::Long(map) => pairs.extend(map.iter().map(|(name, source)| (name.trim(), source.trim()))),
+            }
+            for (name, source) in &pairs {
+                if name.is_empty() || source.is_empty() {
+                    return Err(Mistake::at(names, "a name is empty: write each pair as `attribute: source`"));
+                }
+                if FIXED.contains(name) || FIXED_FAMILIES.iter().any(|family| name.starts_with(family)) {
+                    let cause = format!("`identity` cannot set `{name}`: each pair is `attribute: source`");
+                    return Err(Mistake::at(names, cause));
+                }
+            }
+        }
+        let pairs: Vec<(Arc<str>, _)> = pairs.into_iter().map(|(name, source)| (name.into(), source.into())).collect();
+        manifest.fills.extend(pairs.iter().map(|(name, _)| name.clone()));
+        Ok(Self(pairs))
+    }
+
+    /// Looks up each attribute's source.
+    pub(super) fn fields<T: Into<Box<str>>>(&self, mut value_of: impl FnMut(&str) -> Option<T>) -> Fields {
+        let found = self.0.iter().filter_map(|(name, source)| Some((name, value_of(source)?.into())));
+        found.filter(|(_, value)| !value.is_empty()).map(|(name, value)| (name.clone(), value)).collect()
+    }
+}

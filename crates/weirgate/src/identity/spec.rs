@@ -1,0 +1,74 @@
+//! The `identity` setting. The comments here are the descriptions in the policy's JSON Schema.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_saphyr::Spanned;
+
+use crate::setting::{Setting, Texts};
+
+/// Attributes, each with the name that it has in its source. In a list, the two are the same.
+pub(super) type Names = Setting<BTreeMap<String, String>>;
+
+/// Where attributes such as user and tier come from. Of several sources, the first here that has a value gives it.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a mapping with `headers`, `api_keys`, `jwt` or `geo`")]
+#[schemars(rename = "Identity")]
+pub struct IdentitySpec {
+    /// Headers that a trusted proxy sets, such as {user: x-user, country: cf-ipcountry}.
+    #[schemars(with = "Option<BTreeMap<String, String>>")]
+    pub(super) headers: Option<Spanned<Names>>,
+    /// A file of hashed API keys.
+    #[schemars(with = "Option<Setting<ApiKeysSpec>>")]
+    pub(super) api_keys: Option<Spanned<Setting<ApiKeysSpec>>>,
+    /// How JSON Web Tokens are verified.
+    #[schemars(with = "Option<JwtSpec>")]
+    pub(super) jwt: Option<Spanned<JwtSpec>>,
+    /// A database in MaxMind's format, which gives country.
+    #[schemars(with = "Option<String>")]
+    pub(super) geo: Option<Spanned<String>>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(inline)]
+pub(super) struct ApiKeysSpec {
+    /// The file of keys. A change to it takes effect without a restart.
+    pub file: String,
+    /// Where a request carries its key. By default [header.x-api-key, header.authorization].
+    #[schemars(with = "Option<Texts>")]
+    pub from: Option<Spanned<Texts>>,
+    /// The fields that entries have besides user, tier and session: [org], or {org: company} to rename one.
+    #[schemars(with = "Option<Names>")]
+    pub fields: Option<Spanned<Names>>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a mapping with `secret`, `public_key` or `jwks`")]
+#[schemars(inline)]
+#[cfg_attr(not(feature = "jwt"), allow(dead_code))]
+pub(super) struct JwtSpec {
+    /// The shared secret of HS256, HS384 or HS512, or a list of them.
+    #[schemars(with = "Option<Texts>")]
+    pub secret: Option<Spanned<Texts>>,
+    /// A PEM file with an RSA, EC or Ed25519 public key, or a list of them.
+    #[schemars(with = "Option<Texts>")]
+    pub public_key: Option<Spanned<Texts>>,
+    /// The URL or file of a JSON Web Key Set.
+    #[schemars(with = "Option<String>")]
+    pub jwks: Option<Spanned<String>>,
+    /// What the iss claim must be.
+    pub issuer: Option<Texts>,
+    /// What the aud claim must include, or "*" for anything. A JWKS URL needs it.
+    pub audience: Option<Texts>,
+    /// How long a token is still taken after it expires. By default 0s.
+    #[schemars(with = "Option<String>")]
+    pub leeway: Option<Spanned<String>>,
+    /// Where a request carries its token. By default header.authorization.
+    #[schemars(with = "Option<Texts>")]
+    pub from: Option<Spanned<Texts>>,
+    /// The claim that gives each attribute, such as {tier: plan}. By default user is sub.
+    #[schemars(with = "Option<Names>")]
+    pub claims: Option<Spanned<Names>>,
+}
