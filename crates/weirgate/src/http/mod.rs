@@ -1,1 +1,19 @@
-//! Rate limits over HTTP: response headers, the refusal body and the tower layer.
+//! Decisions as HTTP: the rate limit headers, the body of a refusal, and the tower layer.
+
+mod fields;
+mod forms;
+mod headers;
+mod problem;
+
+pub use forms::HeaderForms;
+pub use headers::{each_header, write_headers};
+pub use problem::{PROBLEM_JSON, refusal_body};
+
+/// The request header that tells a handler or upstream to do less work. Its value is `true`.
+pub const DEGRADED: http::HeaderName = http::HeaderName::from_static("weirgate-degraded");
+
+/// The request header with the ticket that a handler or upstream can settle later.
+pub const TICKET: http::HeaderName = http::HeaderName::from_static("weirgate-ticket");
+
+/// The start of the response header or trailer that gives a true cost, as in `weirgate-cost-tokens: 812`.
+pub const COST_PREFIX: &str = "weirgate-cost-";
