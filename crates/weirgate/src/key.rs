@@ -119,7 +119,6 @@ impl KeyHasher {
 
     /// Much faster, and keyed with a secret of this process so that clients cannot aim at a collision.
     pub fn seeded() -> Self {
-        let random = || getrandom::u64().expect("the system has a source of randomness");
         Self(Some([(); 2].map(|()| (random(), SharedSeed::from_u64(random())))))
     }
 
@@ -139,6 +138,10 @@ impl KeyHasher {
     }
 }
 
+pub(crate) fn random() -> u64 {
+    getrandom::u64().expect("the system has a source of randomness")
+}
+
 fn stable_hash(parts: &[Part<'_>]) -> u128 {
     let mut hasher = blake3::Hasher::new();
     for part in parts {
@@ -156,6 +159,11 @@ pub struct Family(u128);
 impl Family {
     pub fn new(parts: &[Part<'_>]) -> Self {
         Self(stable_hash(parts) >> 16)
+    }
+
+    /// The bans of clients that are known `by` these attributes.
+    pub(crate) fn of_bans(namespace: &str, by: &str) -> Self {
+        Self::new(&["ban", namespace, by].map(Part::Text))
     }
 
     /// The key of one subject's counter. Its top 16 bits are the subject's alone, which keeps a client's counters in

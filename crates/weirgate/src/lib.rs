@@ -2,12 +2,15 @@
 
 pub mod address;
 pub mod clock;
+mod error;
 pub mod http;
 pub mod identity;
 pub mod key;
 mod keyed;
+mod limiter;
 pub mod load;
 mod mistake;
+pub mod policy;
 mod reply;
 pub mod request;
 mod setting;
@@ -16,8 +19,11 @@ mod text_file;
 
 pub use address::{parse_address, parse_range};
 pub use clock::Clock;
+pub use error::Error;
 pub use keyed::{KeyedLimiter, Verdict};
+pub use limiter::*;
 pub use mistake::Mistake;
+pub use policy::{Adjustment, Direction, Policy, PolicyError, Rule};
 pub use reply::Reply;
 pub use request::{Headers, Peer, Request, Value};
 pub use text_file::read_text;

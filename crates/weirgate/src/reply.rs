@@ -74,6 +74,19 @@ impl<T> Reply<T> {
     }
 }
 
+impl<T: Send + 'static> Reply<Vec<T>> {
+    /// The answers of several replies, in order.
+    pub fn all(replies: Vec<Reply<T>>) -> Self {
+        Self::eager(async move {
+            let mut answers = Vec::with_capacity(replies.len());
+            for reply in replies {
+                answers.push(reply.await);
+            }
+            answers
+        })
+    }
+}
+
 // The value is moved out, never pinned.
 impl<T> Unpin for Reply<T> {}
 

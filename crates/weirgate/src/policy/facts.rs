@@ -1,0 +1,169 @@
+//! One request as a policy sees it. Whatever takes work is found when first asked for, and once.
+
+use std::{borrow::Cow, cell::OnceCell, net::IpAddr};
+
+use smallvec::SmallVec;
+
+use super::{
+    Policy,
+    attribute::{Attribute, Source},
+    matcher::Matcher,
+    path::RequestPath,
+};
+use crate::{
+    clock::Clock,
+    identity::Identified,
+    key::{KeyHasher, Part},
+    request::{Request, Value},
+};
+
+/// The matches in which `path.NAME` is looked for.
+pub(crate) type Scope<'a> = [Option<&'a Matcher>];
+
+pub(crate) struct Facts<'a> {
+    request: &'a Request<'a>,
+    policy: &'a Policy,
+    clock: &'a Clock,
+    node: &'a str,
+    client: OnceCell<Option<IpAddr>>,
+    path: OnceCell<Option<RequestPath<'a>>>,
+    identified: OnceCell<Identified>,
+}
+
+impl<'a> Facts<'a> {
+    #[inline]
+    pub(crate) fn new(request: &'a Request<'a>, policy: &'a Policy, clock: &'a Clock, node: &'a str) -> Self {
+        Self {
+            request,
+            policy,
+            clock,
+            node,
+            client: OnceCell::new(),
+            path: OnceCell::new(),
+            identified: OnceCell::new(),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn client(&self) -> Option<IpAddr> {
+        *self.client.get_or_init(|| self.policy.trusted_proxies.client(self.request))
+    }
+
+    /// Whether the address was needed, and the caller's `ip` is not one.
+    #[inline]
+    pub(crate) fn has_bad_address(&self) -> bool {
+        self.client.get() == Some(&None) && self.given("ip").is_some()
+    }
+
+    #[inline]
+    pub(super) fn path(&self) -> Option<&RequestPath<'a>> {
+        self.path.get_or_init(|| self.request.get("path").map(RequestPath::new)).as_ref()
+    }
+
+    /// An empty value counts as absent.
+    #[inline]
+    fn given(&self, name: &str) -> Option<Value<'a>> {
+        self.request.value(name).filter(|value| !matches!(value, Value::Text(text) if text.is_empty()))
+    }
+
+    #[inline]
+    fn given_or_identified(&self, name: &str) -> Option<Value<'_>> {
+        self.given(name).or_else(|| {
+            let identity = self.policy.identity.as_ref()?;
+            let identify = || {
+                let trusted = self.policy.trusted_proxies.trusts(self.request);
+                identity.resolve(self.request, self.client(), trusted, self.clock.now())
+            };
+            self.identified.get_or_init(identify).get(name).filter(|text| !text.is_empty()).map(Value::from)
+        })
+    }
+
+    #[inline]
+    pub(crate) fn user(&self) -> Option<Value<'_>> {
+        self.given_or_identified("user")
+    }
+
+    #[inline]
+    pub(crate) fn tier(&self) -> Option<Value<'_>> {
+        self.given_or_identified("tier").or_else(|| self.user().is_none().then(|| "anonymous".into()))
+    }
+
+    #[inline]
+    pub(crate) fn value(&self, attribute: &Attribute, scope: &Scope<'_>) -> Option<Value<'_>> {
+        match attribute.source {
+            Source::Request => self.given(&attribute.name),
+            Source::Identity => self.given_or_identified(&attribute.name),
+            Source::Tier => self.tier(),
+            Source::Address => self.client().map(Value::Address),
+            Source::Path => self.path().map(|path| Value::Text(path.canonical())),
+            Source::Node => self.given("node").or(Some(self.node.into())),
+            Source::Capture => self.given(&attribute.name).or_else(|| {
+                let (path, name) = (self.path()?, &attribute.name["path.".len()..]);
+                let mut patterns = scope.iter().flatten().flat_map(|matcher| matcher.patterns());
+                patterns.find_map(|pattern| pattern.capture(name, path)).map(Value::from)
+            }),
+        }
+    }
+
+    /// Visits each value of an attribute: a header or parameter may have several.
+    #[inline]
+    pub(crate) fn each_value(&self, attribute: &Attribute, scope: &Scope<'_>, visit: impl FnMut(Value<'_>)) {
+        match attribute.source {
+            Source::Request => self.request.each(&attribute.name, visit),
+            _ => self.value(attribute, scope).into_iter().for_each(visit),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn each(&self, attribute: &Attribute, scope: &Scope<'_>, mut visit: impl FnMut(&str)) {
+        self.each_value(attribute, scope, |value| value.with_text(&mut visit));
+    }
+
+    /// What stands for an attribute in a key: its value, or else the client's address.
+    #[inline]
+    pub(crate) fn key_part(&self, attribute: &Attribute, scope: &Scope<'_>) -> KeyPart<'_> {
+        match (attribute.source != Source::Address).then(|| self.value(attribute, scope)).flatten() {
+            Some(Value::Number(number)) => KeyPart::Other(Part::Number(number.into())),
+            Some(value) => KeyPart::Text(value.into_text()),
+            None => KeyPart::Other(
+                self.client().map_or(Part::Missing, |client| Part::address(client, self.policy.ipv6_prefix)),
+            ),
+        }
+    }
+
+    /// The hash of whose counter it is.
+    #[inline]
+    pub(crate) fn subject(&self, key: &[Attribute], scope: &Scope<'_>, hasher: &KeyHasher) -> u128 {
+        if let [attribute] = key {
+            return hasher.hash(&[self.key_part(attribute, scope).part()]);
+        }
+        let held: SmallVec<[KeyPart<'_>; 4]> = key.iter().map(|attribute| self.key_part(attribute, scope)).collect();
+        hasher.hash(&held.iter().map(KeyPart::part).collect::<SmallVec<[Part<'_>; 4]>>())
+    }
+
+    /// The request, with its identity fixed as it is now: a download may outlast the token that started it.
+    pub(crate) fn snapshot(&self) -> Request<'static> {
+        let mut snapshot = self.request.clone().into_owned();
+        for name in self.policy.identity.iter().flat_map(|identity| identity.fills()) {
+            if let Some(value) = self.given_or_identified(name) {
+                snapshot.set(name.to_owned(), value.into_owned());
+            }
+        }
+        snapshot
+    }
+}
+
+pub(crate) enum KeyPart<'a> {
+    Text(Cow<'a, str>),
+    Other(Part<'static>),
+}
+
+impl KeyPart<'_> {
+    #[inline]
+    pub(crate) fn part(&self) -> Part<'_> {
+        match self {
+            Self::Text(text) => Part::from_text(text),
+            Self::Other(part) => *part,
+        }
+    }
+}

@@ -1,0 +1,193 @@
+//! `match`, `unless`, `exempt` and `block`.
+
+use foldhash::HashSet;
+
+use super::{
+    attribute::{Attribute, Source},
+    context::Context,
+    facts::Facts,
+    path::Pattern,
+    values::{Matches, Pairs, Word, Words},
+};
+use crate::{
+    address::{AddressSet, parse_range},
+    mistake::Mistake,
+    request::canonical_host,
+};
+
+/// Fits a request if any of its clauses does.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Matcher {
+    /// A clause fits if all of its conditions do.
+    pub(super) clauses: Vec<Vec<Condition>>,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Condition {
+    Present(Attribute),
+    Address(AddressSet),
+    Path(Vec<Pattern>),
+    Text(Attribute, Texts),
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Texts {
+    pub exact: HashSet<Box<str>>,
+    /// Values with a `*`, cut at each.
+    pub wildcards: Vec<Vec<Box<str>>>,
+    /// Whether values are compared in upper case.
+    pub fold_case: bool,
+}
+
+impl Matcher {
+    /// `captures` is the match whose path segments may be named as attributes.
+    pub(super) fn new(spec: &Matches, captures: Option<&Self>, context: &mut Context<'_>) -> Result<Self, Mistake> {
+        let mut clause = |pairs: &Pairs<Words>| {
+            if pairs.0.is_empty() {
+                return Err(Mistake::new(
+                    "an empty match, {}, would fit every request: name an attribute, or remove it",
+                ));
+            }
+            pairs.0.iter().map(|(name, values)| Condition::new(name, values, context)).collect()
+        };
+        let matcher = Self { clauses: spec.0.iter().map(&mut clause).collect::<Result<_, _>>()? };
+        for (name, _) in spec.0.iter().flat_map(|pairs| &pairs.0) {
+            if captures.is_none_or(|outer| outer.check_capture(name).is_err()) {
+                matcher.check_capture(name)?;
+            }
+        }
+        Ok(matcher)
+    }
+
+    /// Checks that a name such as `path.id` has its `{id}` here.
+    pub(super) fn check_capture(&self, name: &Word) -> Result<(), Mistake> {
+        match name.text().strip_prefix("path.") {
+            Some(capture) if self.patterns().all(|pattern| pattern.position_of(capture).is_none()) => {
+                Err(name.mistake(format_args!("`{}` needs a {{{capture}}} in the path that is matched", name.text())))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn patterns(&self) -> impl Iterator<Item = &Pattern> {
+        self.clauses.iter().flatten().flat_map(|condition| match condition {
+            Condition::Path(patterns) => patterns.as_slice(),
+            _ => &[],
+        })
+    }
+
+    /// Whether some reading of the request fits. This decides what is limited or blocked.
+    #[inline]
+    pub(crate) fn may_fit(&self, facts: &Facts<'_>, captures: Option<&Self>) -> bool {
+        self.fits(facts, captures, false)
+    }
+
+    /// Whether every reading fits. This decides what is let off.
+    #[inline]
+    pub(crate) fn must_fit(&self, facts: &Facts<'_>, captures: Option<&Self>) -> bool {
+        self.fits(facts, captures, true)
+    }
+
+    #[inline]
+    fn fits(&self, facts: &Facts<'_>, captures: Option<&Self>, strictly: bool) -> bool {
+        let scope = [Some(self), captures];
+        self.clauses.iter().any(|clause| clause.iter().all(|condition| condition.holds(facts, &scope, strictly)))
+    }
+}
+
+impl Condition {
+    fn new(name: &Word, values: &[Word], context: &mut Context<'_>) -> Result<Self, Mistake> {
+        let attribute = context.names.resolve(name)?;
+        if values.iter().any(|value| value.text() == "*") {
+            return Ok(Self::Present(attribute));
+        }
+        if let Some(empty) = values.iter().find(|value| value.text().is_empty()) {
+            return Err(empty.mistake("an empty value counts as absent, so it would never match"));
+        }
+        Ok(match attribute.source {
+            Source::Address => Self::Address(addresses(values, context)?),
+            Source::Path => {
+                Self::Path(values.iter().map(|value| value.read(Pattern::parse)).collect::<Result<_, _>>()?)
+            }
+            _ => {
+                let texts = Texts::new(&attribute.name, values)?;
+                Self::Text(attribute, texts)
+            }
+        })
+    }
+
+    fn holds(&self, facts: &Facts<'_>, scope: &[Option<&Matcher>], strictly: bool) -> bool {
+        match self {
+            Self::Present(attribute) => {
+                let mut present = false;
+                facts.each(attribute, scope, |text| present |= !text.is_empty());
+                present
+            }
+            Self::Address(set) => facts.client().is_some_and(|client| set.contains(client)),
+            Self::Path(patterns) => facts.path().is_some_and(|path| {
+                patterns.iter().any(|pattern| if strictly { pattern.must_match(path) } else { pattern.may_match(path) })
+            }),
+            Self::Text(attribute, texts) => {
+                let (mut some_fit, mut some_differ) = (false, false);
+                facts.each(attribute, scope, |text| {
+                    *(if texts.contains(text) { &mut some_fit } else { &mut some_differ }) = true
+                });
+                some_fit && !(strictly && some_differ)
+            }
+        }
+    }
+}
+
+fn addresses(values: &[Word], context: &mut Context<'_>) -> Result<AddressSet, Mistake> {
+    let (mut listed, mut ranges) = (AddressSet::default(), Vec::new());
+    for value in values {
+        if let Some(file) = value.text().strip_prefix("file:") {
+            let path = context.watch(file.trim());
+            listed = listed.union(AddressSet::load(&path).map_err(|cause| value.mistake(cause))?);
+        } else {
+            let cause =
+                || value.mistake(format_args!("{:?} is not an address, a CIDR range or file:PATH", value.text()));
+            ranges.push(parse_range(value.text()).ok_or_else(cause)?);
+        }
+    }
+    Ok(listed.union(ranges.into_iter().collect()))
+}
+
+impl Texts {
+    fn new(name: &str, values: &[Word]) -> Result<Self, Mistake> {
+        let fold_case = matches!(name, "method" | "country");
+        let mut texts = Self { exact: HashSet::default(), wildcards: Vec::new(), fold_case };
+        for value in values {
+            if fold_case && value.text().contains([',', ' ', '|']) {
+                return Err(value.mistake(format_args!("write several values of `{name}` as a list, such as [A, B]")));
+            }
+            let text = match name {
+                "host" => canonical_host(value.text().into()).into_owned(),
+                _ if fold_case => value.text().to_ascii_uppercase(),
+                _ => value.text().to_owned(),
+            };
+            if name == "method" && text == "GET" {
+                texts.exact.insert("HEAD".into());
+            }
+            if text.contains('*') {
+                texts.wildcards.push(text.split('*').map(Box::from).collect());
+            } else {
+                texts.exact.insert(text.into());
+            }
+        }
+        Ok(texts)
+    }
+
+    fn contains(&self, text: &str) -> bool {
+        if self.fold_case && text.bytes().any(|byte| byte.is_ascii_lowercase()) {
+            return self.contains(&text.to_ascii_uppercase());
+        }
+        self.exact.contains(text) || self.wildcards.iter().any(|pieces| fits_wildcard(pieces, text))
+    }
+}
+
+fn fits_wildcard(pieces: &[Box<str>], text: &str) -> bool {
+    let [first, middle @ .., last] = pieces else { return false };
+    let between = text.strip_prefix(&**first).and_then(|rest| rest.strip_suffix(&**last));
+    between.and_then(|rest| middle.iter().try_fold(rest, |rest, piece| Some(rest.split_once(&**piece)?.1))).is_some()
+}

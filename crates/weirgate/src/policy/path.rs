@@ -1,0 +1,184 @@
+//! Path patterns, and every path that a backend might take a request's spelling for.
+
+use std::borrow::Cow;
+
+use percent_encoding::percent_decode_str;
+
+const MAX_SEGMENTS: usize = 64;
+
+/// The segments of a path. Empty ones do not count, so repeated and trailing slashes make no difference.
+#[inline]
+pub(super) fn segments(path: &str) -> impl Iterator<Item = &str> {
+    let mut rest = path;
+    // Segments are a few bytes long, where a plain scan beats `split`.
+    std::iter::from_fn(move || {
+        rest = &rest[rest.bytes().position(|byte| byte != b'/')?..];
+        let (segment, after) = rest.split_at(rest.bytes().position(|byte| byte == b'/').unwrap_or(rest.len()));
+        rest = after;
+        Some(segment)
+    })
+}
+
+/// The path of a request target, which may have a query or be a whole URL.
+fn without_host_or_query(target: &str) -> &str {
+    let target = &target[..memchr::memchr2(b'?', b'#', target.as_bytes()).unwrap_or(target.len())];
+    match (!target.starts_with('/')).then(|| target.split_once("://")).flatten() {
+        Some((_, rest)) => &rest[rest.find(['/', '\\']).unwrap_or(rest.len())..],
+        None => target,
+    }
+}
+
+/// A request's path.
+pub(crate) struct RequestPath<'a> {
+    raw: Cow<'a, str>,
+    /// How backends may read it, the most resolved first. Empty if they all read it as it stands.
+    readings: Vec<String>,
+}
+
+impl<'a> RequestPath<'a> {
+    #[inline]
+    pub(super) fn new(target: Cow<'a, str>) -> Self {
+        let bytes = target.as_bytes();
+        let is_odd = |byte: &u8| matches!(byte, b'%' | b';' | b'\\' | b'?' | b'#');
+        if bytes.first() == Some(&b'/') && !bytes.iter().any(is_odd) && !bytes.windows(2).any(|pair| pair == b"/.") {
+            return Self { raw: target, readings: Vec::new() };
+        }
+        let raw = without_host_or_query(&target).to_owned();
+        Self { readings: readings_of(&raw), raw: raw.into() }
+    }
+
+    #[inline]
+    pub(super) fn readings(&self) -> impl Iterator<Item = &str> {
+        self.readings.is_empty().then_some(&*self.raw).into_iter().chain(self.readings.iter().map(String::as_str))
+    }
+
+    /// One text for all spellings, so that respelling a path earns no new counter.
+    pub(super) fn canonical(&self) -> Cow<'_, str> {
+        let path = self.readings().next().unwrap_or_default();
+        if path.is_empty() || path.ends_with('/') || path.contains("//") || path.contains(char::is_uppercase) {
+            format!("/{}", segments(path).collect::<Vec<_>>().join("/")).to_ascii_lowercase().into()
+        } else {
+            path.into()
+        }
+    }
+}
+
+/// Backends differ on three things: whether `;params` are dropped, `%2F` and `\` separate, and `..` is resolved.
+fn readings_of(raw: &str) -> Vec<String> {
+    let mut readings = Vec::new();
+    for drop_params in [true, false].into_iter().take(1 + usize::from(raw.contains(';'))) {
+        let (mut separated, mut joined) = (String::new(), String::new());
+        for segment in segments(raw) {
+            let segment = segment.split_once(';').filter(|_| drop_params).map_or(segment, |(name, _)| name);
+            let decoded = percent_decode_str(segment).decode_utf8_lossy();
+            separated.extend(["/", &decoded.replace('\\', "/")]);
+            joined.extend(["/", &decoded.replace('/', "%2F")]);
+        }
+        for reading in [resolve_dots(&separated), separated, resolve_dots(&joined), joined] {
+            if !readings.contains(&reading) {
+                readings.push(reading);
+            }
+        }
+    }
+    readings
+}
+
+fn resolve_dots(path: &str) -> String {
+    let mut resolved = String::with_capacity(path.len());
+    for segment in segments(path) {
+        match segment {
+            "." => {}
+            ".." => resolved.truncate(resolved.rfind('/').unwrap_or(0)),
+            _ => resolved.extend(["/", segment]),
+        }
+    }
+    resolved
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Segment {
+    Literal(Box<str>),
+    Capture(Box<str>),
+}
+
+/// A path with `{name}` for a segment, and perhaps a final `/**`.
+#[derive(Clone, Debug)]
+pub(super) struct Pattern {
+    pub segments: Vec<Segment>,
+    /// Whether it also covers everything below.
+    pub open: bool,
+    trailing_slash: bool,
+}
+
+impl Pattern {
+    pub(super) fn parse(text: &str) -> Result<Self, String> {
+        let problem = |cause: &str| format!("the path {text:?} {cause}");
+        if !text.starts_with('/') {
+            return Err(problem("must start with /"));
+        }
+        if text.contains(['?', '#']) {
+            return Err(problem("has a query or fragment: match a parameter with `query.NAME`"));
+        }
+        if segments(text).count() > MAX_SEGMENTS {
+            return Err(format!("a path has at most {MAX_SEGMENTS} segments"));
+        }
+        let (stem, open) = text.strip_suffix("/**").map_or((text, false), |stem| (stem, true));
+        let segment = |segment: &str| match segment.strip_prefix('{').and_then(|rest| rest.strip_suffix('}')) {
+            Some(name) if !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "_-".contains(c)) => {
+                Ok(Segment::Capture(name.into()))
+            }
+            _ if segment.contains(['*', '{', '}', '<']) || segment.starts_with(':') => Err(problem(
+                "has a wildcard of another kind: write {name} for one whole segment, or a final /** for all below",
+            )),
+            _ if segment.contains([';', '\\']) || segment == "." || segment == ".." => {
+                Err(problem("has ;, \\ or a dot segment: write the path that it resolves to"))
+            }
+            _ => Ok(Segment::Literal(percent_decode_str(segment).decode_utf8_lossy().replace('/', "%2F").into())),
+        };
+        let segments = segments(stem).map(segment).collect::<Result<_, _>>()?;
+        Ok(Self { segments, open, trailing_slash: text.ends_with('/') })
+    }
+
+    #[inline]
+    fn fits(&self, path: &str, same: impl Fn(&str, &str) -> bool) -> bool {
+        let mut given = segments(path);
+        let fits = |wanted: &Segment| match (wanted, given.next()) {
+            (Segment::Literal(literal), Some(segment)) => same(literal, segment),
+            (_, segment) => segment.is_some(),
+        };
+        self.segments.iter().all(fits) && (self.open || given.next().is_none())
+    }
+
+    #[inline]
+    fn covers(&self, reading: &str) -> bool {
+        self.fits(reading, str::eq_ignore_ascii_case)
+    }
+
+    /// Whether some backend would route the request here.
+    #[inline]
+    pub(super) fn may_match(&self, path: &RequestPath<'_>) -> bool {
+        path.readings().any(|reading| self.covers(reading))
+    }
+
+    /// Whether every backend would.
+    pub(super) fn must_match(&self, path: &RequestPath<'_>) -> bool {
+        let as_written = |literal: &str, segment: &str| {
+            let needs_encoding = literal.bytes().any(|byte| !byte.is_ascii_graphic());
+            literal == segment || (needs_encoding && percent_decode_str(segment).eq(literal.bytes()))
+        };
+        (self.open || path.raw.ends_with('/') == self.trailing_slash)
+            && !path.raw.contains("//")
+            && self.fits(&path.raw, as_written)
+            && path.readings().all(|reading| self.covers(reading))
+    }
+
+    pub(super) fn position_of(&self, capture: &str) -> Option<usize> {
+        self.segments.iter().position(|segment| matches!(segment, Segment::Capture(name) if **name == *capture))
+    }
+
+    /// The decoded segment that `{name}` stands for. It keeps its letter case, as identifiers do.
+    pub(super) fn capture<'a>(&self, name: &str, path: &'a RequestPath<'_>) -> Option<&'a str> {
+        let position = self.position_of(name)?;
+        segments(path.readings().find(|reading| self.covers(reading))?).nth(position)
+    }
+}

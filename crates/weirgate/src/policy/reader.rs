@@ -1,0 +1,142 @@
+//! From a policy's text to a policy that runs.
+
+use std::{collections::HashMap, path::Path, sync::Arc};
+
+use serde_saphyr::Spanned;
+use weirgate_core::{Fallback, Label, Micros, SECOND, parse_amount, parse_duration};
+
+use super::{
+    MAX_POLICY_MIB, MAX_RULES, Origin, Policy, Rule, Stamp,
+    attribute::{Names, Source},
+    context::Context,
+    index::RuleIndex,
+    matcher::Matcher,
+    recipe::Meter,
+    reputation::Reputation,
+    rule_reader::{check_name, read_fallback, read_rule, read_slot_timeout},
+    spec::{PolicySpec, RuleSpec},
+    values::{Matches, optional},
+    yaml::{self, Environment},
+};
+use crate::{
+    identity::Identity,
+    key::{DEFAULT_IPV6_PREFIX, Family, KeyHasher},
+    mistake::Mistake,
+    store::{DEFAULT_MAX_MEMORY, DEFAULT_STORE_TIMEOUT, StoreSettings, check_url, rebase_url},
+};
+
+const DEFAULT_SLOT_TIMEOUT: Micros = 60 * SECOND;
+const DEFAULT_TICKET_TTL: Micros = 3_600 * SECOND;
+const LEAST_MAX_MEMORY: u64 = 1_000_000;
+
+pub(super) fn read(text: &str, origin: Origin, environment: Environment<'_>) -> Result<Policy, Mistake> {
+    if text.len() as u64 > MAX_POLICY_MIB << 20 {
+        return Err(Mistake::new(format!("the policy is larger than the limit of {MAX_POLICY_MIB} MiB")));
+    }
+    let spec: Option<PolicySpec> = yaml::read(text, environment)?;
+    let Some(mut spec) = spec.filter(|spec| spec.rules.is_some() || spec.block.is_some()) else {
+        return Err(Mistake::new("the policy has no `rules:`; the least is `rules: [{limit: 100/minute}]`"));
+    };
+    let file = if let Origin::File(path) = &origin { Some(path.as_path()) } else { None };
+    let folder = file.and_then(Path::parent).unwrap_or(Path::new(""));
+    let identity = spec.identity.take().map(|identity| Identity::new(identity, folder)).transpose()?;
+    let identified = identity.iter().flat_map(|identity| identity.fills()).map(str::to_owned);
+    let mut context = Context {
+        names: Names::new(spec.attributes.as_deref().unwrap_or_default(), identified)?,
+        namespace: spec.namespace.as_ref().map_or("", |word| word.text()),
+        folder,
+        files: identity.iter().flat_map(|identity| identity.files()).map(Stamp::of).collect(),
+        hasher: KeyHasher::seeded(),
+        ipv6_prefix: optional(&spec.ipv6_prefix, read_prefix)?.unwrap_or(DEFAULT_IPV6_PREFIX),
+        slot_timeout: read_slot_timeout(&spec.slot_timeout, DEFAULT_SLOT_TIMEOUT)?,
+        fallback: read_fallback(&spec.on_store_failure, Fallback::Local)?,
+    };
+
+    let rules = read_rules(spec.rules.as_deref().unwrap_or_default(), &mut context)?;
+    let mut matcher =
+        |matches: &Option<Matches>| Matcher::new(matches.as_ref().unwrap_or(&Matches::default()), None, &mut context);
+    let (exempt, block) = (matcher(&spec.exempt)?, matcher(&spec.block)?);
+    let reputation = spec.reputation.as_ref().map(|spec| Reputation::new(spec, &mut context)).transpose()?;
+    let store = read_store(&spec, &rules, file, folder)?;
+    let trusted_proxies = spec.trusted_proxies.unwrap_or_default();
+
+    // An operator may ban any address or user, whatever the rules count by.
+    let mut attributes = context.names.used;
+    attributes.extend(["ip", "user", trusted_proxies.attribute()].map(str::to_owned));
+    attributes.extend(identity.iter().flat_map(|identity| identity.reads()).map(str::to_owned));
+    Ok(Policy {
+        index: RuleIndex::new(&rules.iter().map(|rule| rule.matcher.as_ref()).collect::<Vec<_>>()),
+        rules,
+        exempt,
+        block,
+        reputation,
+        namespace: context.namespace.to_owned(),
+        address_bans: Family::of_bans(context.namespace, "ip"),
+        user_bans: Family::of_bans(context.namespace, "user"),
+        ipv6_prefix: context.ipv6_prefix,
+        ticket_ttl: optional(&spec.ticket_ttl, parse_duration)?.unwrap_or(DEFAULT_TICKET_TTL),
+        store,
+        load_source: spec.load_source,
+        hasher: context.hasher,
+        files: context.files,
+        fallback: context.fallback,
+        trusted_proxies,
+        identity: identity.map(Arc::new),
+        headers: spec.headers.unwrap_or_default(),
+        docs_url: optional(&spec.docs_url, read_url)?,
+        attributes: attributes.into_iter().collect(),
+        origin,
+    })
+}
+
+fn read_rules(specs: &[Spanned<RuleSpec>], context: &mut Context<'_>) -> Result<Vec<Rule>, Mistake> {
+    if let Some(spec) = specs.get(MAX_RULES) {
+        return Err(Mistake::at(spec, format!("a policy has at most {MAX_RULES} rules")));
+    }
+    let (mut rules, mut key_numbers, mut names) = (Vec::new(), HashMap::new(), HashMap::new());
+    for (number, spec) in (0..).zip(specs) {
+        let name = match &spec.value.name {
+            Some(name) => check_name(name).map(|()| name.text())?,
+            None if specs.len() == 1 => Label::DEFAULT.name,
+            None => return Err(Mistake::at(spec, "this rule needs a `name`, which its counters are known by")),
+        };
+        let mut rule = read_rule(spec, name, context)?;
+        rule.group.tag = number;
+        let has_capture = rule.key.iter().any(|attribute| attribute.source == Source::Capture);
+        rule.key_number = if has_capture { number } else { *key_numbers.entry(rule.key.clone()).or_insert(number) };
+
+        // Names in a header ignore letter case.
+        for label in rule.meters().into_iter().map(|meter| meter.label.name).chain([name]) {
+            if *names.entry(label.to_ascii_lowercase()).or_insert(number) != number {
+                return Err(Mistake::at(spec, format!("the name `{label}` is used twice: give each rule its own")));
+            }
+        }
+        rules.push(rule);
+    }
+    Ok(rules)
+}
+
+fn read_store(spec: &PolicySpec, rules: &[Rule], file: Option<&Path>, folder: &Path) -> Result<StoreSettings, Mistake> {
+    let max_memory = |text: &str| match parse_amount(text).map_err(|error| error.to_string())? {
+        ..LEAST_MAX_MEMORY => Err("`max_memory` must be at least 1 MB: write it like 256 MB".to_owned()),
+        bytes => Ok(usize::try_from(bytes).unwrap_or(isize::MAX as usize)),
+    };
+    Ok(StoreSettings {
+        url: optional(&spec.store, |url| check_url(url).map(|()| rebase_url(url, folder)))?,
+        durable: rules.iter().flat_map(Rule::meters).any(Meter::is_calendar_quota),
+        policy_path: file.map(Path::to_owned),
+        prefix: spec.store_prefix.as_ref().map(|word| word.text().to_owned()),
+        max_memory: optional(&spec.max_memory, max_memory)?.unwrap_or(DEFAULT_MAX_MEMORY),
+        timeout: optional(&spec.store_timeout, parse_duration)?.unwrap_or(DEFAULT_STORE_TIMEOUT),
+    })
+}
+
+fn read_prefix(text: &str) -> Result<u8, &'static str> {
+    let prefix = text.trim().trim_start_matches('/').parse().ok().filter(|prefix| (16..=128).contains(prefix));
+    prefix.ok_or("`ipv6_prefix` is a number of bits from 16 to 128, such as 64")
+}
+
+fn read_url(text: &str) -> Result<String, &'static str> {
+    let is_url = text.parse::<http::Uri>().is_ok_and(|url| url.scheme().is_some() || text.starts_with('/'));
+    is_url.then(|| text.to_owned()).ok_or("`docs_url` must be a URL, such as https://example.com/limits")
+}

@@ -1,0 +1,227 @@
+//! From a rule as written to a rule that runs, refusing what cannot be meant.
+
+use serde_saphyr::Spanned;
+use weirgate_core::{
+    Algorithm, Factor, Fallback, Group, Limit, Micros, Rate, SECOND, Unit, parse_amount, parse_duration,
+};
+
+use super::{
+    attribute::Attribute,
+    classes::ClassReader,
+    context::Context,
+    matcher::Matcher,
+    recipe::{Adjustment, Blueprint, Degrade, Meter, intern_label},
+    rule::{Cost, Direction, FULL_LOAD, Rule, Terms},
+    spec::RuleSpec,
+    statuses::Statuses,
+    values::{Pairs, Word, Words, optional},
+};
+use crate::mistake::Mistake;
+
+const MAX_NAME_BYTES: usize = 200;
+
+/// Names go into headers and metrics unescaped.
+pub(super) fn check_name(name: &Word) -> Result<(), Mistake> {
+    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.:/".contains(&byte);
+    if name.text().is_empty() || name.text().len() > MAX_NAME_BYTES || !name.text().bytes().all(is_allowed) {
+        return Err(name.mistake(format_args!("a name has 1 to {MAX_NAME_BYTES} ASCII letters, digits and - _ . : /")));
+    }
+    Ok(())
+}
+
+pub(super) fn read_burst(word: &Word) -> Result<u64, Mistake> {
+    match word.read(parse_amount)? {
+        0 => Err(word.mistake("`burst` is all that the bucket holds, so it must be at least 1")),
+        burst => Ok(burst),
+    }
+}
+
+pub(super) fn read_fallback(word: &Option<Word>, default: Fallback) -> Result<Fallback, Mistake> {
+    let choices = [("local", Fallback::Local), ("allow", Fallback::Allow), ("deny", Fallback::Deny)];
+    word.as_ref().map_or(Ok(default), |word| word.choose("`on_store_failure`", &choices))
+}
+
+pub(super) fn read_slot_timeout(word: &Option<Word>, default: Micros) -> Result<Micros, Mistake> {
+    let Some(word) = word else { return Ok(default) };
+    match word.read(parse_duration)? {
+        ..SECOND => Err(word.mistake("`slot_timeout` must be at least 1s, so that slots can be renewed in time")),
+        timeout => Ok(timeout),
+    }
+}
+
+/// `name` is the rule's own, or the default one.
+pub(super) fn read_rule(spanned: &Spanned<RuleSpec>, name: &str, context: &mut Context<'_>) -> Result<Rule, Mistake> {
+    let spec = &spanned.value;
+    let in_rule = |cause: String| Mistake::at(spanned, format!("rule `{name}`: {cause}"));
+    let matcher = spec.matches.as_ref().map(|matches| Matcher::new(matches, None, context)).transpose()?;
+    if matcher.as_ref().is_some_and(|matcher| matcher.clauses.is_empty()) {
+        return Err(in_rule("`match` is an empty list, so the rule would never apply".into()));
+    }
+    let named = [&spec.cost, &spec.anchor, &spec.distinct].into_iter().flatten();
+    for word in named.chain(spec.key.as_deref().unwrap_or_default()) {
+        matcher.as_ref().unwrap_or(&Matcher::default()).check_capture(word)?;
+    }
+    let key = context.names.key(spec.key.as_deref())?;
+    let cost = read_cost(spec, context)?;
+    let distinct = spec.distinct.as_ref().map(|word| context.names.resolve(word)).transpose()?;
+    let blueprint = read_blueprint(spec, name, &key, &cost, distinct.as_ref(), context)?;
+    check_combinations(spec, &blueprint).map_err(|cause| in_rule(cause.into()))?;
+    let recipe = blueprint.recipe(&[]).map_err(in_rule)?;
+
+    let mut classes = ClassReader { blueprint: &blueprint, captures: matcher.as_ref(), context };
+    let mut rule = Rule {
+        classes: spec
+            .classes
+            .as_ref()
+            .map(|specs| classes.read(specs, recipe.meters[0]))
+            .transpose()?
+            .unwrap_or_default(),
+        group: Group {
+            shadow: spec.shadow,
+            fallback: read_fallback(&spec.on_store_failure, context.fallback)?,
+            ..Group::new(blueprint.name)
+        },
+        unless: spec.unless.as_ref().map(|matches| Matcher::new(matches, matcher.as_ref(), context)).transpose()?,
+        matcher,
+        key,
+        key_number: 0,
+        cost,
+        recipe,
+        tiers: Default::default(),
+        overrides: Default::default(),
+        override_family: blueprint.family("override", &[]),
+        load: read_load(spec.load.as_ref())?,
+        anchor: spec.anchor.as_ref().map(|word| context.names.resolve(word)).transpose()?,
+        distinct,
+        count: spec.count.as_deref().map(Statuses::new).transpose()?,
+        clear_on_success: spec.clear_on_success,
+        lease: spec.lease,
+        blueprint,
+    };
+    for (tier, words) in spec.tiers.iter().flat_map(|pairs| &pairs.0) {
+        context.names.known("tier");
+        rule.tiers.insert(tier.text().into(), read_terms(&rule, words)?);
+    }
+    for (subject, words) in spec.overrides.iter().flat_map(|pairs| &pairs.0) {
+        let lead =
+            rule.key.first().ok_or_else(|| subject.mistake("a rule with `key: global` has no keys to override"))?;
+        let part = subject.read(|text| lead.part_of(text, context.ipv6_prefix))?;
+        if rule.overrides.insert(context.hasher.hash(&[part]), read_terms(&rule, words)?).is_some() {
+            return Err(subject.mistake("this key already has an override"));
+        }
+    }
+    if let Some(anchor) = spec.anchor.as_ref().filter(|_| !rule.meters().into_iter().any(Meter::is_calendar_quota)) {
+        return Err(anchor.mistake("`anchor` needs a calendar quota: a limit per day, week, month or year"));
+    }
+    Ok(rule)
+}
+
+fn read_terms(rule: &Rule, words: &Words) -> Result<Terms, Mistake> {
+    let texts: Vec<&str> = words.iter().map(Word::text).collect();
+    Adjustment::parse(&texts).and_then(|adjustment| rule.terms(adjustment)).map_err(|cause| words[0].mistake(cause))
+}
+
+fn read_cost(spec: &RuleSpec, context: &mut Context<'_>) -> Result<Cost, Mistake> {
+    let attribute = match &spec.cost {
+        Some(word) if word.text().starts_with(|c: char| c.is_ascii_digit() || "-.".contains(c)) => {
+            if let Some(estimate) = &spec.estimate {
+                return Err(estimate.mistake("`estimate` stands in for an attribute, but `cost` is a number"));
+            }
+            return word.read(parse_amount).map(Cost::Fixed);
+        }
+        Some(word) => context.names.resolve(word)?,
+        None => context.names.known("cost"),
+    };
+    let stream = [Direction::Upload, Direction::Download].into_iter().find(|body| body.attribute() == &*attribute.name);
+    Ok(Cost::Of { attribute, estimate: optional(&spec.estimate, parse_amount)?.or(stream.and(Some(0))), stream })
+}
+
+fn read_blueprint(
+    spec: &RuleSpec,
+    name: &str,
+    key: &[Attribute],
+    cost: &Cost,
+    distinct: Option<&Attribute>,
+    context: &Context<'_>,
+) -> Result<Blueprint, Mistake> {
+    let algorithms = Algorithm::ALL.map(|algorithm| (algorithm.name(), algorithm));
+    let algorithm = spec.algorithm.as_ref().map(|word| word.choose("algorithm", &algorithms)).transpose()?;
+    let slot_timeout = read_slot_timeout(&spec.slot_timeout, context.slot_timeout)?;
+    let distinct = distinct.map(|attribute| attribute.name.to_string()).unwrap_or_default();
+    let names = [context.namespace, name].into_iter().chain(key.iter().map(|attribute| &*attribute.name));
+    Ok(Blueprint {
+        name: intern_label(name, Unit::Requests).name,
+        identity: names.map(str::to_owned).collect(),
+        rates: spec
+            .limit
+            .iter()
+            .flat_map(|words| words.iter())
+            .map(|word| word.read(str::parse))
+            .collect::<Result<_, _>>()?,
+        algorithm,
+        capacity: spec.burst.as_ref().map(read_burst).transpose()?.or(optional(&spec.queue, parse_amount)?),
+        degrade: match &spec.degrade {
+            Some(word) if word.is("unlimited") => Some(Degrade::Unlimited),
+            word => optional(word, parse_amount)?.map(Degrade::By),
+        },
+        slots: optional(&spec.concurrency, parse_amount)?.map(|count| (Limit::slots(count, slot_timeout), distinct)),
+        unit: if matches!(cost, Cost::Of { stream: Some(_), .. }) { Unit::Bytes } else { Unit::Requests },
+    })
+}
+
+/// Refuses settings that would do nothing, or not what their writer meant.
+fn check_combinations(spec: &RuleSpec, blueprint: &Blueprint) -> Result<(), &'static str> {
+    let Blueprint { rates, algorithm, slots, .. } = blueprint;
+    let of = |rate: &Rate| algorithm.unwrap_or(Algorithm::default_for(*rate));
+    let all_are = |wanted: &[Algorithm]| !rates.is_empty() && rates.iter().all(|rate| wanted.contains(&of(rate)));
+    let needs_rate = [&spec.cost, &spec.estimate, &spec.algorithm].into_iter().any(Option::is_some)
+        || spec.count.is_some()
+        || spec.clear_on_success;
+    let faults = [
+        (*algorithm == Some(Algorithm::Concurrency), "in place of that `algorithm`, write `concurrency: N`"),
+        (rates.is_empty() && slots.is_none(), "it needs a `limit`, such as 100/minute, or a `concurrency`"),
+        (
+            rates.is_empty() && needs_rate,
+            "`algorithm`, `cost`, `estimate`, `count` and `clear_on_success` need a `limit`",
+        ),
+        (slots.is_none() && spec.distinct.is_some(), "`distinct` needs `concurrency`"),
+        (slots.is_none() && spec.slot_timeout.is_some(), "`slot_timeout` needs `concurrency`"),
+        (spec.burst.is_some() && rates.len() > 1, "`burst` cannot stand beside several rates: give each its own rule"),
+        (
+            spec.burst.is_some() && !all_are(&[Algorithm::TokenBucket]),
+            "`burst` is for a token bucket; a leaky bucket has `queue`, and a limit per day or longer is a fixed window \
+             unless `algorithm` says otherwise",
+        ),
+        (spec.queue.is_some() && !all_are(&[Algorithm::LeakyBucket]), "`queue` needs `algorithm: leaky_bucket`"),
+        (
+            spec.lease && (slots.is_some() || !all_are(&[Algorithm::TokenBucket, Algorithm::FixedWindow])),
+            "`lease` is for token buckets and fixed windows",
+        ),
+        (
+            spec.classes.is_some() && (rates.len() != 1 || !all_are(&[Algorithm::TokenBucket])),
+            "`classes` share one `limit`, which must be a token bucket",
+        ),
+        (spec.classes.is_some() && spec.degrade.is_some(), "`degrade` cannot stand beside `classes`"),
+        (
+            rates.iter().any(|rate| rate.bytes) && spec.cost.is_none(),
+            "a limit in bytes needs `cost: response_bytes` or `cost: request_bytes`",
+        ),
+    ];
+    faults.into_iter().find(|(applies, _)| *applies).map_or(Ok(()), |(_, cause)| Err(cause))
+}
+
+fn read_load(steps: Option<&Pairs<Word>>) -> Result<Vec<(u32, Factor)>, Mistake> {
+    let mut load = Vec::new();
+    for (level, factor) in steps.iter().flat_map(|pairs| &pairs.0) {
+        let percent = level.text().trim().strip_suffix('%').and_then(|number| number.trim().parse::<f64>().ok());
+        let percent = percent.filter(|percent| (0.0..=100.0).contains(percent));
+        let percent = percent.ok_or_else(|| level.mistake("write a level of load from 0% to 100%, such as 50%"))?;
+        let above = (percent / 100.0 * f64::from(FULL_LOAD)).round() as u32;
+        if load.iter().any(|(known, _)| *known == above) {
+            return Err(level.mistake("this level of load is listed twice"));
+        }
+        load.push((above, factor.read(str::parse)?));
+    }
+    load.sort_unstable();
+    Ok(load)
+}

@@ -1,0 +1,154 @@
+//! A policy as it is written. The comments here are the descriptions in its JSON Schema.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_saphyr::Spanned;
+
+use super::values::{Matches, Pairs, Word, Words};
+use crate::{address::TrustedProxies, http::HeaderForms, identity::IdentitySpec, load::LoadSpec};
+
+/// A Weirgate policy.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a policy, with `rules:` at its top level")]
+#[schemars(title = "Weirgate policy")]
+pub(super) struct PolicySpec {
+    /// Where counters live: memory, file:DIR, redis://, rediss://, redis+sentinel:// or redis+cluster://.
+    pub store: Option<Word>,
+    /// What the keys in Redis start with.
+    pub store_prefix: Option<Word>,
+    /// The longest wait for a remote store. By default 250ms.
+    pub store_timeout: Option<Word>,
+    /// What rules do while the store cannot be reached: local (the default), allow or deny.
+    pub on_store_failure: Option<Word>,
+    /// The cap on the size of a memory or file store. By default 256 MB.
+    pub max_memory: Option<Word>,
+    /// Keeps this policy's counters apart from those of others in the same store.
+    pub namespace: Option<Word>,
+    /// The proxies whose forwarding header is believed.
+    pub trusted_proxies: Option<TrustedProxies>,
+    /// IPv6 clients count as one within this prefix. By default 56.
+    pub ipv6_prefix: Option<Word>,
+    /// The names of attributes that the application supplies.
+    #[schemars(with = "Option<Vec<String>>")]
+    pub attributes: Option<Vec<Word>>,
+    /// Fills attributes from API keys, tokens, trusted headers or a location database.
+    pub identity: Option<IdentitySpec>,
+    /// What `load` in a rule is measured by.
+    pub load_source: Option<LoadSpec>,
+    /// Requests that skip every rule.
+    pub exempt: Option<Matches>,
+    /// Requests that get 403, even if they are exempt.
+    pub block: Option<Matches>,
+    /// The forms of rate limit header that clients get.
+    pub headers: Option<HeaderForms>,
+    /// A page about the limits, named in each refusal.
+    pub docs_url: Option<Word>,
+    /// How long a slot lasts unless it is renewed. By default 60s.
+    pub slot_timeout: Option<Word>,
+    /// How long a ticket can be settled. By default 1h.
+    pub ticket_ttl: Option<Word>,
+    /// Tightens the limits of clients that misbehave, and then bans them.
+    #[schemars(with = "Option<ReputationSpec>")]
+    pub reputation: Option<Spanned<ReputationSpec>>,
+    /// Every rule that matches a request applies to it.
+    #[schemars(with = "Option<Vec<RuleSpec>>")]
+    pub rules: Option<Vec<Spanned<RuleSpec>>>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a rule, such as {name: api, limit: 100/minute}")]
+#[schemars(rename = "Rule")]
+pub(super) struct RuleSpec {
+    /// Names the rule's counters, so renaming it starts them afresh. A lone rule needs none.
+    pub name: Option<Word>,
+    /// The requests that it applies to. By default, all.
+    #[serde(rename = "match")]
+    pub matches: Option<Matches>,
+    /// The requests that it does not apply to.
+    pub unless: Option<Matches>,
+    /// Whose counter: an attribute, a list of them, or global. By default user.
+    pub key: Option<Words>,
+    /// A rate such as 100/minute, or a list of rates.
+    pub limit: Option<Words>,
+    /// token_bucket, leaky_bucket, fixed_window, sliding_log or sliding_window.
+    pub algorithm: Option<Word>,
+    /// What a token bucket holds. By default, the count.
+    pub burst: Option<Word>,
+    /// What may wait in a leaky bucket. By default, what drains in 10 s.
+    pub queue: Option<Word>,
+    /// A number or an attribute's name. By default the attribute `cost`, else 1.
+    pub cost: Option<Word>,
+    /// Charged when a request brings no cost, until its ticket is settled.
+    pub estimate: Option<Word>,
+    /// The outcomes that count: failures, successes, or statuses such as [401, 5xx].
+    pub count: Option<Words>,
+    /// Whether a success forgets what the key has used.
+    #[serde(default)]
+    pub clear_on_success: bool,
+    /// How many requests may be in flight.
+    pub concurrency: Option<Word>,
+    /// Makes `concurrency` count the values of this attribute, not requests.
+    pub distinct: Option<Word>,
+    /// How long a slot lasts unless it is renewed.
+    pub slot_timeout: Option<Word>,
+    /// For each tier: a multiplier such as 3x, rates, or unlimited.
+    pub tiers: Option<Pairs<Words>>,
+    /// The same for single keys. An override wins over a tier.
+    pub overrides: Option<Pairs<Words>>,
+    /// The multiplier above each level of load, such as {50%: 0.5x}.
+    pub load: Option<Pairs<Word>>,
+    /// How many more are admitted past the limit, flagged as degraded; or unlimited.
+    pub degrade: Option<Word>,
+    /// The attribute that holds the date on which a calendar quota starts.
+    pub anchor: Option<Word>,
+    /// Shares of the limit, each with a guarantee and a ceiling. The first that matches applies.
+    pub classes: Option<Vec<ClassSpec>>,
+    /// Whether the rule only reports what it would refuse.
+    #[serde(default)]
+    pub shadow: bool,
+    /// Whether a node may take tokens from Redis in advance.
+    #[serde(default)]
+    pub lease: bool,
+    /// local, allow or deny.
+    pub on_store_failure: Option<Word>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a class, such as {name: paid, limit: 70/s}")]
+#[schemars(rename = "Class")]
+pub(super) struct ClassSpec {
+    pub name: Word,
+    /// The requests of this class. By default, all that no earlier class took.
+    #[serde(rename = "match")]
+    pub matches: Option<Matches>,
+    /// The rate that it is guaranteed.
+    pub limit: Word,
+    /// The rate that it may reach by borrowing. By default, its limit.
+    pub ceiling: Option<Word>,
+    /// What its guarantee holds at once. By default, the count.
+    pub burst: Option<Word>,
+    /// Shares of this class's limit.
+    pub classes: Option<Vec<ClassSpec>>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(rename = "Reputation")]
+pub(super) struct ReputationSpec {
+    /// Whose score. By default user.
+    pub key: Option<Words>,
+    /// The points for each refusal. By default 1.
+    pub refused: Option<Word>,
+    /// The points for response statuses, such as {401: 5, 5xx: 1}.
+    pub statuses: Option<Pairs<Word>>,
+    /// How fast a score falls. By default 10/minute.
+    pub decay: Option<Word>,
+    /// The multiplier from each score on, such as {20: 0.5x}.
+    pub tighten: Option<Pairs<Word>>,
+    /// The score that brings a ban.
+    pub ban_at: Option<Word>,
+    /// The length of the first ban, the second and so on. By default [1m, 10m, 1h, 24h].
+    pub ban_for: Option<Words>,
+    /// How long after a ban the next one counts as a first again. By default 24h.
+    pub forget_after: Option<Word>,
+}
