@@ -1,0 +1,69 @@
+//! Results that are ready at once (memory, file) or come later (Redis).
+
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::task::Poll;
+
+use tokio::runtime::{Builder, Runtime};
+use weirgate::Reply;
+
+use crate::process::PerProcess;
+use crate::{Error, guarded};
+
+/// Match on it to skip the cost of releasing a lock or making a promise when there is no wait.
+#[must_use]
+pub enum Answer<T> {
+    Ready(Result<T, Error>),
+    Later(Pending<T>),
+}
+
+/// A result that the store has yet to give.
+#[must_use]
+pub struct Pending<T>(Pin<Box<dyn Future<Output = Result<T, Error>> + Send>>);
+
+impl<T: Send + 'static> Answer<T> {
+    #[inline]
+    pub(crate) fn new(ask: impl FnOnce() -> Result<Reply<Result<T, weirgate::Error>>, Error>) -> Self {
+        match guarded(ask).map(Reply::ready) {
+            Ok(Ok(result)) => Self::Ready(result.map_err(Error::from)),
+            Ok(Err(reply)) => Self::Later(Pending::new(async move { Ok(reply.await?) })),
+            Err(error) => Self::Ready(Err(error)),
+        }
+    }
+
+    /// Blocks if it must.
+    pub fn wait(self) -> Result<T, Error> {
+        match self {
+            Self::Ready(result) => result,
+            Self::Later(pending) => pending.wait(),
+        }
+    }
+}
+
+impl<T: Send + 'static> Pending<T> {
+    fn new(future: impl Future<Output = Result<T, Error>> + Send + 'static) -> Self {
+        let mut future = Box::pin(future);
+        Self(Box::pin(poll_fn(move |context| {
+            guarded(|| Ok(future.as_mut().poll(context))).unwrap_or_else(|panic| Poll::Ready(Err(panic)))
+        })))
+    }
+
+    /// Blocks, for at most the policy's `store_timeout`.
+    pub fn wait(self) -> Result<T, Error> {
+        pollster::block_on(self.0)
+    }
+
+    /// Returns at once. `done` runs on a thread of its own, so that it may take a language's lock without holding up
+    /// the store's connection.
+    pub fn then(self, done: impl FnOnce(Result<T, Error>) + Send + 'static) {
+        static RUNTIME: PerProcess<Runtime> = PerProcess::new();
+        let start = |_: Option<&Runtime>| {
+            let runtime = Builder::new_multi_thread().worker_threads(1).thread_name("weirgate-host").build();
+            runtime.map_err(|error| Error::Store(format!("cannot start a thread: {error}")))
+        };
+        match RUNTIME.with(start, |runtime| runtime.handle().clone()) {
+            Ok(runtime) => drop(runtime.spawn(async move { done(self.0.await) })),
+            Err(error) => done(Err(error)),
+        }
+    }
+}

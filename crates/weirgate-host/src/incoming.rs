@@ -1,0 +1,33 @@
+use weirgate::{Headers, Peer, Request, parse_address};
+
+/// An HTTP request as a framework describes it.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Incoming<'a> {
+    pub method: &'a str,
+    /// The whole path and query, still percent-encoded: `/search?q=1`.
+    pub target: &'a str,
+    /// The address at the other end of the connection, with or without a port. Empty for a Unix socket.
+    pub peer: &'a str,
+    /// The client's address according to the framework's proxy setting, if that is on.
+    pub client: Option<&'a str>,
+    /// Those of [`Needs::headers`](crate::Needs::headers) that the request has. A name may repeat.
+    pub headers: &'a [(&'a str, &'a str)],
+}
+
+impl Incoming<'_> {
+    #[inline]
+    pub(crate) fn request(&self) -> Request<'_> {
+        let peer = match parse_address(self.peer) {
+            Some(address) => Peer::Ip(address),
+            None if self.peer.is_empty() => Peer::Unix,
+            None => Peer::Unknown,
+        };
+        Request::from_headers(self.method, self.target, self, peer)
+    }
+}
+
+impl Headers for Incoming<'_> {
+    fn each<'s>(&'s self, visit: &mut dyn FnMut(&'s str, &'s [u8])) {
+        self.headers.iter().for_each(|(name, value)| visit(name, value.as_bytes()));
+    }
+}

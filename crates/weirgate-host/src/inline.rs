@@ -1,0 +1,131 @@
+//! Limits that are given as options. They become a policy's text, so that one reader checks both.
+
+use std::fmt::Write;
+use std::sync::LazyLock;
+
+use serde_json::Value as Json;
+use weirgate::Policy;
+use weirgate::policy::is_built_in;
+
+use crate::options::Given;
+use crate::{Error, Setup};
+
+const DEFAULT_LIMIT: &str = "100/minute";
+/// Stands for the policy's `attributes`, which in a binding is a function.
+const ATTRIBUTE_NAMES: &str = "attribute_names";
+/// Leaves room for a hash in a rule's name.
+const LONGEST_NAME: usize = 180;
+
+struct Keys {
+    rule: Vec<String>,
+    policy: Vec<String>,
+}
+
+static KEYS: LazyLock<Keys> = LazyLock::new(|| {
+    let schema = Policy::schema();
+    let keys = |of: &Json| of["properties"].as_object().expect("the schema has properties").keys().cloned().collect();
+    Keys { rule: keys(&schema["$defs"]["Rule"]), policy: keys(&schema) }
+});
+
+/// Every key of a rule or a policy.
+pub(crate) fn options() -> impl Iterator<Item = &'static str> {
+    KEYS.rule.iter().chain(&KEYS.policy).map(|key| if key == "attributes" { ATTRIBUTE_NAMES } else { key })
+}
+
+pub(crate) fn policy(given: &Given, setup: &Setup<'_>) -> Result<Policy, Error> {
+    let has_rules = given.contains_key("rules");
+    let is_for_rule = |option: &str| {
+        let has = |keys: &[String]| keys.iter().any(|key| key == option);
+        has(&KEYS.rule) && !(has_rules && has(&KEYS.policy))
+    };
+    let (mut rule, mut top): (Given, Given) = given.clone().into_iter().partition(|(option, _)| is_for_rule(option));
+    if let Some(option) = rule.keys().next().filter(|_| has_rules) {
+        return Err(setup.spelling.mistake(option, "it cannot stand beside `rules`: put it in a rule"));
+    }
+    if !has_rules {
+        if !rule.contains_key("concurrency") {
+            rule.entry("limit").or_insert(DEFAULT_LIMIT.into());
+        }
+        let name =
+            setup.name.map_or_else(|| format!("limit-{}", hash(&serde_json::json!(rule).to_string())), valid_name);
+        rule.entry("name").or_insert(name.into());
+        if let Json::Array(names) = top.entry(ATTRIBUTE_NAMES).or_insert(Json::Array(Vec::new())) {
+            names.extend(own_attributes(&rule, setup).map(Json::from));
+        }
+    }
+
+    // With one option on each line, an error's line tells which option it is about.
+    let mut lines = vec![(None, "{".to_owned())];
+    lines.extend(top.iter().map(line));
+    if !has_rules {
+        lines.push((None, r#""rules": [{"#.to_owned()));
+        lines.extend(rule.iter().map(line));
+        lines.push((None, "}]".to_owned()));
+    }
+    let text = lines.iter().fold(String::new(), |text, (_, line)| text + line + "\n ") + "}";
+    Policy::parse(&text).map_err(|error| {
+        let cause = respell(error.message(), setup);
+        match error.line().and_then(|number| lines.get(number.checked_sub(1)?)?.0) {
+            Some(option) => setup.spelling.mistake(option, cause),
+            None => Error::Option(cause),
+        }
+    })
+}
+
+fn line((&option, value): (&&'static str, &Json)) -> (Option<&'static str>, String) {
+    let key = if option == ATTRIBUTE_NAMES { "attributes" } else { option };
+    // A value that an application passes is text, never a reference to the environment.
+    (Some(option), format!(r#""{key}": {},"#, value.to_string().replace("${", "\\u0024{")))
+}
+
+fn respell(message: &str, setup: &Setup<'_>) -> String {
+    let message = message.replace("`attributes:`", &format!("`{ATTRIBUTE_NAMES}`"));
+    options().fold(message, |message, option| {
+        message.replace(&format!("`{option}`"), &format!("`{}`", setup.spelling.spell(option)))
+    })
+}
+
+/// The attributes that a rule counts by and the application must supply. A likely slip is left for the policy to refuse.
+fn own_attributes<'a>(rule: &'a Given, setup: &Setup<'_>) -> impl Iterator<Item = &'a str> {
+    let options: &[&str] = match setup.custom_attributes {
+        true => &["key", "cost", "distinct", "anchor"],
+        false if rule.contains_key("estimate") => &["cost"],
+        false => &[],
+    };
+    let values = options.iter().filter_map(|option| rule.get(option));
+    let names = values.flat_map(|value| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice));
+    names.filter_map(Json::as_str).filter(|name| {
+        let lower = name.to_ascii_lowercase();
+        let is_slip = ["user", "global"].iter().any(|known| strsim::damerau_levenshtein(known, &lower) <= 1);
+        let is_word =
+            name.starts_with(char::is_alphabetic) && name.chars().all(|c| c.is_alphanumeric() || "_-".contains(c));
+        is_word && !is_slip && !is_built_in(&lower)
+    })
+}
+
+/// Distinct names stay distinct.
+fn valid_name(name: &str) -> String {
+    let tidy = |c: char| if c.is_ascii_alphanumeric() || "-_.:/".contains(c) { c } else { '_' };
+    let mut valid: String = name.chars().take(LONGEST_NAME).map(tidy).collect();
+    if valid != name || name.is_empty() {
+        write!(valid, "-{}", hash(name)).expect("a string takes any text");
+    }
+    valid
+}
+
+fn hash(text: &str) -> String {
+    blake3::hash(text.as_bytes()).to_hex()[..12].to_owned()
+}
+
+pub(crate) fn store_settings(given: &Given) -> String {
+    format!("{:?}", ["store_prefix", "store_timeout", "max_memory"].map(|option| given.get(option)))
+}
+
+/// Looking up the user can cost a query, which a limit by address should not pay for.
+pub(crate) fn reads_user(given: &Given, policy: &Policy) -> bool {
+    let mentions_user = |value: &Json| ["user", "tier"].iter().any(|name| value.to_string().contains(name));
+    policy.rules().any(|rule| rule.key().any(|name| name == "user"))
+        || policy.attributes().any(|name| name == "tier")
+        || given.contains_key("reputation")
+        || given.iter().any(|(option, value)| *option != "name" && mentions_user(value))
+}

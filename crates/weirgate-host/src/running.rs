@@ -1,0 +1,80 @@
+//! A gate's limiter in one process, and the stores that gates share.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+use weirgate::store::Store;
+use weirgate::{Limiter, Policy};
+
+use crate::Error;
+use crate::options::Options;
+use crate::process::PerProcess;
+
+/// How many times [`forget_memory`] has been called.
+static ERA: AtomicU32 = AtomicU32::new(0);
+static STORES: PerProcess<Mutex<Stores>> = PerProcess::new();
+
+/// By sharing, limits of one name count together in memory too, and a hundred views make one connection to Redis.
+#[derive(Default)]
+struct Stores {
+    open: HashMap<String, Weak<dyn Store>>,
+    /// Counts in memory must outlive a gate, as they would in any other store.
+    kept: Vec<Arc<dyn Store>>,
+    era: u32,
+}
+
+/// Gives every gate on a memory store an empty one, for use between an application's tests.
+pub fn forget_memory() {
+    ERA.fetch_add(1, Ordering::Relaxed);
+}
+
+pub(crate) struct Running {
+    pub limiter: Limiter,
+    /// Present if the store is in memory.
+    era: Option<u32>,
+}
+
+impl Running {
+    pub fn start(options: &Options, policy: Policy) -> Result<Self, Error> {
+        let url = options.store.as_deref().or(policy.store()).map(str::to_owned);
+        let era = (url.as_deref() == Some("memory")).then(|| ERA.load(Ordering::Relaxed));
+        let mut builder = Limiter::builder(policy).shared(true).watch(options.watch);
+        if let Some(url) = &options.store {
+            builder = builder.store_url(url);
+        }
+        // The library finds the default folder, and opens each folder once.
+        let Some(url) = url else { return Ok(Self { limiter: builder.build()?, era }) };
+
+        let key = format!("{url} {era:?} {}", options.store_settings);
+        let build = |stores: &Mutex<Stores>| {
+            let mut stores = stores.lock();
+            if let Some(store) = stores.open.get(&key).and_then(Weak::upgrade) {
+                return builder.store(store).build();
+            }
+            let limiter = builder.build()?;
+            stores.add(key, limiter.store(), era);
+            Ok(limiter)
+        };
+        Ok(Self { limiter: STORES.with(|_| Ok(Mutex::default()), build)??, era })
+    }
+
+    #[inline]
+    pub fn is_current(&self) -> bool {
+        self.era.is_none_or(|era| era == ERA.load(Ordering::Relaxed))
+    }
+}
+
+impl Stores {
+    fn add(&mut self, key: String, store: &Arc<dyn Store>, era: Option<u32>) {
+        if let Some(era) = era {
+            if std::mem::replace(&mut self.era, era) != era {
+                self.kept.clear();
+            }
+            self.kept.push(store.clone());
+        }
+        self.open.retain(|_, store| store.strong_count() > 0);
+        self.open.insert(key, Arc::downgrade(store));
+    }
+}
