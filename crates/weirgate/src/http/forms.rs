@@ -1,9 +1,12 @@
 //! The `headers` setting.
 
-use http::HeaderValue;
+use std::collections::BTreeMap;
+
+use http::{HeaderName, HeaderValue};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::COST_PREFIX;
 use crate::setting::{Setting, Texts};
 
 const NAMES: &str = "x-ratelimit, x-ratelimit-delta, github, ietf, draft-12, draft-8, draft-7, draft-6 or none";
@@ -17,6 +20,7 @@ pub struct HeaderForms {
     pub(super) ietf: Option<Ietf>,
     /// The value of `Access-Control-Expose-Headers`.
     pub(super) exposed: Option<HeaderValue>,
+    costs: BTreeMap<String, String>,
 }
 
 /// The `X-RateLimit-*` fields.
@@ -46,9 +50,16 @@ struct LongForm {
     forms: Option<Texts>,
     /// Whether scripts from other origins may read them. By default true.
     expose: Option<bool>,
+    /// The response header or trailer with each true cost, such as {tokens: x-usage}. By default weirgate-cost-NAME.
+    costs: Option<BTreeMap<String, String>>,
 }
 
 impl HeaderForms {
+    /// The name of the response header or trailer that gives the true value of a cost.
+    pub fn cost_header(&self, attribute: &str) -> String {
+        self.costs.get(attribute).cloned().unwrap_or_else(|| [COST_PREFIX, attribute].concat())
+    }
+
     fn new(customary: Option<Customary>, ietf: Option<Ietf>, expose: bool) -> Self {
         use Customary::GitHub;
         use Ietf::{Draft6, Draft7, Lists};
@@ -74,7 +85,7 @@ impl HeaderForms {
             ),
             Some(_) => with_ietf!("X-RateLimit-Limit, X-RateLimit-Remaining, X-RateLimit-Reset, "),
         };
-        Self { customary, ietf, exposed: expose.then(|| HeaderValue::from_static(names)) }
+        Self { customary, ietf, exposed: expose.then(|| HeaderValue::from_static(names)), costs: BTreeMap::new() }
     }
 
     fn from_names(names: &Texts, expose: bool) -> Result<Self, String> {
@@ -132,10 +143,15 @@ impl TryFrom<Setting<LongForm>> for HeaderForms {
     type Error = String;
 
     fn try_from(setting: Setting<LongForm>) -> Result<Self, String> {
-        match setting {
-            Setting::Short(names) => Self::from_names(&names, true),
-            Setting::Long(LongForm { forms: Some(names), expose }) => Self::from_names(&names, expose.unwrap_or(true)),
-            Setting::Long(LongForm { forms: None, expose }) => Ok(Self::usual(expose.unwrap_or(true))),
+        let LongForm { forms, expose, costs } = match setting {
+            Setting::Short(names) => return Self::from_names(&names, true),
+            Setting::Long(form) => form,
+        };
+        let (expose, costs) = (expose.unwrap_or(true), costs.unwrap_or_default());
+        if let Some(name) = costs.values().find(|name| HeaderName::try_from(*name).is_err()) {
+            return Err(format!("{name:?} is not the name of a header"));
         }
+        let forms = forms.map_or_else(|| Ok(Self::usual(expose)), |names| Self::from_names(&names, expose))?;
+        Ok(Self { costs, ..forms })
     }
 }

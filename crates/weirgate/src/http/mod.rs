@@ -3,10 +3,14 @@
 mod fields;
 mod forms;
 mod headers;
+#[cfg(feature = "tower")]
+mod layer;
 mod problem;
 
 pub use forms::HeaderForms;
 pub use headers::{each_header, write_headers};
+#[cfg(feature = "tower")]
+pub use layer::{Body, RateLimit, RateLimitLayer, ResponseFuture};
 pub use problem::{PROBLEM_JSON, refusal_body};
 
 /// The request header that tells a handler or upstream to do less work. Its value is `true`.

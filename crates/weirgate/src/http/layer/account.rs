@@ -1,0 +1,58 @@
+//! Reports to the limiter what a response says of its request: the outcome and the true costs.
+
+use std::sync::Arc;
+
+use http::{HeaderMap, Response, StatusCode};
+
+use super::grpc;
+use crate::{Hold, Limiter, Settlement};
+
+/// A request's slots and open charges.
+pub(super) struct Account {
+    pub hold: Arc<Hold>,
+    /// Each open cost, and the field that gives it.
+    costs: Vec<(String, String)>,
+}
+
+impl Account {
+    pub(super) fn new(hold: Arc<Hold>, limiter: &Limiter) -> Self {
+        let costs =
+            hold.open_costs().map(|name| (name.to_owned(), limiter.policy().headers().cost_header(name))).collect();
+        Self { hold, costs }
+    }
+
+    pub(super) fn report_head<R>(&self, response: &Response<R>) {
+        // The first report counts, and a handler knows better than its status.
+        if let Some(settlement) = response.extensions().get::<Settlement>() {
+            self.hold.report(settlement);
+        }
+        self.report(status_of(response), response.headers());
+    }
+
+    pub(super) fn report_trailers(&self, trailers: &HeaderMap) {
+        self.report(grpc::status(trailers), trailers);
+    }
+
+    pub(super) fn report_failure(&self) {
+        self.hold.report(&Settlement::new().status(500));
+    }
+
+    /// A cost that is not a whole number leaves the estimate standing.
+    fn report(&self, status: Option<u16>, fields: &HeaderMap) {
+        let mut settlement = status.map_or_else(Settlement::new, |status| Settlement::new().status(status));
+        for (name, field) in &self.costs {
+            if let Some(amount) = fields.get(field).and_then(|value| value.to_str().ok()?.trim().parse().ok()) {
+                settlement = settlement.cost(name, amount);
+            }
+        }
+        self.hold.report(&settlement);
+    }
+}
+
+/// `None` for a gRPC call whose outcome is still to come in its trailers.
+pub(super) fn status_of<R>(response: &Response<R>) -> Option<u16> {
+    if response.status() == StatusCode::OK && grpc::content_type(response.headers()).is_some() {
+        return grpc::status(response.headers());
+    }
+    Some(response.status().as_u16())
+}

@@ -1,0 +1,126 @@
+//! The body of a request or response that has passed the layer.
+
+use std::fmt;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use bytes::Bytes;
+use http_body::{Frame, SizeHint};
+use tower::BoxError;
+
+use super::{account::Account, pacer::Pacer, timing::Starter};
+
+pin_project_lite::pin_project! {
+    /// A body as the layer passes it on: paced if a rule counts its bytes, and holding its request's slots to its end.
+    ///
+    /// It buffers at most one frame of the inner body.
+    pub struct Body<B> {
+        #[pin]
+        inner: Option<B>,
+        // What the pacer has not let out yet, or the text of a refusal.
+        unsent: Bytes,
+        escort: Option<Box<Escort>>,
+    }
+}
+
+/// What lasts as long as a body. Most have none.
+pub(super) struct Escort {
+    pub pacer: Option<Pacer>,
+    pub account: Option<Account>,
+    pub _starter: Option<Starter>,
+}
+
+impl<B> Body<B> {
+    #[inline]
+    pub(super) fn new(inner: B, escort: Option<Box<Escort>>) -> Self {
+        Self { inner: Some(inner), unsent: Bytes::new(), escort }
+    }
+
+    pub(super) fn whole(text: Bytes) -> Self {
+        Self { inner: None, unsent: text, escort: None }
+    }
+}
+
+impl<B> Default for Body<B> {
+    fn default() -> Self {
+        Self::whole(Bytes::new())
+    }
+}
+
+impl<B> fmt::Debug for Body<B> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Body").finish_non_exhaustive()
+    }
+}
+
+type Next = Option<Result<Frame<Bytes>, BoxError>>;
+
+impl<B: http_body::Body<Data = Bytes, Error: Into<BoxError>>> Body<B> {
+    #[inline]
+    fn poll_inner(inner: Pin<&mut Option<B>>, context: &mut Context<'_>) -> Poll<Next> {
+        inner.as_pin_mut().map_or(Poll::Ready(None), |inner| inner.poll_frame(context).map_err(Into::into))
+    }
+
+    fn poll_escorted(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Next> {
+        let mut this = self.project();
+        let Some(pacer) = this.escort.as_mut().and_then(|escort| escort.pacer.as_mut()) else {
+            return Self::poll_inner(this.inner, context);
+        };
+        while this.unsent.is_empty() {
+            match ready!(Self::poll_inner(this.inner.as_mut(), context)) {
+                Some(Ok(frame)) if frame.is_data() => *this.unsent = frame.into_data().unwrap_or_default(),
+                other => return Poll::Ready(other),
+            }
+        }
+        Poll::Ready(Some(match ready!(pacer.poll_grant(this.unsent.len(), context)) {
+            Ok(granted) => Ok(Frame::data(this.unsent.split_to(granted))),
+            Err(closed) => {
+                this.inner.set(None);
+                this.unsent.clear();
+                Err(closed.into())
+            }
+        }))
+    }
+}
+
+impl<B: http_body::Body<Data = Bytes, Error: Into<BoxError>>> http_body::Body for Body<B> {
+    type Data = Bytes;
+    type Error = BoxError;
+
+    #[inline]
+    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Next> {
+        if self.escort.is_none() {
+            let this = self.project();
+            if this.unsent.is_empty() {
+                return Self::poll_inner(this.inner, context);
+            }
+            return Poll::Ready(Some(Ok(Frame::data(std::mem::take(this.unsent)))));
+        }
+        let next = ready!(self.as_mut().poll_escorted(context));
+        let frame = next.as_ref().and_then(|next| next.as_ref().ok());
+        // A server may keep a body that has ended, or never poll it again.
+        if frame.is_none_or(Frame::is_trailers) || self.is_end_stream() {
+            let account = self.project().escort.take().and_then(|escort| escort.account);
+            if let Some((account, trailers)) = account.zip(frame.and_then(Frame::trailers_ref)) {
+                account.report_trailers(trailers);
+            }
+        }
+        Poll::Ready(next)
+    }
+
+    #[inline]
+    fn is_end_stream(&self) -> bool {
+        self.unsent.is_empty() && self.inner.as_ref().is_none_or(B::is_end_stream)
+    }
+
+    #[inline]
+    fn size_hint(&self) -> SizeHint {
+        let rest = self.inner.as_ref().map_or(SizeHint::with_exact(0), B::size_hint);
+        let (unsent, mut hint) = (self.unsent.len() as u64, SizeHint::new());
+        hint.set_lower(rest.lower().saturating_add(unsent));
+        if let Some(upper) = rest.upper() {
+            hint.set_upper(upper.saturating_add(unsent));
+        }
+        hint
+    }
+}
