@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -34,8 +35,11 @@ def need_conda(name: str, package: str) -> None:
     shell("need_conda", name, package)
 
 
-def need_crate(name: str, version: str) -> None:
+def need_crate(name: str, version: str, built_with: Mapping[str, str] | None = None) -> None:
+    """`built_with` maps each program that the crate's build needs to its Debian package."""
     if not shutil.which(name):
+        for tool, package in (built_with or {}).items():
+            need_apt(tool, package)
         shell("nice", "cargo", "install", "--root", TOOLS, "--version", version, name)
 
 

@@ -13,7 +13,7 @@ BATCH = 100
 def install() -> None:
     need_apt("wrk", "wrk")
     need_apt("nginx", "nginx-light")
-    need_crate("throttlecrab-server", "0.4.40")
+    need_crate("throttlecrab-server", "0.4.40", built_with={"protoc": "protobuf-compiler"})
 
 
 def measure(sitting: Sitting) -> list[Row]:
