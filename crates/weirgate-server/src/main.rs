@@ -1,8 +1,19 @@
 //! The `weirgate` command.
 
+mod admin;
+mod api;
+mod auth;
+mod body;
 mod cli;
+mod listen;
 mod logging;
+mod problem;
+mod proxy;
 mod replay;
+mod serve;
+mod service;
+mod text;
+mod validate;
 
 use std::process::ExitCode;
 
@@ -28,6 +39,10 @@ fn main() -> ExitCode {
 
 fn run(command: Command) -> anyhow::Result<()> {
     match command {
+        Command::Proxy(args) => proxy::run(args),
+        Command::Serve(args) => serve::run(args),
+        Command::Validate(args) => validate::run(args),
+        Command::Schema => validate::print_schema(),
         Command::Replay(args) => replay::run(args),
         Command::Completions { shell } => {
             let mut script = Vec::new();

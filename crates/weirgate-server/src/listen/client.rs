@@ -1,0 +1,184 @@
+//! What is known about one connection: who is there, and whether they are keeping it waiting.
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::pin::Pin;
+use std::rc::{Rc, Weak};
+use std::task::{Context, Poll, Waker};
+use std::time::Duration;
+
+use bytes::{Bytes, BytesMut};
+use http::{HeaderValue, StatusCode};
+use http_body::Body as _;
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+use weirgate::Peer;
+
+use super::worker::LocalFuture;
+use crate::body::{Body, Stream};
+use crate::problem::Problem;
+
+/// How long a connection that was asked to finish may stay idle before it is cut.
+const GRACE: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub(super) enum Order {
+    Serve,
+    /// Take no more requests.
+    Finish,
+    Close,
+}
+
+pub struct Client {
+    peer: Peer,
+    address: OnceCell<Option<HeaderValue>>,
+    timeout: Duration,
+    pub(super) secure: Cell<bool>,
+    /// Requests that are being worked on, as opposed to waiting for the client.
+    busy: Cell<u32>,
+    streams: RefCell<Vec<Weak<Stream>>>,
+    idle: Cell<Duration>,
+    order: Cell<Order>,
+    pub(super) task: OnceCell<Waker>,
+    pub(super) tunnel: Cell<Option<LocalFuture>>,
+}
+
+impl Client {
+    pub(super) fn new(peer: Peer, timeout: Duration) -> Self {
+        Self {
+            peer,
+            address: OnceCell::new(),
+            timeout,
+            secure: Cell::new(false),
+            busy: Cell::new(0),
+            streams: RefCell::default(),
+            idle: Cell::default(),
+            order: Cell::new(Order::Serve),
+            task: OnceCell::new(),
+            tunnel: Cell::new(None),
+        }
+    }
+
+    pub fn peer(&self) -> Peer {
+        self.peer
+    }
+
+    /// The peer's IP address, as header text.
+    pub fn address(&self) -> Option<&HeaderValue> {
+        let text = || if let Peer::Ip(ip) = self.peer { ip.to_string().try_into().ok() } else { None };
+        self.address.get_or_init(text).as_ref()
+    }
+
+    /// Whether the connection has TLS.
+    pub fn is_secure(&self) -> bool {
+        self.secure.get()
+    }
+
+    /// `--client-timeout`.
+    pub fn timeout(&self) -> Duration {
+        self.timeout
+    }
+
+    /// Runs `tunnel` in place of HTTP, once the response that switches protocols has gone.
+    pub fn upgrade_to(&self, tunnel: impl Future<Output = ()> + 'static) {
+        self.tunnel.set(Some(Box::pin(tunnel)));
+    }
+
+    /// Counts the connection as in use while `body` streams, and drops its source if the client stops reading.
+    pub fn watch(&self, body: &Body) {
+        if let Body::Streamed(stream) = body {
+            let mut streams = self.streams.borrow_mut();
+            if streams.len() == streams.capacity() {
+                streams.retain(|stream| stream.strong_count() > 0);
+            }
+            streams.push(Rc::downgrade(stream));
+        }
+    }
+
+    /// Reads a whole request body of at most `limit` bytes.
+    pub async fn read(&self, mut body: Incoming, limit: usize) -> Result<Bytes, Problem> {
+        if body.size_hint().lower() > limit as u64 {
+            return Err(too_large(limit));
+        }
+        // Nearly every body arrives in one piece with its headers, and needs no copy and no timer.
+        let first = match Pin::new(&mut body).poll_frame(&mut Context::from_waker(Waker::noop())) {
+            Poll::Ready(Some(frame)) => frame.map_err(unreadable)?.into_data().unwrap_or_default(),
+            Poll::Ready(None) => return Ok(Bytes::new()),
+            Poll::Pending => Bytes::new(),
+        };
+        if body.is_end_stream() && first.len() <= limit {
+            return Ok(first);
+        }
+        let _waiting = Busy::change(self, -1);
+        Box::pin(tokio::time::timeout(self.timeout, read_rest(first, body, limit))).await.unwrap_or_else(|_| {
+            let detail = format!("the request's body did not arrive within {:?}", self.timeout);
+            Err(Problem::new(StatusCode::REQUEST_TIMEOUT, detail))
+        })
+    }
+
+    pub(super) fn begin_request(&self) -> Busy<'_> {
+        self.idle.set(Duration::ZERO);
+        Busy::change(self, 1)
+    }
+
+    /// How long the connection has been waiting for the client to send a request.
+    pub(super) fn idle(&self) -> Duration {
+        self.idle.get()
+    }
+
+    /// Lets time pass, and ends what has waited too long.
+    pub(super) fn age(&self, elapsed: Duration, draining: bool) {
+        let mut streams = self.streams.borrow_mut();
+        streams.retain(|stream| stream.upgrade().is_some_and(|stream| stream.outlasts(elapsed, self.timeout)));
+        let in_use = self.busy.get() > 0 || !streams.is_empty();
+        self.idle.set(if in_use { Duration::ZERO } else { self.idle() + elapsed });
+        if self.idle() > self.timeout + GRACE {
+            self.order(Order::Close);
+        } else if draining || self.idle() > self.timeout {
+            self.order(Order::Finish);
+        }
+    }
+
+    pub(super) fn order(&self, order: Order) {
+        if order > self.order.get() {
+            self.order.set(order);
+            self.task.get().inspect(|task| task.wake_by_ref());
+        }
+    }
+
+    pub(super) fn ordered(&self) -> Order {
+        self.order.get()
+    }
+}
+
+/// Changes the count of busy requests for as long as it lives.
+pub(super) struct Busy<'a>(&'a Client, i32);
+
+impl<'a> Busy<'a> {
+    fn change(client: &'a Client, by: i32) -> Self {
+        client.busy.update(|busy| busy.wrapping_add_signed(by));
+        Self(client, by)
+    }
+}
+
+impl Drop for Busy<'_> {
+    fn drop(&mut self) {
+        self.0.busy.update(|busy| busy.wrapping_add_signed(-self.1));
+    }
+}
+
+async fn read_rest(first: Bytes, mut body: Incoming, limit: usize) -> Result<Bytes, Problem> {
+    let mut whole = BytesMut::from(first);
+    while whole.len() <= limit {
+        let Some(frame) = body.frame().await else { return Ok(whole.freeze()) };
+        whole.extend_from_slice(&frame.map_err(unreadable)?.into_data().unwrap_or_default());
+    }
+    Err(too_large(limit))
+}
+
+fn too_large(limit: usize) -> Problem {
+    Problem::new(StatusCode::PAYLOAD_TOO_LARGE, format_args!("the body is over the limit of {limit} bytes"))
+}
+
+fn unreadable(error: hyper::Error) -> Problem {
+    Problem::bad_request(format_args!("{:#}", anyhow::Error::new(error)))
+}

@@ -1,0 +1,32 @@
+//! `weirgate validate` and `weirgate schema`: help with writing a policy.
+
+use std::fmt::Write;
+
+use weirgate::Policy;
+
+use crate::cli::{self, PolicyArgs};
+
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  weirgate validate --policy weirgate.yaml")]
+#[group(id = "validate")]
+pub struct Args {
+    #[command(flatten)]
+    policy: PolicyArgs,
+}
+
+pub fn run(args: Args) -> anyhow::Result<()> {
+    let policy = args.policy.load()?;
+    let name = args.policy.policy.as_ref().map_or("The policy".into(), |path| path.display().to_string());
+    let mut summary = format!("{name} is valid.\n");
+    for rule in policy.rules() {
+        let rates: Vec<_> = rule.rates().iter().map(ToString::to_string).collect();
+        let colon = if rates.is_empty() { "" } else { ": " };
+        let shadow = if rule.is_shadow() { " (shadow)" } else { "" };
+        writeln!(summary, "  {}{colon}{}{shadow}", rule.name(), rates.join(", "))?;
+    }
+    cli::print(summary)
+}
+
+pub fn print_schema() -> anyhow::Result<()> {
+    cli::print(format!("{:#}\n", Policy::schema()))
+}

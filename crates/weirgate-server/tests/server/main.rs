@@ -1,0 +1,10 @@
+//! The real binary, driven over sockets.
+
+mod api;
+mod commands;
+mod connections;
+mod forwarding;
+mod limiting;
+mod reload;
+mod support;
+mod upstream;
