@@ -10,6 +10,7 @@ mod keyed;
 mod limiter;
 pub mod load;
 mod mistake;
+pub mod observe;
 pub mod policy;
 mod reply;
 pub mod request;

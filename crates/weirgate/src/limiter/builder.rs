@@ -13,6 +13,7 @@ use crate::{
     Clock, Error, Policy,
     key::random,
     load::LoadMeter,
+    observe::{Observer, check_secret},
     store::{self, MemoryStore, RecordKind, Store, StoreSettings},
 };
 
@@ -24,6 +25,7 @@ pub struct Builder {
     clock: Clock,
     node: Option<String>,
     watch: bool,
+    metrics: bool,
 }
 
 /// What the application has said about the store, which wins over the policy.
@@ -45,14 +47,21 @@ impl StoreChoice {
 
 impl Limiter {
     pub fn builder(policy: Policy) -> Builder {
-        Builder { policy, choice: StoreChoice::default(), clock: Clock::system(), node: None, watch: false }
+        Builder {
+            policy,
+            choice: StoreChoice::default(),
+            clock: Clock::system(),
+            node: None,
+            watch: false,
+            metrics: true,
+        }
     }
 
     /// A limiter for replays and tests: in memory whatever the policy says, and with no thread. Move its clock, and
     /// call [`tick`](Self::tick) about once for each second of it.
     pub fn simulated(policy: Policy, clock: Clock) -> Self {
         let store = Arc::new(MemoryStore::new(clock.clone(), policy.store.max_memory));
-        let builder = Self::builder(policy).store(store.clone()).clock(clock);
+        let builder = Self::builder(policy).store(store.clone()).clock(clock).metrics(false);
         builder.assemble(store, Chores::none())
     }
 }
@@ -93,7 +102,14 @@ impl Builder {
         self
     }
 
+    /// Whether decisions are counted, top clients kept and refusals logged. By default they are.
+    pub fn metrics(mut self, metrics: bool) -> Self {
+        self.metrics = metrics;
+        self
+    }
+
     pub fn build(self) -> Result<Limiter, Error> {
+        check_secret().map_err(Error::Input)?;
         let store = match &self.choice.store {
             Some(store) => store.clone(),
             None => store::open(&self.choice.settings(&self.policy).unwrap_or_default(), self.clock.clone())?,
@@ -113,6 +129,7 @@ impl Builder {
             reloader: Mutex::new(Reloader::new(self.choice, &self.policy, self.clock.now())),
             live: ArcSwap::from_pointee(Live { policy: Arc::new(self.policy), overrides: Default::default() }),
             hasher: store.hasher().clone(),
+            observer: Observer::new(self.metrics, (store.status().name != "memory").then(|| self.clock.clone())),
             store,
             clock: self.clock,
             node: node.unwrap_or_else(|| format!("node-{:016x}", random())),

@@ -11,7 +11,7 @@ use super::{
     planner::Planner,
     ticket::{Due, TicketId},
 };
-use crate::{Error, Reply, Request, store::StoreError};
+use crate::{Error, Reply, Request, observe::Started, store::StoreError};
 
 /// What a client is told to wait when the store has failed.
 const RETRY_AFTER_FAILURE_MS: u64 = 1_000;
@@ -126,6 +126,9 @@ impl Limiter {
         let live = self.0.live.load();
         let mut planner = Planner::new(&self.0, &live, request);
         if let Some(decision) = planner.screen().decision(self) {
+            if commit {
+                self.0.observer.record_unplanned(&decision, || planner.caller());
+            }
             return Reply::now(Ok(A::new(decision, None)));
         }
         let mut draft = Draft::default();
@@ -152,17 +155,22 @@ impl Limiter {
         stream: Option<Box<Request<'static>>>,
     ) -> Reply<Result<A, Error>> {
         if draft.subjects.is_empty() && draft.client.is_none() {
-            return Reply::now(Ok(A::new(Decision::allow(self.0.store.now()), None)));
+            let decision = Decision::allow(self.0.store.now());
+            if draft.plan.commit {
+                self.0.observer.record_unplanned(&decision, || None);
+            }
+            return Reply::now(Ok(A::new(decision, None)));
         }
         // If the caller gives up while the store is being asked, dropping this frees the slots.
         let slots = draft.slots.take().filter(|_| draft.plan.commit).map(|slots| HeldSlots::new(self, slots));
+        let started = self.0.observer.start();
         match self.0.store.apply(&draft.plan).ready() {
-            Ok(ref outcome) => self.conclude(draft, outcome, slots, stream),
+            Ok(ref outcome) => self.conclude(started, draft, outcome, slots, stream),
             Err(pending) => {
                 let (limiter, mut draft) = (self.clone(), std::mem::take(draft));
                 Reply::later(async move {
                     let outcome = pending.await;
-                    limiter.conclude(&mut draft, &outcome, slots, stream).await
+                    limiter.conclude(started, &mut draft, &outcome, slots, stream).await
                 })
             }
         }
@@ -171,6 +179,7 @@ impl Limiter {
     #[inline(always)]
     fn conclude<A: Answer>(
         &self,
+        started: Started,
         draft: &mut Draft,
         outcome: &Result<Outcome, StoreError>,
         slots: Option<HeldSlots>,
@@ -179,9 +188,15 @@ impl Limiter {
         let Ok(outcome) = outcome else {
             let refusal =
                 Decision::refuse(Refusal::Unavailable, "store", Some(RETRY_AFTER_FAILURE_MS), self.0.store.now());
+            if draft.plan.commit {
+                self.0.observer.record_unplanned(&refusal, || None);
+            }
             return Reply::now(Ok(A::new(refusal, None)));
         };
         let decision = report(&draft.plan, outcome);
+        if draft.plan.commit {
+            self.0.observer.record(started, &draft.plan, outcome, &decision, |group| draft.subjects[group]);
+        }
         if !draft.plan.commit || (slots.is_none() && draft.unsettled.is_empty() && draft.client.is_none()) {
             return Reply::now(Ok(A::new(decision, None)));
         }

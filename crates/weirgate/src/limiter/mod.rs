@@ -5,13 +5,17 @@ mod decide;
 mod draft;
 mod hold;
 mod housekeeping;
+mod inspect;
 mod mirror;
+mod observation;
+mod orders;
 mod overrides;
 mod pacing;
 mod planner;
 mod reload;
 mod settlement;
 mod standing;
+mod target;
 mod ticket;
 mod together;
 
@@ -28,10 +32,13 @@ pub use self::{
     builder::Builder,
     decide::Admission,
     hold::Hold,
+    inspect::{Applied, Balance, Explanation, Inspection, RuleStanding},
+    orders::{Ban, Grant},
     pacing::Pace,
     reload::{Reloaded, Reloads},
     settlement::Settlement,
     standing::Client,
+    target::Target,
     together::{Ask, Together},
 };
 use self::{
@@ -42,7 +49,7 @@ use self::{
     reload::Reloader,
     standing::Mark,
 };
-use crate::{Clock, Error, Policy, key::KeyHasher, load::LoadMeter, store::Store};
+use crate::{Clock, Error, Policy, key::KeyHasher, load::LoadMeter, observe::Observer, store::Store};
 
 /// Decides requests by a [`Policy`]. Clones are cheap, and share their counters.
 ///
@@ -73,6 +80,7 @@ struct Shared {
     /// Whoever changes `live` holds this.
     reloader: Mutex<Reloader>,
     chores: Chores,
+    observer: Observer,
 }
 
 /// What is in force.

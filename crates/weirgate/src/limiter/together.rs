@@ -59,6 +59,7 @@ impl Limiter {
                 Screening::Exempt => continue,
                 refusal => {
                     let decision = refusal.decision(self).expect("only a request that proceeds is undecided");
+                    self.0.observer.record_unplanned(&decision, || planner.caller());
                     return Reply::now(Ok(Together { decision, limits_of, blocked: Some(index) }));
                 }
             }

@@ -16,6 +16,7 @@ mod rule_reader;
 mod spec;
 mod stamp;
 pub(crate) mod statuses;
+mod summary;
 mod values;
 mod yaml;
 
@@ -33,6 +34,7 @@ pub use self::{
     recipe::{Adjustment, intern_label},
     rule::{Direction, Rule},
     stamp::Stamp,
+    summary::RuleSummary,
     yaml::explain as explain_yaml,
 };
 use self::{index::RuleIndex, matcher::Matcher, recipe::Blueprint, reputation::Reputation};

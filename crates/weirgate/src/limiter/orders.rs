@@ -1,0 +1,196 @@
+//! Bans and overrides as an operator gives and sees them: by [`Target`], and under pseudonyms.
+
+use std::cmp::Reverse;
+
+use foldhash::HashMap;
+use serde::Serialize;
+use weirgate_core::{END_OF_TIME, MILLISECOND, Micros};
+
+use super::{
+    Limiter, Target,
+    overrides::Override,
+    target::{Found, wrong_key},
+};
+use crate::{
+    Error, Policy, Reply,
+    key::Family,
+    observe::Pseudonym,
+    policy::{Adjustment, Rule},
+};
+
+/// A ban in force.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub struct Ban {
+    pub client: Pseudonym,
+    /// When it ends, in Unix milliseconds, if it does.
+    pub expires_ms: Option<u64>,
+}
+
+/// An operator's override that is in force.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Grant {
+    pub client: Pseudonym,
+    pub rule: &'static str,
+    pub limit: String,
+    /// When it ends, in Unix milliseconds, if it does.
+    pub expires_ms: Option<u64>,
+}
+
+pub(super) struct LiveBan {
+    pub subject: u128,
+    pub by: Box<str>,
+    pub until: Micros,
+}
+
+pub(super) fn expires_ms(until: Micros) -> Option<u64> {
+    (until < END_OF_TIME).then(|| until.div_ceil(MILLISECOND))
+}
+
+impl Limiter {
+    /// [`ban`](Self::ban) for a user, an address or a pseudonym of either. With no `length` it is for good.
+    pub fn ban_target<'a>(&self, target: impl Into<Target<'a>>, length: Option<Micros>) -> Reply<Result<Ban, Error>> {
+        flatten(self.with_target(&target.into(), None, |found, _| {
+            let callers = found.callers();
+            let subject = match callers[..] {
+                [] => return Err(Error::Input("only a user or an address can be banned".into())),
+                [(_, user), (_, address)] if user != address => {
+                    return Err(Error::Input("that is both a user and an address: ban one at a time".into()));
+                }
+                [(_, subject), ..] => subject,
+            };
+            let (client, length) = (self.0.observer.pseudonym(subject), length.unwrap_or(END_OF_TIME));
+            let ban = Ban { client, expires_ms: expires_ms(self.0.store.now().saturating_add(length)) };
+            self.need_store()?;
+            Ok(all(callers.iter().map(|(by, _)| self.ban_subject(by, subject, length)), ban))
+        }))
+    }
+
+    /// [`unban`](Self::unban) for any target. It returns the bans that it lifted.
+    pub fn unban_target<'a>(&self, target: impl Into<Target<'a>>) -> Reply<Result<Vec<Ban>, Error>> {
+        flatten(self.with_target(&target.into(), None, |found, _| {
+            self.need_store()?;
+            let lifted = self.bans_of(found);
+            Ok(all(found.bannable().into_iter().map(|subject| self.unban_subject(subject)), lifted))
+        }))
+    }
+
+    /// [`set_override`](Self::set_override) for any target.
+    pub fn override_target<'a>(
+        &self,
+        rule: &str,
+        target: impl Into<Target<'a>>,
+        limit: Adjustment,
+        ttl: Option<Micros>,
+    ) -> Reply<Result<Grant, Error>> {
+        flatten(self.overridden(rule, &target.into()).map(|(rule, subject)| {
+            let expires_ms = ttl.and_then(|ttl| expires_ms(self.0.store.now().saturating_add(ttl)));
+            let grant =
+                Grant { client: self.0.observer.pseudonym(subject), rule, limit: limit.to_string(), expires_ms };
+            all([self.write_override(rule, subject, Some((limit, ttl)))], grant)
+        }))
+    }
+
+    /// [`clear_override`](Self::clear_override) for any target. It returns the override that it cleared.
+    pub fn clear_target<'a>(&self, rule: &str, target: impl Into<Target<'a>>) -> Reply<Result<Option<Grant>, Error>> {
+        flatten(self.overridden(rule, &target.into()).map(|(rule, subject)| {
+            let client = self.0.observer.pseudonym(subject);
+            let cleared = self.overrides().into_iter().find(|grant| (grant.client, grant.rule) == (client, rule));
+            all([self.write_override(rule, subject, None)], cleared)
+        }))
+    }
+
+    /// The bans in force, those that last longest first.
+    pub fn bans(&self) -> Vec<Ban> {
+        self.listed(self.live_bans(&self.policy()))
+    }
+
+    /// The operators' overrides in force, by rule.
+    pub fn overrides(&self) -> Vec<Grant> {
+        let grant = |(subject, rule, record): (u128, &Rule, Override)| Grant {
+            client: self.0.observer.pseudonym(subject),
+            rule: rule.name(),
+            limit: record.limit.join(", "),
+            expires_ms: expires_ms(record.expires_at),
+        };
+        let mut grants: Vec<_> = self.live_overrides(&self.policy()).into_iter().map(grant).collect();
+        grants.sort_unstable_by_key(|grant| (grant.rule, grant.client));
+        grants
+    }
+
+    /// In an outage, a change would reach this node alone and then be lost.
+    pub(super) fn need_store(&self) -> Result<(), Error> {
+        let outage = self.0.store.status().outage;
+        outage.map_or(Ok(()), |cause| {
+            Err(crate::store::StoreError(format!("the store cannot be reached: {cause}")).into())
+        })
+    }
+
+    /// Overrides go by the first part of a rule's key.
+    fn overridden(&self, rule: &str, target: &Target<'_>) -> Result<(&'static str, u128), Error> {
+        self.with_target(target, Some(rule), |found, named| {
+            let Some(rule) = named.filter(|rule| !rule.key.is_empty()) else {
+                return Err(Error::Input(format!("rule `{rule}` is global, so it has no keys to override")));
+            };
+            self.need_store()?;
+            Ok((rule.name(), found.subject(rule, &rule.key[..1]).ok_or_else(|| wrong_key(rule))?))
+        })
+    }
+
+    pub(super) fn bans_of(&self, found: &Found<'_>) -> Vec<Ban> {
+        let (mut bans, subjects) = (self.live_bans(&found.planner.live.policy), found.bannable());
+        bans.retain(|ban| subjects.contains(&ban.subject));
+        self.listed(bans)
+    }
+
+    /// A client that is banned in several ways is listed once.
+    fn listed(&self, mut bans: Vec<LiveBan>) -> Vec<Ban> {
+        bans.sort_unstable_by_key(|ban| (ban.subject, Reverse(ban.until)));
+        bans.dedup_by_key(|ban| ban.subject);
+        bans.sort_by_key(|ban| Reverse(ban.until));
+        let list =
+            |ban: LiveBan| Ban { client: self.0.observer.pseudonym(ban.subject), expires_ms: expires_ms(ban.until) };
+        bans.into_iter().map(list).collect()
+    }
+
+    pub(super) fn live_bans(&self, policy: &Policy) -> Vec<LiveBan> {
+        let (now, mut families) = (self.0.store.now(), HashMap::default());
+        self.0.marks.read(|marks| {
+            let live = marks.iter().filter(|(_, mark)| mark.until > now && *mark.namespace == policy.namespace);
+            let bans = live.filter_map(|(&key, mark)| {
+                let by = mark.banned_by.clone()?;
+                let family = families.entry(by.clone()).or_insert_with(|| Family::of_bans(&policy.namespace, &by));
+                // Joining a subject to a family is its own inverse.
+                Some(LiveBan { subject: family.key(key), by, until: mark.until })
+            });
+            bans.collect()
+        })
+    }
+
+    pub(super) fn live_overrides<'p>(&self, policy: &'p Policy) -> Vec<(u128, &'p Rule, Override)> {
+        let now = self.0.store.now();
+        let keyed: HashMap<_, _> =
+            policy.rules().filter(|rule| !rule.key.is_empty()).map(|rule| (rule.name(), rule)).collect();
+        self.0.overrides.read(|records| {
+            let live =
+                records.iter().filter(|(_, record)| record.expires_at > now && record.namespace == policy.namespace);
+            let overrides = live.filter_map(|(&key, record)| {
+                let rule = *keyed.get(&*record.rule)?;
+                Some((rule.override_family.key(key), rule, record.clone()))
+            });
+            overrides.collect()
+        })
+    }
+}
+
+pub(super) fn flatten<T>(started: Result<Reply<Result<T, Error>>, Error>) -> Reply<Result<T, Error>> {
+    started.unwrap_or_else(|error| Reply::now(Err(error)))
+}
+
+/// `answer`, once every write has succeeded.
+fn all<T: Send + 'static>(
+    writes: impl IntoIterator<Item = Reply<Result<(), Error>>>,
+    answer: T,
+) -> Reply<Result<T, Error>> {
+    Reply::all(writes.into_iter().collect())
+        .map(|results| results.into_iter().collect::<Result<(), _>>().map(|()| answer))
+}

@@ -1,0 +1,107 @@
+//! The `outcome` label.
+
+use serde::Serialize;
+use weirgate_core::{Algorithm, Choice, Decision, Group, Options, Outcome, Plan, Refusal};
+
+/// What became of a request, as a whole or under one rule.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(into = "&'static str")]
+pub enum Ruling {
+    /// Admitted at once.
+    #[default]
+    Allowed,
+    /// Admitted after a wait in a leaky bucket.
+    Delayed,
+    /// Admitted past the limit, and flagged.
+    Degraded,
+    /// Admitted because the store failed, and the rule says `allow`.
+    Unchecked,
+    /// Over a limit.
+    Refused,
+    /// A shadow rule would have refused it.
+    Shadow,
+    /// Refused because the store failed, and the rule says `deny`.
+    Unavailable,
+    /// The policy's `block` matches.
+    Blocked,
+    /// The client is banned.
+    Banned,
+}
+
+impl Ruling {
+    pub(super) const COUNT: usize = Self::Banned as usize + 1;
+
+    pub(super) const OF_REQUESTS: [Self; 7] =
+        [Self::Allowed, Self::Delayed, Self::Degraded, Self::Refused, Self::Unavailable, Self::Blocked, Self::Banned];
+
+    pub(super) const OF_RULES: [Self; 7] =
+        [Self::Allowed, Self::Delayed, Self::Degraded, Self::Unchecked, Self::Refused, Self::Shadow, Self::Unavailable];
+
+    /// Its name in metrics, logs and JSON.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Allowed => "allowed",
+            Self::Delayed => "delayed",
+            Self::Degraded => "degraded",
+            Self::Unchecked => "unchecked",
+            Self::Refused => "refused",
+            Self::Shadow => "shadow",
+            Self::Unavailable => "unavailable",
+            Self::Blocked => "blocked",
+            Self::Banned => "banned",
+        }
+    }
+
+    /// The ruling on a request as a whole.
+    #[inline]
+    pub fn of(decision: &Decision) -> Self {
+        match decision.refusal {
+            None if decision.degraded => Self::Degraded,
+            None if decision.delay_ms > 0 => Self::Delayed,
+            None => Self::Allowed,
+            Some(Refusal::Limited) => Self::Refused,
+            Some(Refusal::Unavailable) => Self::Unavailable,
+            Some(Refusal::Blocked) => Self::Blocked,
+            Some(Refusal::Banned) => Self::Banned,
+        }
+    }
+
+    /// The ruling of each group, had it been alone.
+    pub(crate) fn of_groups<'a>(plan: &'a Plan, outcome: &'a Outcome) -> impl Iterator<Item = (&'a Group, Self)> {
+        let groups = plan.groups().zip(&outcome.choices);
+        groups.map(|((group, options), choice)| match *choice {
+            Choice::Option(index) => (group, Self::of_option(group, options, index as usize, plan, outcome)),
+            Choice::Refused => (group, Self::Refused),
+            Choice::Unchecked => (group, Self::Unchecked),
+            Choice::Unavailable => (group, Self::Unavailable),
+        })
+    }
+
+    fn of_option(group: &Group, options: Options<'_>, index: usize, plan: &Plan, outcome: &Outcome) -> Self {
+        if group.shadow {
+            return if index > 0 && index + 1 == options.iter().len() { Self::Shadow } else { Self::Allowed };
+        }
+        let chosen = options.get(index);
+        let mut delays = chosen.conditions().filter_map(|charge| {
+            let (limit, reading) =
+                (&plan.counters()[charge.counter.index()].limit, &outcome.readings[charge.counter.index()]);
+            (limit.algorithm == Algorithm::LeakyBucket).then(|| reading.delay(limit, charge.cost, outcome.now))
+        });
+        match chosen.degraded {
+            true => Self::Degraded,
+            false if delays.any(|delay| delay > 0) => Self::Delayed,
+            false => Self::Allowed,
+        }
+    }
+
+    /// Whether it turns a request away, or would outside a shadow rule.
+    pub(super) fn objects(self) -> bool {
+        self >= Self::Refused
+    }
+}
+
+impl From<Ruling> for &'static str {
+    fn from(ruling: Ruling) -> Self {
+        ruling.name()
+    }
+}

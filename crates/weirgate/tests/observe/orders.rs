@@ -1,0 +1,64 @@
+use std::time::Duration;
+
+use weirgate::{Adjustment, Ban, SECOND, Target};
+
+use crate::{START, check, limiter, pseudonym, request};
+
+fn limit(words: &str) -> Adjustment {
+    Adjustment::parse(&[words]).unwrap()
+}
+
+#[test]
+fn a_pseudonym_from_the_top_list_can_be_banned_and_unbanned() {
+    for pairs in ["user=eve", "ip=192.0.2.1"] {
+        let limiter = limiter("rules: [{limit: 100/minute}]");
+        check(&limiter, pairs, 1);
+        let client = limiter.top_clients().by_use[0].client;
+        let ban = limiter.ban_target(Target::Pseudonym(client), None).wait().unwrap();
+        assert_eq!((limiter.bans(), ban), (vec![ban], Ban { client, expires_ms: None }));
+        assert_eq!((check(&limiter, pairs, 1).status(), check(&limiter, "user=ann", 1).status()), (403, 200));
+
+        // By now only the ban remembers it.
+        limiter.clock().advance(Duration::from_secs(3600));
+        assert_eq!(limiter.unban_target(Target::Pseudonym(client)).wait().unwrap(), [ban]);
+        assert_eq!((check(&limiter, pairs, 1).status(), limiter.bans()), (200, vec![]));
+    }
+}
+
+#[test]
+fn an_organisation_is_not_mistaken_for_the_user_of_the_same_name() {
+    let limiter = limiter("{attributes: [org], rules: [{name: orgs, key: org, limit: 9/s}]}");
+    check(&limiter, "org=42 user=7", 1);
+    let error = limiter.ban_target(Target::Pseudonym(pseudonym(&limiter, "org=42")), None).wait().unwrap_err();
+    assert_eq!(error.to_string(), "only a user or an address can be banned");
+    assert!(limiter.ban_target(&request("user=7 ip=192.0.2.1"), None).wait().is_err());
+    assert_eq!(limiter.bans(), []);
+}
+
+#[test]
+fn a_ban_that_reputation_brought_is_listed_until_it_ends() {
+    let limiter = limiter("{reputation: {ban_at: 2, ban_for: [1m]}, rules: [{limit: 1/hour}]}");
+    assert_eq!(check(&limiter, "user=eve", 4).status(), 403);
+    let ban = Ban { client: pseudonym(&limiter, "user=eve"), expires_ms: Some(START / 1000 + 60_000) };
+    assert_eq!(limiter.inspect("eve", None).wait().unwrap().bans, [ban]);
+    limiter.clock().advance(Duration::from_secs(60));
+    assert_eq!(limiter.bans(), []);
+}
+
+#[test]
+fn an_override_is_listed_until_it_ends_or_is_cleared() {
+    let limiter = limiter("{attributes: [org], rules: [{name: api, key: [org, path], limit: 1/hour}]}");
+    let acme = limiter.override_target("api", "acme", limit("5/hour"), None).wait().unwrap();
+    let brief = limiter.override_target("api", "192.0.2.1", limit("2x"), Some(SECOND)).wait().unwrap();
+    assert_eq!(
+        ["org=acme path=/a", "ip=192.0.2.1 path=/a"].map(|pairs| check(&limiter, pairs, 1).limits[0].limit),
+        [5, 2]
+    );
+    assert!(limiter.overrides().contains(&brief));
+
+    limiter.clock().advance(Duration::from_secs(1));
+    assert_eq!(limiter.overrides(), std::slice::from_ref(&acme));
+    assert_eq!(limiter.clear_target("api", Target::Pseudonym(acme.client)).wait().unwrap(), Some(acme));
+    assert_eq!(limiter.clear_target("api", "acme").wait().unwrap(), None);
+    assert_eq!(check(&limiter, "org=acme path=/a", 1).limits[0].limit, 1);
+}
