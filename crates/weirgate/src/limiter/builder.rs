@@ -41,6 +41,7 @@ impl StoreChoice {
     pub(super) fn settings(&self, policy: &Policy) -> Option<StoreSettings> {
         let url = self.url.clone().or_else(|| policy.store.url.clone());
         let durable = url.is_none() && (self.shared || policy.store.durable);
+        let url = url.or_else(|| (!durable).then(|| "memory".into()));
         self.store.is_none().then(|| StoreSettings { url, durable, ..policy.store.clone() })
     }
 }
@@ -123,7 +124,7 @@ impl Builder {
 
     fn assemble(self, store: Arc<dyn Store>, chores: Chores) -> Limiter {
         let node = self.node.or_else(|| std::env::var("WEIRGATE_NODE").ok());
-        let load = LoadMeter::new();
+        let load = if chores.has_thread() { LoadMeter::new() } else { LoadMeter::simulated() };
         load.configure(self.policy.load_source.as_ref());
         Limiter(Arc::new(Shared {
             reloader: Mutex::new(Reloader::new(self.choice, &self.policy, self.clock.now())),

@@ -40,6 +40,10 @@ impl Chores {
         Self(None)
     }
 
+    pub(super) fn has_thread(&self) -> bool {
+        self.0.is_some()
+    }
+
     /// Sees a reply through to its end.
     pub(super) fn finish(&self, reply: Reply<()>) {
         if let (Err(pending), Some(queue)) = (reply.ready(), &self.0) {
@@ -109,7 +113,7 @@ impl Limiter {
     pub(super) fn refresh_mirrors(&self) {
         let Shared { store, marks, overrides, chores, .. } = &*self.0;
         // No one else writes to the store of a simulated limiter.
-        if chores.0.is_some() {
+        if chores.has_thread() {
             marks.refresh(&**store);
             if overrides.refresh(&**store) {
                 self.apply_overrides();

@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// A piece is at most what the slowest limit passes in this time, so that streams take turns.
-const PIECE_TIME: Micros = 50 * MILLISECOND;
+const PIECE_TIME: Micros = 20 * MILLISECOND;
 
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(1);
 

@@ -52,9 +52,12 @@ impl Reloader {
     fn check_store(&self, policy: &Policy) -> Result<(), PolicyError> {
         let Some((old, new)) = self.store.as_ref().zip(self.choice.settings(policy)) else { return Ok(()) };
         let changes = [
+            (new.durable && !old.durable, "the store would become the default file, which a calendar quota uses"),
+            (
+                old.durable && policy.store().is_none() && !new.durable,
+                "with no calendar quota, the store would be memory",
+            ),
             (old.url != new.url, "`store` has changed"),
-            (new.durable && !old.durable, "a calendar quota needs the file store, and this limiter counts in memory"),
-            (old.durable && !new.durable, "without a calendar quota, the default store would no longer be the file"),
             (old.prefix != new.prefix, "`store_prefix` has changed"),
             (old.max_memory != new.max_memory, "`max_memory` has changed"),
             (old.timeout != new.timeout, "`store_timeout` has changed"),

@@ -95,6 +95,14 @@ pub fn explain(error: &Error, text: &str) -> Mistake {
             let rendered = error.render_with_formatter(&UserMessageFormatter);
             let cause = rendered.rsplit_once(" at line ").map_or(&*rendered, |(cause, _)| cause);
             let line = at.and_then(|at| text.lines().nth((at.line() as usize).saturating_sub(1))).unwrap_or_default();
+            let cause = match cause {
+                "expected mapping start" if at.is_some_and(|at| at.column() == 1) => {
+                    "expected settings, such as `rules:`"
+                }
+                "expected mapping start" => "expected `key: value` pairs here",
+                "expected sequence start" => "expected a list here: start each item with `- `, or write [a, b]",
+                cause => cause,
+            };
             format!("{cause}{}", hint(line))
         }
     };

@@ -1,0 +1,17 @@
+//! The library, through its public interface and on a clock that the tests move.
+
+mod classes;
+mod examples;
+mod keyed;
+mod known_faults;
+mod matching;
+mod memory;
+mod mistakes;
+mod model;
+mod promises;
+mod reload;
+mod reputation;
+mod settling;
+mod support;
+mod terms;
+mod together;
