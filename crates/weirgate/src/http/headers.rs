@@ -6,7 +6,7 @@ use http::{HeaderMap, HeaderValue};
 use weirgate_core::Decision;
 
 use super::HeaderForms;
-use super::fields::{Kind, POLICY, REMAINING, STATE, Values, X_REMAINING};
+use super::fields::{Field, Kind, POLICY, REMAINING, STATE, Values, X_REMAINING};
 
 /// Visits the name and value of each header that tells a client about `decision`. Both are printable ASCII.
 ///
@@ -30,13 +30,13 @@ pub fn write_headers(decision: &Decision, forms: &HeaderForms, headers: &mut Hea
     }
     // Few responses have any, and one pass over the names is cheaper than hashing ours.
     let has_limits = headers.keys().any(|name| name.as_str().trim_start_matches("x-").starts_with("ratelimit"));
-    let is_looser = has_limits && !is_tighter(decision, headers);
+    let is_looser = has_limits && is_looser(decision, headers);
     let (text, has_lists) = (Bytes::from(text), has_limits && has_lists(headers));
     let _ = headers.try_reserve(fields.len() + 1);
     for (field, range) in fields {
         let value = match field.kind {
             Kind::List if has_lists => join(&text[range], headers.get_all(&field.name)),
-            Kind::List | Kind::Binding if is_looser && headers.contains_key(&field.name) => continue,
+            Kind::List | Kind::Binding if is_looser => continue,
             _ => text.slice(range),
         };
         if let Ok(value) = HeaderValue::from_maybe_shared(value) {
@@ -52,15 +52,14 @@ pub fn write_headers(decision: &Decision, forms: &HeaderForms, headers: &mut Hea
     }
 }
 
-/// Whether `decision` binds, rather than the limit that `headers` describe.
-fn is_tighter(decision: &Decision, headers: &HeaderMap) -> bool {
-    let text = |name| headers.get(name)?.to_str().ok();
-    let draft_7 = || text(&STATE.name)?.split(',').find_map(|member| member.trim().strip_prefix("remaining="));
-    let theirs = text(&X_REMAINING.name).or_else(|| text(&REMAINING.name)).or_else(draft_7);
-    match (theirs.and_then(|theirs| theirs.trim().parse::<u64>().ok()), decision.binding()) {
-        _ if !decision.allowed => true,
-        _ if headers.contains_key(RETRY_AFTER) => false,
-        (Some(theirs), Some(ours)) => ours.remaining < theirs,
+/// Whether a limit that `headers` describe binds, rather than one of `decision`.
+fn is_looser(decision: &Decision, headers: &HeaderMap) -> bool {
+    let lines = |field: &Field| headers.get_all(&field.name).into_iter().filter_map(|line| line.to_str().ok());
+    let parameters = lines(&STATE).flat_map(|line| line.split([',', ';'])).filter_map(|pair| pair.split_once('='));
+    let listed = parameters.filter(|(name, _)| matches!(name.trim(), "remaining" | "r" | "a")).map(|(_, left)| left);
+    let counts = lines(&X_REMAINING).chain(lines(&REMAINING)).chain(listed);
+    match (counts.filter_map(|left| left.trim().parse::<u64>().ok()).min(), decision.binding()) {
+        (Some(theirs), Some(ours)) if decision.allowed => theirs <= ours.remaining || headers.contains_key(RETRY_AFTER),
         _ => false,
     }
 }
