@@ -1,0 +1,10 @@
+//! Client addresses, headers, load and the tower layer.
+
+mod addresses;
+mod bandwidth;
+mod grpc;
+mod headers;
+mod layer;
+mod load;
+mod outcomes;
+mod support;
