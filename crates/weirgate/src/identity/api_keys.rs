@@ -10,6 +10,8 @@ use super::{Caller, Fields, Manifest, Source, credential::Places, mapping::Mappi
 use crate::{Micros, Mistake, setting::Setting, text_file::read_text};
 
 const MAX_FILE_MIB: u64 = 64;
+/// A longer name may be a key.
+const MAX_SHOWN_BYTES: usize = 20;
 const PLACES: [&str; 2] = ["header.x-api-key", "header.authorization"];
 const ATTRIBUTES: [(&str, &str); 4] = [("api_key", "id"), ("user", "user"), ("tier", "tier"), ("session", "session")];
 /// The fields of an entry that need give no attribute.
@@ -60,11 +62,12 @@ fn read_file(path: &Path, mapping: &Mapping) -> Result<foldhash::HashMap<Hash, (
         with_snippet: false,
         budget: serde_saphyr::budget! { max_nodes: most, max_events: most, max_total_scalar_bytes: most },
     };
-    let entries: Option<Vec<Spanned<Entry>>> =
+    let entries: Option<Vec<Spanned<Option<Entry>>>> =
         serde_saphyr::from_str_with_options(&read_text(path, MAX_FILE_MIB)?, options)
             .map_err(|error: Error| at(error.location().map_or(1, |place| place.line()), SHAPE))?;
     let mut known = foldhash::HashMap::default();
     for Spanned { value: entry, referenced, .. } in entries.unwrap_or_default() {
+        let Some(entry) = entry else { continue };
         let (hash, key) = read_entry(&entry, mapping).map_err(|cause| at(referenced.line(), &cause))?;
         if known.insert(hash, key).is_some() {
             return Err(at(referenced.line(), "an earlier entry has the same `sha256`"));
@@ -80,7 +83,9 @@ fn read_entry(entry: &Entry, mapping: &Mapping) -> Result<(Hash, (Fields, Micros
         .map_err(|_| "an entry needs `sha256`, the key's hash in 64 hex digits: `weirgate key` makes one")?;
     let is_known = |name: &str| OWN_FIELDS.contains(&name) || mapping.0.iter().any(|(_, field)| field == name);
     if let Some(name) = entry.keys().find(|name| !is_known(name)) {
-        let name: String = name.chars().take(16).collect();
+        if name.len() > MAX_SHOWN_BYTES || value(name).is_none() {
+            return Err("an unknown field: each is `name: value`, and an attribute's is listed in `fields:`".into());
+        }
         return Err(format!("unknown field {name:?}: if it is an attribute, list it in `fields:` under `api_keys`"));
     }
     let expires = value("expires").map(read_time).transpose()?.unwrap_or(Micros::MAX);
@@ -122,6 +127,9 @@ pub fn new_api_key<'a>(fields: impl IntoIterator<Item = (&'a str, &'a str)>) -> 
     for (name, value) in fields {
         if names.contains(&name) {
             return Err(format!("the entry already has the field `{name}`"));
+        }
+        if name.chars().chain(value.chars()).any(char::is_control) {
+            return Err(format!("the field {name:?} has a control character"));
         }
         if name == "expires" {
             read_time(value)?;
