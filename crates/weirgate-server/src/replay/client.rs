@@ -1,0 +1,48 @@
+//! Whose request a line is, and what a report may call them.
+
+use weirgate::{Request, parse_range};
+
+use super::entry::{Field, Kind};
+use super::input::Input;
+use super::line::Line;
+use super::privacy::{find_token, may_be_secret, printable};
+use super::simulation::{RuleFacts, Simulation};
+
+#[derive(Default)]
+pub struct ClientId {
+    /// It may be a credential: only [`ClientId::name`] is fit to show.
+    pub text: String,
+}
+
+impl ClientId {
+    /// Takes the request's key in the first rule that tells clients apart, or else its user or address. Gives that rule.
+    pub fn identify<'a>(
+        &mut self,
+        rules: impl IntoIterator<Item = (&'a Simulation, &'a RuleFacts)>,
+        line: Line,
+        request: &Request,
+    ) -> Option<&'a RuleFacts> {
+        self.text.clear();
+        for (simulation, rule) in rules {
+            if !rule.key.is_empty() && simulation.write_subject(rule, request, &mut self.text) {
+                return Some(rule);
+            }
+        }
+        let named = line.attribute(line.wanted.user).or_else(|| line.attribute(line.wanted.ip));
+        self.text.push_str(named.or_else(|| line.entry.values.get(Field::Peer)).unwrap_or("(everyone)"));
+        None
+    }
+
+    /// A key that may be a credential is named by the place of a line that holds it.
+    pub fn name(&self, rule: Option<&RuleFacts>, line: Line, inputs: &[Input]) -> String {
+        let is_address = parse_range(&self.text).is_some();
+        let secret = rule.and_then(|rule| rule.key.iter().map(String::as_str).find(|name| may_be_secret(name)));
+        let user = line.attribute(line.wanted.user).filter(|_| line.entry.kind == Kind::Log);
+        let token = user.filter(|user| find_token(user).is_some() && self.text.contains(user)).map(|_| "user");
+        match secret.or(token) {
+            _ if is_address => printable(line.host_name().unwrap_or(&self.text)),
+            Some(attribute) => format!("the {attribute} of {}", line.entry.place.describe(inputs)),
+            None => printable(&self.text),
+        }
+    }
+}

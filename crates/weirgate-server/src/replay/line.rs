@@ -1,0 +1,97 @@
+//! An entry as the library sees it: a request, and later a settlement.
+
+use std::hash::BuildHasher;
+use std::net::Ipv6Addr;
+
+use foldhash::quality::FixedState;
+use weirgate::{Headers, Peer, Request, Settlement, parse_address};
+
+use super::entry::{Entry, Field, Kind, Outcome, Wanted};
+
+#[derive(Clone, Copy)]
+pub struct Line<'a> {
+    pub entry: &'a Entry,
+    pub wanted: &'a Wanted,
+}
+
+impl<'a> Line<'a> {
+    /// A trace speaks as the application does. A log's line is an HTTP request, so `trusted_proxies` applies to it.
+    pub fn request(&self) -> Request<'_> {
+        let (mut peer, mut method, mut target) = (None, None, None);
+        for (field, value) in self.entry.values.iter() {
+            match field {
+                Field::Peer => peer = Some(value),
+                Field::Method => method = Some(value),
+                Field::Target => target = Some(value),
+                _ => {}
+            }
+        }
+        let is_http = self.entry.kind == Kind::Log || target.is_some_and(|target| target.contains('?'));
+        let mut request = if is_http {
+            let peer = peer.map_or(Peer::Unknown, read_peer);
+            Request::from_headers(method.unwrap_or_default(), target.unwrap_or_default(), self, peer)
+        } else {
+            [("method", method), ("path", target)]
+                .into_iter()
+                .filter_map(|(name, value)| Some((name, value?)))
+                .collect()
+        };
+        for (name, value) in self.attributes().filter(|(name, _)| !(is_http && name.starts_with("header."))) {
+            request.set(name, value);
+        }
+        request
+    }
+
+    fn attributes(&self) -> impl Iterator<Item = (&'a str, &'a str)> {
+        self.entry.values.iter().filter_map(|(field, value)| match field {
+            Field::Attribute(position) => Some((self.wanted.name(position), value)),
+            _ => None,
+        })
+    }
+
+    pub fn attribute(&self, position: usize) -> Option<&'a str> {
+        self.entry.values.get(Field::Attribute(position))
+    }
+
+    pub fn settlement(&self) -> Option<Settlement> {
+        let outcome = match self.entry.outcome {
+            Outcome::Unknown => return None,
+            Outcome::Ended => Settlement::new(),
+            Outcome::Status(status) => Settlement::new().status(status),
+            Outcome::Success(success) => Settlement::new().success(success),
+        };
+        Some(self.entry.values.iter().fold(outcome, |settlement, (field, value)| match (field, value.parse()) {
+            (Field::TrueCost(position), Ok(cost)) => settlement.cost(self.wanted.name(position), cost),
+            _ => settlement,
+        }))
+    }
+
+    /// The client's name, if the server looked one up and logged it in place of the address.
+    pub fn host_name(&self) -> Option<&'a str> {
+        self.entry
+            .values
+            .get(Field::Peer)
+            .filter(|peer| parse_address(peer).is_none() && !matches!(*peer, "-" | "unix:"))
+    }
+}
+
+impl Headers for Line<'_> {
+    fn each<'s>(&'s self, visit: &mut dyn FnMut(&'s str, &'s [u8])) {
+        for (name, value) in self.attributes() {
+            name.strip_prefix("header.").inspect(|header| visit(header, value.as_bytes()));
+        }
+    }
+}
+
+fn read_peer(text: &str) -> Peer {
+    match text {
+        "-" => Peer::Unknown,
+        "unix:" => Peer::Unix,
+        _ => Peer::Ip(parse_address(text).unwrap_or_else(|| stand_in_address(text).into())),
+    }
+}
+
+/// Gives each host name a network of its own in 100::/8, which is reserved and so is in no one's policy.
+fn stand_in_address(host_name: &str) -> Ipv6Addr {
+    Ipv6Addr::from_bits((1 << 120) | (u128::from(FixedState::default().hash_one(host_name)) << 56))
+}

@@ -1,0 +1,120 @@
+//! A policy at work in the time of a trace.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+use weirgate::{Clock, Decision, Error, Limiter, Micros, Policy, Request, Settlement};
+
+use super::entry::{Entry, Field, Kind};
+use super::format::share_of;
+use super::format::time::SECOND;
+use super::line::Line;
+
+/// What a replay needs to know of a rule for every line.
+pub struct RuleFacts {
+    pub position: usize,
+    pub name: String,
+    /// Empty if all requests share one counter.
+    pub key: Vec<String>,
+    slot_timeout: Option<Micros>,
+}
+
+/// A request that has been admitted and has not ended.
+struct InFlight {
+    ticket: String,
+    ends: Micros,
+    /// The wait between renewals of its slots.
+    renewal: Micros,
+    settlement: Settlement,
+}
+
+pub struct Simulation {
+    limiter: Limiter,
+    clock: Clock,
+    rules: HashMap<String, RuleFacts>,
+    /// By the time at which each next needs attention, and then by arrival.
+    in_flight: BTreeMap<(Micros, u64), InFlight>,
+    admitted: u64,
+    next_tick: Micros,
+}
+
+impl Simulation {
+    pub fn new(policy: &Policy, load: Option<f64>) -> Self {
+        let rules = policy.rules().enumerate().map(|(position, rule)| {
+            let key = rule.key().map(str::to_owned).collect();
+            let facts = RuleFacts { position, name: rule.name().into(), key, slot_timeout: rule.slot_timeout() };
+            (facts.name.clone(), facts)
+        });
+        let clock = Clock::manual(0);
+        let limiter = Limiter::simulated(policy.clone(), clock.clone());
+        // The load of this machine says nothing of the traffic's.
+        limiter.load().pin(load.unwrap_or(0.0));
+        Self { limiter, clock, rules: rules.collect(), in_flight: BTreeMap::new(), admitted: 0, next_tick: 0 }
+    }
+
+    /// Gives no decision for a line that only sets the load.
+    pub fn run(&mut self, line: Line, request: &Request) -> Result<Option<Decision>, Error> {
+        let entry = line.entry;
+        self.advance(entry.time)?;
+        if let Some(load) = entry.values.get(Field::Load).and_then(share_of) {
+            self.limiter.load().pin(load);
+        }
+        if entry.kind == Kind::Load {
+            return Ok(None);
+        }
+        let decision = self.limiter.check(request).wait()?;
+        if let Some(ticket) = &decision.ticket
+            && let Some(settlement) = line.settlement()
+        {
+            self.start(entry, &decision, ticket.clone(), settlement);
+        }
+        Ok(Some(decision))
+    }
+
+    fn start(&mut self, entry: &Entry, decision: &Decision, ticket: String, settlement: Settlement) {
+        let ends = entry.time + decision.delay_ms * 1000 + entry.duration;
+        let shortest_timeout = self.applied(decision).filter_map(|rule| rule.slot_timeout).min();
+        let renewal = shortest_timeout.map_or(Micros::MAX, |timeout| timeout.div_ceil(2));
+        self.admitted += 1;
+        self.schedule(entry.time, self.admitted, InFlight { ticket, ends, renewal, settlement });
+    }
+
+    fn schedule(&mut self, now: Micros, arrival: u64, request: InFlight) {
+        self.in_flight.insert((now.saturating_add(request.renewal).min(request.ends), arrival), request);
+    }
+
+    fn advance(&mut self, time: Micros) -> Result<(), Error> {
+        while let Some(due) = self.in_flight.first_entry().filter(|due| due.key().0 <= time) {
+            let ((now, arrival), request) = due.remove_entry();
+            self.set_time(now);
+            if now == request.ends {
+                self.limiter.settle(&request.ticket, &request.settlement).wait()?;
+            } else if self.limiter.renew(&request.ticket).wait()? {
+                self.schedule(now, arrival, request);
+            }
+        }
+        self.set_time(time);
+        Ok(())
+    }
+
+    fn set_time(&mut self, now: Micros) {
+        self.clock.set(now);
+        if now >= self.next_tick {
+            self.limiter.tick();
+            self.next_tick = now + SECOND;
+        }
+    }
+
+    pub fn rule(&self, name: &str) -> Option<&RuleFacts> {
+        self.rules.get(name)
+    }
+
+    /// The rules that had a say in a decision.
+    pub fn applied<'a>(&'a self, decision: &'a Decision) -> impl Iterator<Item = &'a RuleFacts> {
+        decision.limits.chunk_by(|left, right| left.rule == right.rule).filter_map(|limits| self.rule(limits[0].rule))
+    }
+
+    pub fn write_subject(&self, rule: &RuleFacts, request: &Request, text: &mut String) -> bool {
+        self.limiter.write_subject(&rule.name, request, text)
+    }
+}

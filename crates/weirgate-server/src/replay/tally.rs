@@ -1,0 +1,155 @@
+//! Adds decisions up by rule, by client and by time.
+
+use jiff::Timestamp;
+use weirgate::{Decision, Micros, Policy, Request};
+
+use super::census::{Census, Client, MAX_CLIENTS};
+use super::client::ClientId;
+use super::input::Input;
+use super::line::Line;
+use super::simulation::Simulation;
+use super::summary::{ComparedClient, Comparison, DeniedClient, RuleTotals, Summary, describe_limits};
+
+/// A decision, and the simulation that made it.
+pub type Verdict<'a> = (&'a Simulation, &'a Decision);
+
+pub struct Tally<'a> {
+    inputs: &'a [Input],
+    summary: Summary,
+    comparison: Comparison,
+    span: Option<(Micros, Micros)>,
+    census: Census,
+    client: ClientId,
+}
+
+impl<'a> Tally<'a> {
+    pub fn new(policy: &Policy, inputs: &'a [Input]) -> Self {
+        let rules = policy.rules().map(|rule| RuleTotals {
+            name: rule.name().into(),
+            limit: describe_limits(rule.rates(), rule.concurrency()),
+            shadow: rule.is_shadow(),
+            ..RuleTotals::default()
+        });
+        let summary = Summary { rules: rules.collect(), ..Summary::default() };
+        let (comparison, span, client) = Default::default();
+        Self { inputs, summary, comparison, span, census: Census::new(MAX_CLIENTS), client }
+    }
+
+    pub fn add(&mut self, line: Line, request: &Request, verdict: Verdict, other: Option<Verdict>) {
+        let (_, decision) = verdict;
+        let other_decision = other.map(|(_, decision)| decision);
+        self.count_request(line.entry.time, decision, other_decision);
+        self.count_rules(verdict);
+
+        let denier =
+            |decision: &Decision| (!decision.allowed).then(|| decision.denied_by.first().copied().unwrap_or(""));
+        let (denier, other_denier) = (denier(decision), other_decision.and_then(denier));
+        let shadow = decision.limits.iter().find(|limit| decision.allowed && limit.shadow && limit.refused);
+        let is_refused = denier.is_some() || other_denier.is_some() || shadow.is_some();
+
+        let rules = [Some(verdict), other].into_iter().flatten();
+        let rules =
+            rules.flat_map(|(simulation, decision)| simulation.applied(decision).map(move |rule| (simulation, rule)));
+        let rule = self.client.identify(rules, line, request);
+        if let Some(client) = self.census.count(&self.client.text, is_refused).filter(|_| is_refused) {
+            client.denied += u64::from(denier.is_some());
+            client.denied_by_other += u64::from(other_denier.is_some());
+            client.shadow_denied += u64::from(shadow.is_some());
+            let label = client.label.get_or_insert_default();
+            if label.name.is_empty() {
+                label.name = self.client.name(rule, line, self.inputs);
+            }
+            let shadow = shadow.filter(|_| client.denied == 0).map(|limit| limit.rule);
+            label.rule = denier.or(shadow).unwrap_or(label.rule);
+            label.other_rule = other_denier.unwrap_or(label.other_rule);
+        }
+    }
+
+    fn count_request(&mut self, time: Micros, decision: &Decision, other: Option<&Decision>) {
+        let summary = &mut self.summary;
+        self.span.get_or_insert((time, time)).1 = time;
+        summary.requests += 1;
+        summary.denied += u64::from(!decision.allowed);
+        summary.degraded += u64::from(decision.degraded);
+        summary.delayed += u64::from(decision.delay_ms > 0);
+        summary.longest_delay_ms = summary.longest_delay_ms.max(decision.delay_ms);
+        let step = summary.timeline.at(time);
+        step.requests += 1;
+        step.denied += u64::from(!decision.allowed);
+        if let Some(other) = other {
+            step.denied_by_other += u64::from(!other.allowed);
+            self.comparison.denied += u64::from(!other.allowed);
+            self.comparison.newly_denied += u64::from(decision.allowed && !other.allowed);
+            self.comparison.newly_allowed += u64::from(!decision.allowed && other.allowed);
+        }
+    }
+
+    fn count_rules(&mut self, (simulation, decision): Verdict) {
+        let rules = &mut self.summary.rules;
+        for limits in decision.limits.chunk_by(|left, right| left.rule == right.rule) {
+            if let Some(rule) = simulation.rule(limits[0].rule) {
+                rules[rule.position].requests += 1;
+                rules[rule.position].denied += u64::from(limits.iter().any(|limit| limit.refused));
+            }
+        }
+        // A block or a ban refuses without asking a limit.
+        for name in decision.denied_by.iter().filter(|name| decision.limits.iter().all(|limit| limit.rule != **name)) {
+            let position = rules.iter().position(|rule| rule.name == *name).unwrap_or_else(|| {
+                rules.push(RuleTotals { name: name.to_string(), ..RuleTotals::default() });
+                rules.len() - 1
+            });
+            rules[position].requests += 1;
+            rules[position].denied += 1;
+        }
+    }
+
+    /// `top` is the length of each list of clients.
+    pub fn finish(self, other_policy: Option<String>, top: usize) -> Summary {
+        let Self { summary, comparison, census, span, .. } = self;
+        let (start, end) = span.unwrap_or_default();
+        let most_denied = census.top(top, |client| client.denied + client.shadow_denied);
+        let most_denied = most_denied.into_iter().map(|(client, label)| DeniedClient {
+            client: label.name.clone(),
+            requests: client.requests,
+            denied: client.denied,
+            shadow_denied: client.shadow_denied,
+            rule: label.rule,
+        });
+        let compare = other_policy.map(|policy| Comparison {
+            policy,
+            allowed: summary.requests - comparison.denied,
+            clients_newly_denied: census.how_many(|client| client.denied == 0 && client.denied_by_other > 0),
+            clients_no_longer_denied: census.how_many(|client| client.denied > 0 && client.denied_by_other == 0),
+            newly_denied_clients: worse_off(&census, top, |client| client.denied == 0),
+            more_denied_clients: worse_off(&census, top, |client| client.denied > 0),
+            ..comparison
+        });
+        Summary {
+            allowed: summary.requests - summary.denied,
+            start: to_the_second(start),
+            end: to_the_second(end),
+            clients: census.how_many(|_| true),
+            clients_denied: census.how_many(|client| client.denied > 0),
+            clients_estimated: !census.is_exact(),
+            most_denied: most_denied.collect(),
+            compare,
+            ..summary
+        }
+    }
+}
+
+fn worse_off(census: &Census, top: usize, among: fn(&Client) -> bool) -> Vec<ComparedClient> {
+    let added = |client: &Client| if among(client) { client.denied_by_other.saturating_sub(client.denied) } else { 0 };
+    let clients = census.top(top, added).into_iter().map(|(client, label)| ComparedClient {
+        client: label.name.clone(),
+        requests: client.requests,
+        denied_before: client.denied,
+        denied_after: client.denied_by_other,
+        rule: label.other_rule,
+    });
+    clients.collect()
+}
+
+fn to_the_second(time: Micros) -> String {
+    format!("{:.0}", Timestamp::from_microsecond(time as i64).unwrap_or_default())
+}
