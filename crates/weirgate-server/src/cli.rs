@@ -8,7 +8,7 @@ use anyhow::Context;
 use clap::{Parser, Subcommand};
 use weirgate::Policy;
 
-use crate::{logging, proxy, replay, serve, validate};
+use crate::{key, logging, proxy, replay, serve, validate};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -39,6 +39,8 @@ pub enum Command {
     Validate(validate::Args),
     /// Run traces or access logs through a policy in their own time, touching no store
     Replay(replay::Args),
+    /// Make an API key, and its entry for the file of keys
+    Key(key::Args),
     /// Print the policy file's JSON Schema, for editors
     Schema,
     /// Print a shell's completion script

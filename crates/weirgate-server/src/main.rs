@@ -5,6 +5,7 @@ mod api;
 mod auth;
 mod body;
 mod cli;
+mod key;
 mod listen;
 mod logging;
 mod problem;
@@ -42,6 +43,7 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Proxy(args) => proxy::run(args),
         Command::Serve(args) => serve::run(args),
         Command::Validate(args) => validate::run(args),
+        Command::Key(args) => key::run(args),
         Command::Schema => validate::print_schema(),
         Command::Replay(args) => replay::run(args),
         Command::Completions { shell } => {

@@ -4,6 +4,7 @@ mod api;
 mod commands;
 mod connections;
 mod forwarding;
+mod keys;
 mod limiting;
 mod reload;
 mod support;
