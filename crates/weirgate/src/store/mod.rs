@@ -1,10 +1,16 @@
 //! Where counters live. A store applies [`Plan`]s and keeps small records; it knows nothing of policies.
 
+#[cfg(feature = "file")]
+mod file;
+#[cfg(any(feature = "file", feature = "redis"))]
+mod health;
 pub mod memory;
 mod open;
 
 use weirgate_core::{Micros, Outcome, Plan};
 
+#[cfg(feature = "file")]
+pub use self::file::FileStore;
 pub use self::{memory::MemoryStore, open::*};
 use crate::{Reply, key::KeyHasher};
 

@@ -40,20 +40,88 @@ impl Default for StoreSettings {
     }
 }
 
+enum Location {
+    Memory,
+    #[cfg(feature = "file")]
+    File(PathBuf),
+}
+
+/// The scheme in lower case, and what follows its colon.
+fn split_scheme(url: &str) -> (String, &str) {
+    let (scheme, rest) = url.trim().split_once(':').unwrap_or((url.trim(), ""));
+    (scheme.to_ascii_lowercase(), rest)
+}
+
+/// `file:/var/lib/x` and `file:///var/lib/x` are the same.
+fn folder_of(rest: &str) -> &Path {
+    Path::new(rest.strip_prefix("//").unwrap_or(rest).trim_start())
+}
+
+/// The error never quotes the URL, which may hold a password.
+fn locate(url: &str) -> Result<Location, String> {
+    let (scheme, rest) = split_scheme(url);
+    match scheme.as_str() {
+        "memory" if folder_of(rest) == "" => Ok(Location::Memory),
+        "file" if folder_of(rest) == "" => Err("the file store needs a folder: write it like file:./state".into()),
+        #[cfg(feature = "file")]
+        "file" => Ok(Location::File(folder_of(rest).into())),
+        #[cfg(not(feature = "file"))]
+        "file" => Err(lacks("file")),
+        _ => Err("a store is memory, file:FOLDER, or a URL that starts with redis://, rediss://, redis+unix://, \
+                  redis+sentinel:// or redis+cluster://"
+            .into()),
+    }
+}
+
+#[cfg(not(feature = "file"))]
+fn lacks(feature: &str) -> String {
+    format!("this store needs the `{feature}` feature of the weirgate crate: turn it on, or choose `store: memory`")
+}
+
 /// Checks the syntax of a store's URL, and touches nothing.
-pub fn check_url(_url: &str) -> Result<(), StoreError> {
-    Ok(())
+pub fn check_url(url: &str) -> Result<(), StoreError> {
+    locate(url).map(drop).map_err(StoreError)
 }
 
 /// Makes the relative folder of a `file:` URL start from `base`. Other URLs stay as they are.
 pub fn rebase_url(url: &str, base: &Path) -> String {
-    url.strip_prefix("file:").map_or_else(|| url.into(), |folder| format!("file:{}", base.join(folder).display()))
+    match split_scheme(url) {
+        (scheme, rest) if scheme == "file" => format!("file:{}", base.join(folder_of(rest)).display()),
+        _ => url.into(),
+    }
 }
 
 /// Opens a store.
 pub fn open(settings: &StoreSettings, clock: Clock) -> Result<Arc<dyn Store>, StoreError> {
-    match settings.url.as_deref() {
-        None | Some("memory") => Ok(Arc::new(MemoryStore::new(clock, settings.max_memory))),
-        Some(_) => Err(StoreError("this build has only the memory store".into())),
-    }
+    let location = match &settings.url {
+        Some(url) => locate(url).map_err(StoreError)?,
+        None if settings.durable => return open_default_folder(settings, clock),
+        None => Location::Memory,
+    };
+    Ok(match location {
+        Location::Memory => Arc::new(MemoryStore::new(clock, settings.max_memory)),
+        #[cfg(feature = "file")]
+        Location::File(folder) => open_folder(&folder, settings, clock)?,
+    })
+}
+
+#[cfg(feature = "file")]
+fn open_folder(folder: &Path, settings: &StoreSettings, clock: Clock) -> Result<Arc<dyn Store>, StoreError> {
+    Ok(Arc::new(super::FileStore::open(folder, clock, settings.max_memory)?))
+}
+
+#[cfg(feature = "file")]
+fn open_default_folder(settings: &StoreSettings, clock: Clock) -> Result<Arc<dyn Store>, StoreError> {
+    let folder = super::file::default_folder(settings.policy_path.as_deref());
+    folder.and_then(|folder| open_folder(&folder, settings, clock)).map_err(|error| {
+        StoreError(format!(
+            "{error}. Name a folder that can be written (`store: file:FOLDER`, or $STATE_DIRECTORY), or Redis \
+             (`store: redis://HOST`), or count in each process alone until it ends (`store: memory`)"
+        ))
+    })
+}
+
+#[cfg(not(feature = "file"))]
+fn open_default_folder(_: &StoreSettings, _: Clock) -> Result<Arc<dyn Store>, StoreError> {
+    Err(StoreError(lacks("file")))
 }

@@ -1,0 +1,64 @@
+//! Whether a store answers, with one log line for each change.
+
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+
+use parking_lot::Mutex;
+
+use super::StoreError;
+
+/// This many failures in a row are an outage.
+const FAILURES_TO_OPEN: u32 = 3;
+
+pub(super) struct Health {
+    name: String,
+    in_a_row: AtomicU32,
+    errors: AtomicU64,
+    outage: Mutex<Option<StoreError>>,
+}
+
+impl Health {
+    pub fn new(name: String) -> Self {
+        Self { name, in_a_row: AtomicU32::new(0), errors: AtomicU64::new(0), outage: Mutex::new(None) }
+    }
+
+    pub fn succeeded(&self) {
+        if self.in_a_row.load(Relaxed) == 0 {
+            return;
+        }
+        let mut outage = self.outage.lock();
+        self.in_a_row.store(0, Relaxed);
+        if outage.take().is_some() {
+            tracing::info!("{} is back", self.name);
+        }
+    }
+
+    /// Counts a failure, and gives the error for its callers.
+    pub fn failed(&self, cause: &str) -> StoreError {
+        self.fail(cause, 1)
+    }
+
+    fn fail(&self, cause: &str, weight: u32) -> StoreError {
+        let error = StoreError(format!("{}: {cause}", self.name));
+        let mut outage = self.outage.lock();
+        self.errors.fetch_add(1, Relaxed);
+        let in_a_row = (self.in_a_row.load(Relaxed) + weight).min(FAILURES_TO_OPEN);
+        self.in_a_row.store(in_a_row, Relaxed);
+        if in_a_row == FAILURES_TO_OPEN && outage.replace(error.clone()).is_none() {
+            tracing::warn!("{error}. Rules follow `on_store_failure` until it is back");
+        }
+        error
+    }
+
+    pub fn outage(&self) -> Option<StoreError> {
+        if self.in_a_row.load(Relaxed) < FAILURES_TO_OPEN { None } else { self.outage.lock().clone() }
+    }
+
+    pub fn errors(&self) -> u64 {
+        self.errors.load(Relaxed)
+    }
+}
+
+/// Why state that another version wrote is left alone.
+pub(super) fn other_format(found: u32, known: u32) -> String {
+    format!("it holds state in format {found}, and this version of Weirgate reads format {known}: upgrade Weirgate")
+}

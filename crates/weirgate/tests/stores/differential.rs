@@ -1,0 +1,156 @@
+//! Seeded random plans, decided by a store and by the core. Every outcome must be the same.
+
+use std::collections::HashMap;
+
+use fastrand::Rng;
+use weirgate::{
+    Algorithm, Calendar, Charge, Clock, Counter, Group, Label, Limit, MAX_COUNT, MAX_USE, MAX_WINDOW, Micros, Outcome,
+    Period, Plan, RESET, Rate, SECOND, State, run, store::Store,
+};
+
+use crate::support::{Rig, START};
+
+pub fn agrees_with_the_core(rig: &Rig) {
+    for seed in 0..60 {
+        // The memory store sweeps as it goes, and would not follow the clock back to the start.
+        let new = (rig.store.status().name == "memory").then(Rig::memory);
+        let rig = new.as_ref().unwrap_or(rig);
+        compare(&*rig.store, &rig.clock, seed, 1);
+    }
+}
+
+/// Sends up to `burst` plans before it awaits any, so that a store which batches has something to batch.
+pub fn compare(store: &dyn Store, clock: &Clock, seed: u64, burst: usize) {
+    let mut world = World::new(seed);
+    for step in 0..80 {
+        clock.set(world.next_time());
+        let plans: Vec<Plan> = (0..world.rng.usize(1..=burst)).map(|_| world.plan()).collect();
+        let replies: Vec<_> = plans.iter().map(|plan| store.apply(plan)).collect();
+        for (plan, reply) in plans.iter().zip(replies) {
+            let outcome = reply.wait().unwrap();
+            assert_eq!(outcome, world.run(plan, outcome.now), "seed {seed}, step {step}: {plan:?}");
+        }
+    }
+}
+
+/// A few counters, each of which moves among a few limits.
+struct World {
+    rng: Rng,
+    counters: Vec<(Counter, [Limit; 3])>,
+    states: HashMap<u128, State>,
+    now: Micros,
+    latest: Micros,
+    /// A store need not write a counter that it did not charge, so it may be stricter than the core about a step back
+    /// to before such a plan.
+    floor: Micros,
+    times: Vec<Micros>,
+}
+
+/// Spread over every order of magnitude, and often at the very top.
+fn up_to(rng: &mut Rng, most: u64) -> u64 {
+    match rng.u8(..8) {
+        0 => most,
+        1..4 => rng.u64(1..=most.min(12)),
+        _ => (rng.u64(1..=most) >> rng.u32(..=most.ilog2())).max(1),
+    }
+}
+
+impl World {
+    fn new(seed: u64) -> Self {
+        let mut rng = Rng::with_seed(seed);
+        let clients = [rng.u128(..), rng.u128(..)];
+        let counters = (0..rng.usize(1..5)).map(|index| {
+            let algorithm = Algorithm::ALL[(seed as usize + index * rng.usize(..3)) % 6];
+            let is_bucket = matches!(algorithm, Algorithm::TokenBucket | Algorithm::LeakyBucket);
+            let shared_period = Self::period(&mut rng);
+            let limits = [(); 3].map(|()| {
+                let varies = (is_bucket || algorithm == Algorithm::Concurrency) && rng.bool();
+                let period = if varies { Self::period(&mut rng) } else { shared_period };
+                let most = if algorithm == Algorithm::Concurrency { 4 } else { MAX_COUNT };
+                let count = if rng.u8(..30) == 0 { 0 } else { up_to(&mut rng, most) };
+                let limit = Limit::new(algorithm, Rate::new(count, period));
+                if is_bucket { limit.with_capacity(up_to(&mut rng, MAX_COUNT)) } else { limit }
+            });
+            let anchor = (algorithm == Algorithm::FixedWindow && rng.bool()).then(|| rng.u64(..2 * START));
+            let key = clients[rng.usize(..2)] ^ (rng.u128(..) >> 16);
+            (Counter { anchor, ..Counter::new(key, limits[0], &Label::DEFAULT) }, limits)
+        });
+        let counters = counters.collect();
+        Self { rng, counters, states: HashMap::new(), now: START, latest: START, floor: START, times: vec![START] }
+    }
+
+    fn period(rng: &mut Rng) -> Period {
+        let calendars = [Calendar::Day, Calendar::Week, Calendar::Month, Calendar::Year];
+        match rng.u8(..4) {
+            0 => Period::calendar(calendars[rng.usize(..4)]),
+            1 => Period::fixed(rng.u64(1..100) * SECOND),
+            _ => Period::fixed(up_to(rng, MAX_WINDOW)),
+        }
+    }
+
+    fn next_time(&mut self) -> Micros {
+        let period = self.counters[self.rng.usize(..self.counters.len())].0.limit.period.micros;
+        let now = match self.rng.u8(..16) {
+            0..3 => self.now,
+            3..5 => self.rng.u64(self.floor.max(self.latest - 600 * SECOND)..=self.latest),
+            5 => self.times[self.rng.usize(..self.times.len())] + period,
+            6 => self.now + period - self.now % period - self.rng.u64(..2),
+            _ => self.now + up_to(&mut self.rng, period.div_ceil(3)),
+        };
+        self.now = now.clamp(self.floor.max(self.latest - 600 * SECOND), 4 * START);
+        self.latest = self.latest.max(self.now);
+        self.times.push(self.now);
+        self.now
+    }
+
+    fn plan(&mut self) -> Plan {
+        let (mut plan, rng) = (Plan::new(), &mut self.rng);
+        plan.commit = rng.u8(..8) > 0;
+        let simple = rng.bool();
+        let few = |rng: &mut Rng, least| if simple { 1 } else { rng.usize(least..=3) };
+        for (counter, limits) in &mut self.counters {
+            if rng.u8(..6) == 0 {
+                counter.limit = limits[rng.usize(..3)];
+            }
+            counter.holder = rng.u64(..5).wrapping_sub(1);
+            counter.charged_at = rng.bool().then(|| self.times[self.times.len().saturating_sub(rng.usize(1..8))]);
+        }
+        for _ in 0..few(rng, 1) {
+            plan.group(Group::new("rule"));
+            for _ in 0..few(rng, 1) {
+                plan.option();
+                rng.shuffle(&mut self.counters);
+                for (counter, _) in self.counters.iter().take(few(rng, 0)) {
+                    let capacity = counter.limit.capacity.max(1);
+                    let cost = match rng.u8(..40) {
+                        0 => RESET,
+                        1 => up_to(rng, MAX_USE) as i64,
+                        2..5 => 0,
+                        5..11 => -(up_to(rng, capacity) as i64),
+                        11..20 => capacity.div_ceil(rng.u64(2..9)) as i64,
+                        _ => up_to(rng, capacity) as i64,
+                    };
+                    let counter = plan.counter(*counter);
+                    plan.push(Charge { counter, cost, forced: rng.u8(..6) == 0 });
+                }
+            }
+        }
+        plan
+    }
+
+    fn run(&mut self, plan: &Plan, now: Micros) -> Outcome {
+        let known = |counter: &Counter| self.states.get(&counter.key).cloned().unwrap_or(State::new(counter.limit));
+        let mut states: Vec<State> = plan.counters().iter().map(known).collect();
+        let outcome = run(plan, &mut states, now);
+        for (index, (counter, state)) in plan.counters().iter().zip(states).enumerate() {
+            let charged = outcome.admitted() && outcome.chosen(plan).any(|charge| charge.counter.index() == index);
+            if plan.commit && (!charged || state.expires_at() <= self.latest) {
+                self.floor = self.latest;
+            }
+            if plan.commit && !counter.limit.is_closed() {
+                self.states.insert(counter.key, state);
+            }
+        }
+        outcome
+    }
+}

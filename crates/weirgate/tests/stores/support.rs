@@ -1,0 +1,140 @@
+//! Plans, stores and child processes for the tests.
+
+use std::{any::Any, process::Command, sync::Arc, time::Duration};
+
+use tempfile::TempDir;
+use weirgate::{
+    Algorithm, Clock, Counter, Decision, Group, Label, Limit, Micros, Plan, SECOND,
+    key::{KeyHasher, Part},
+    report,
+    store::{self, Store, StoreSettings},
+};
+
+/// Monday 4 January 2027, 00:00 UTC.
+pub const START: Micros = 1_799_020_800 * SECOND;
+
+pub const RATE_ALGORITHMS: [Algorithm; 5] = [
+    Algorithm::TokenBucket,
+    Algorithm::LeakyBucket,
+    Algorithm::FixedWindow,
+    Algorithm::SlidingLog,
+    Algorithm::SlidingWindow,
+];
+
+pub fn key(name: &str) -> u128 {
+    KeyHasher::STABLE.hash(&[Part::Text(name)])
+}
+
+/// A limit that admits exactly the rate's count at one instant, whatever the algorithm.
+pub fn limit(algorithm: Algorithm, rate: &str) -> Limit {
+    let limit = Limit::new(algorithm, rate.parse().unwrap());
+    if algorithm == Algorithm::LeakyBucket { limit.with_capacity(limit.count - 1) } else { limit }
+}
+
+pub fn counter(name: &str, algorithm: Algorithm, rate: &str) -> Counter {
+    let key = key(&format!("{name} {algorithm:?}"));
+    Counter { holder: fastrand::u64(..), ..Counter::new(key, limit(algorithm, rate), &Label::DEFAULT) }
+}
+
+pub fn bucket(name: &str, rate: &str) -> Counter {
+    counter(name, Algorithm::TokenBucket, rate)
+}
+
+/// A rule for each counter.
+pub fn plan(counters: &[Counter], cost: i64) -> Plan {
+    let mut plan = Plan::new();
+    for counter in counters {
+        let id = plan.counter(*counter);
+        plan.group(Group::new("rule")).option().charge(id, cost);
+    }
+    plan
+}
+
+pub fn forced(counter: Counter, cost: i64) -> Plan {
+    let mut plan = Plan::new();
+    let id = plan.counter(counter);
+    plan.group(Group::new("rule")).option().force(id, cost);
+    plan
+}
+
+/// What the tests ask of any store.
+pub trait Ask: Store {
+    #[track_caller]
+    fn decide(&self, plan: &Plan) -> Decision {
+        report(plan, &self.apply(plan).wait().unwrap())
+    }
+
+    /// A new holder each time, so that slots fill as the other counters do.
+    #[track_caller]
+    fn check(&self, counter: Counter) -> Decision {
+        self.decide(&plan(&[Counter { holder: fastrand::u64(..), ..counter }], 1))
+    }
+
+    #[track_caller]
+    fn admitted(&self, counter: Counter, tries: usize) -> usize {
+        (0..tries).filter(|_| self.check(counter).allowed).count()
+    }
+
+    #[track_caller]
+    fn remaining(&self, counter: Counter) -> u64 {
+        let mut peek = plan(&[counter], 0);
+        peek.commit = false;
+        self.decide(&peek).limits[0].remaining
+    }
+}
+
+impl<S: Store + ?Sized> Ask for S {}
+
+/// With a timeout that a loaded machine does not reach.
+pub fn settings(url: &str) -> StoreSettings {
+    StoreSettings { url: Some(url.into()), timeout: 30 * SECOND, ..StoreSettings::default() }
+}
+
+pub fn file_url(folder: &TempDir) -> String {
+    format!("file:{}", folder.path().display())
+}
+
+/// A new store on an injected clock, as two nodes see it.
+pub struct Rig {
+    pub store: Arc<dyn Store>,
+    pub other: Arc<dyn Store>,
+    pub clock: Clock,
+    _place: Box<dyn Any>,
+}
+
+impl Rig {
+    pub fn memory() -> Self {
+        let clock = Clock::manual(START);
+        let store = store::open(&settings("memory"), clock.clone()).unwrap();
+        Self { other: store.clone(), store, clock, _place: Box::new(()) }
+    }
+
+    pub fn file() -> Self {
+        let folder = TempDir::new().unwrap();
+        Self::shared(&settings(&file_url(&folder)), folder)
+    }
+
+    fn shared(settings: &StoreSettings, place: impl Any) -> Self {
+        let clock = Clock::manual(START);
+        let open = || store::open(settings, clock.clone()).unwrap();
+        Self { store: open(), other: open(), clock, _place: Box::new(place) }
+    }
+
+    pub fn pass(&self, micros: Micros) {
+        self.clock.advance(Duration::from_micros(micros));
+    }
+}
+
+const ROLE: &str = "WEIRGATE_TEST_CHILD";
+
+/// Runs the calling test again in another process, where [`child_task`] gives `task`.
+pub fn child(task: &str) -> Command {
+    let mut command = Command::new(std::env::current_exe().unwrap());
+    command.args([std::thread::current().name().unwrap(), "--exact", "--include-ignored", "--nocapture"]);
+    command.env(ROLE, task);
+    command
+}
+
+pub fn child_task() -> Option<String> {
+    std::env::var(ROLE).ok()
+}
