@@ -61,6 +61,10 @@ pub struct PolicyArgs {
 }
 
 impl PolicyArgs {
+    pub fn is_given(&self) -> bool {
+        self.policy.is_some() || self.limit.is_some()
+    }
+
     pub fn load(&self) -> anyhow::Result<Policy> {
         match (&self.policy, &self.limit) {
             (Some(file), _) => Ok(Policy::load(file)?),

@@ -10,13 +10,12 @@ use tracing_subscriber::prelude::*;
 #[command(next_help_heading = "Log")]
 #[group(id = "logging")]
 pub struct Args {
-    /// The least severe messages to show: off, error, warn, info or debug
-    #[arg(long, global = true, env = "WEIRGATE_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
-    log_level: LevelFilter,
-    /// How to write each message
-    #[arg(long, global = true, env = "WEIRGATE_LOG_FORMAT", value_name = "FORMAT", default_value = "text")]
-    #[arg(ignore_case = true)]
-    log_format: Format,
+    /// The least severe messages to show: off, error, warn, info or debug [default: info]
+    #[arg(long, global = true, env = "WEIRGATE_LOG_LEVEL", value_name = "LEVEL")]
+    log_level: Option<LevelFilter>,
+    /// How to write each message [default: text]
+    #[arg(long, global = true, env = "WEIRGATE_LOG_FORMAT", value_name = "FORMAT", ignore_case = true)]
+    log_format: Option<Format>,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -25,13 +24,17 @@ enum Format {
     Json,
 }
 
-pub fn start(args: &Args) {
+/// `inherits` lets the variables of envoyproxy/ratelimit stand in for the flags.
+pub fn start(args: &Args, inherits: bool) {
+    let inherited = |name| std::env::var(name).ok().filter(|value| inherits && !value.is_empty());
+    let level = args.log_level.or_else(|| Some(inherited("LOG_LEVEL")?.parse().unwrap_or(LevelFilter::WARN)));
+    let level = level.unwrap_or(LevelFilter::INFO);
+    let format = args.log_format.or_else(|| clap::ValueEnum::from_str(&inherited("LOG_FORMAT")?, true).ok());
     // Below warnings, the HTTP libraries log whole frames, credentials included.
-    let filter =
-        Targets::new().with_default(args.log_level.min(LevelFilter::WARN)).with_target("weirgate", args.log_level);
+    let filter = Targets::new().with_default(level.min(LevelFilter::WARN)).with_target("weirgate", level);
     // A closed or full standard error must not stop the server.
     let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).log_internal_errors(false);
-    let lines = match args.log_format {
+    let lines = match format.unwrap_or(Format::Text) {
         Format::Text => lines.with_target(false).with_ansi(std::io::stderr().is_terminal()).boxed(),
         Format::Json => lines.json().flatten_event(true).boxed(),
     };

@@ -5,6 +5,8 @@ mod api;
 mod auth;
 mod body;
 mod cli;
+mod envoy;
+mod forward_auth;
 mod key;
 mod listen;
 mod logging;
@@ -14,7 +16,9 @@ mod replay;
 mod serve;
 mod service;
 mod text;
+mod tls;
 mod validate;
+mod watch;
 
 use std::process::ExitCode;
 
@@ -27,7 +31,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
     let cli = Cli::parse();
-    logging::start(&cli.logging);
+    logging::start(&cli.logging, matches!(&cli.command, Command::Serve(args) if args.replaces_envoys_service()));
     match run(cli.command) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) if reader_left(&error) => ExitCode::SUCCESS,

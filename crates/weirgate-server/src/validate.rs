@@ -5,16 +5,30 @@ use std::fmt::Write;
 use weirgate::Policy;
 
 use crate::cli::{self, PolicyArgs};
+use crate::envoy;
+
+const EXAMPLES: &str = "\
+Examples:
+  weirgate validate --policy weirgate.yaml
+  weirgate validate --envoy-config /data/ratelimit/config";
 
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  weirgate validate --policy weirgate.yaml")]
+#[command(after_help = EXAMPLES)]
 #[group(id = "validate")]
 pub struct Args {
     #[command(flatten)]
     policy: PolicyArgs,
+    #[command(flatten)]
+    envoy: envoy::Args,
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
+    if let Some(replacement) = args.envoy.load(&args.policy)? {
+        cli::print(replacement.summary()?)?;
+        if !args.policy.is_given() {
+            return Ok(());
+        }
+    }
     let policy = args.policy.load()?;
     let name = args.policy.policy.as_ref().map_or("The policy".into(), |path| path.display().to_string());
     let mut summary = format!("{name} is valid.\n");

@@ -69,10 +69,12 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     // A TLS server picks its site by the name in the handshake, and expects the same one in Host.
     let keeps_host = args.upstream_host.map_or(args.upstream.scheme == Scheme::HTTP, |whose| whose == Whose::Client);
     let upstream = Upstream::new(args.upstream, args.upstream_ca.as_deref(), args.connect_timeout)?;
+    let mut watches = Vec::new();
+    let tls = args.service.tls.start(&mut watches)?;
     let limiter = args.service.limiter()?;
     tracing::info!("forwarding to {}", upstream.url);
     let mut listeners = Listeners::default();
-    listeners.add("main", &args.service.listen, None, {
+    listeners.add("main", &args.service.listen(), tls.clone(), {
         let (limiter, timeout) = (limiter.clone(), args.upstream_timeout);
         move || Proxy {
             limiter: limiter.clone(),
@@ -80,7 +82,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
             forwarder: Forwarder::new(upstream.clone(), timeout, keeps_host),
         }
     })?;
-    args.service.run(listeners, limiter)
+    args.service.run(listeners, limiter, tls, watches)
 }
 
 struct Proxy {

@@ -1,0 +1,37 @@
+//! What Envoy is told: `envoy.service.ratelimit.v3.RateLimitResponse`.
+
+use envoy_types::pb::envoy::config::core::v3::HeaderValue;
+pub use envoy_types::pb::envoy::service::ratelimit::v3::RateLimitResponse as Answer;
+pub use envoy_types::pb::envoy::service::ratelimit::v3::rate_limit_response::{Code, DescriptorStatus, RateLimit};
+use envoy_types::pb::google::protobuf::Duration;
+use weirgate::LimitStatus;
+
+use super::unit::Unit;
+
+pub fn code(over: bool) -> i32 {
+    (if over { Code::OverLimit } else { Code::Ok }).into()
+}
+
+/// The status of a descriptor that no limit applies to.
+pub fn without_limit(over: bool) -> DescriptorStatus {
+    DescriptorStatus { code: code(over), ..DescriptorStatus::default() }
+}
+
+/// The status of a descriptor under `limit`, which Envoy will know as `name`.
+pub fn under(limit: &LimitStatus, name: &str) -> DescriptorStatus {
+    let saturated = |count: u64| u32::try_from(count).unwrap_or(u32::MAX);
+    // A window such as 15m has no unit in the protocol, whose word for that is 0.
+    let unit = Unit::lasting(limit.window).map_or(0, |unit| unit as i32);
+    DescriptorStatus {
+        code: code(limit.refused && !limit.shadow),
+        current_limit: Some(RateLimit { name: name.into(), requests_per_unit: saturated(limit.quota), unit }),
+        limit_remaining: saturated(limit.remaining),
+        // Envoy drops a fraction of a second, which would send clients back too early.
+        duration_until_reset: Some(Duration { seconds: limit.reset_ms.div_ceil(1_000) as i64, nanos: 0 }),
+        quota: None,
+    }
+}
+
+pub fn header(name: impl Into<String>, value: impl Into<String>) -> HeaderValue {
+    HeaderValue { key: name.into(), value: value.into(), raw_value: Vec::new() }
+}

@@ -1,0 +1,103 @@
+//! The variables of envoyproxy/ratelimit that change its answers.
+
+use weirgate::{Micros, Period, SECOND};
+
+use super::answer::{self, Answer};
+use super::environment::Environment;
+use super::unit::Unit;
+
+const DAY: Micros = 86_400 * SECOND;
+/// From the first day of Unix time.
+const WEEKDAYS: [&str; 7] = ["Thursday", "Friday", "Saturday", "Sunday", "Monday", "Tuesday", "Wednesday"];
+const MONTHS: [&str; 12] = [
+    "January",
+    "February",
+    "March",
+    "April",
+    "May",
+    "June",
+    "July",
+    "August",
+    "September",
+    "October",
+    "November",
+    "December",
+];
+
+/// The names of the headers for the limit, what remains, and the seconds until it resets.
+type HeaderNames = [String; 3];
+
+pub struct Settings {
+    /// Keeps these counters apart from others in the same store.
+    pub namespace: String,
+    pub shadow_mode: bool,
+    pub quota_mode: bool,
+    pub counts_refused_hits: bool,
+    pub dynamic_metadata: bool,
+    calendar_months: bool,
+    week_start: Micros,
+    /// Set if years follow the calendar.
+    year_start: Option<Micros>,
+    response_headers: Option<HeaderNames>,
+    request_headers: Option<HeaderNames>,
+}
+
+impl Settings {
+    pub fn read(environment: &Environment, policy_namespace: &str) -> anyhow::Result<Self> {
+        let first_month = environment.choice("YEAR_RATE_LIMIT_START_MONTH", &MONTHS)?;
+        let month_after = |start, _| Unit::Month.period().window(start, None).1;
+        Ok(Self {
+            namespace: environment.text("CACHE_KEY_PREFIX").unwrap_or(policy_namespace).into(),
+            shadow_mode: environment.flag("SHADOW_MODE")?,
+            quota_mode: environment.flag("QUOTA_MODE")?,
+            counts_refused_hits: !environment.flag("STOP_CACHE_KEY_INCREMENT_WHEN_OVERLIMIT")?,
+            dynamic_metadata: environment.flag("RESPONSE_DYNAMIC_METADATA")?,
+            calendar_months: environment.flag("USE_CALENDAR_MONTH_RATE_LIMIT")?,
+            week_start: environment.choice("WEEK_RATE_LIMIT_RESET_DAY", &WEEKDAYS)? as u64 * DAY,
+            year_start: environment
+                .flag("USE_CALENDAR_YEAR_RATE_LIMIT")?
+                .then(|| (0..first_month).fold(0, month_after)),
+            response_headers: header_names(environment, "LIMIT_RESPONSE_HEADERS_ENABLED", "LIMIT")?,
+            request_headers: header_names(environment, "LIMIT_REQUEST_HEADERS_ENABLED", "LIMIT_REQUEST")?,
+        })
+    }
+
+    /// A unit's windows, and an instant at which one starts if that is not the Unix epoch.
+    pub fn window(&self, unit: Unit) -> (Period, Option<Micros>) {
+        let (calendar, fixed) = (unit.period(), Period::fixed(unit.period().micros));
+        match unit {
+            Unit::Week => (fixed, Some(self.week_start)),
+            Unit::Month if self.calendar_months => (calendar, None),
+            Unit::Year if self.year_start.is_some() => (calendar, self.year_start),
+            _ => (fixed, None),
+        }
+    }
+
+    /// Adds the headers that are switched on, for the limit that is over or else has least left.
+    pub fn add_headers(&self, answer: &mut Answer) {
+        if self.response_headers.is_none() && self.request_headers.is_none() {
+            return;
+        }
+        let standings = answer.statuses.iter().filter_map(|status| {
+            let (limit, reset) = (status.current_limit.as_ref()?, status.duration_until_reset?.seconds);
+            let values = [limit.requests_per_unit.into(), status.limit_remaining.into(), reset];
+            Some(((status.code == answer::code(false), status.limit_remaining, -reset), values))
+        });
+        let Some((_, values)) = standings.min() else { return };
+        let headers = |names: &Option<HeaderNames>| {
+            names.iter().flatten().zip(values).map(|(name, value)| answer::header(name, value.to_string())).collect()
+        };
+        answer.response_headers_to_add = headers(&self.response_headers);
+        answer.request_headers_to_add = headers(&self.request_headers);
+    }
+}
+
+fn header_names(environment: &Environment, switch: &str, prefix: &str) -> anyhow::Result<Option<HeaderNames>> {
+    let name = |field: &str| {
+        let variable = format!("{prefix}_{}_HEADER", field.to_uppercase());
+        let name = environment.text(&variable).map_or_else(|| format!("RateLimit-{field}"), String::from);
+        anyhow::ensure!(name.parse::<http::HeaderName>().is_ok(), "{variable} is {name:?}, which is no header's name");
+        Ok(name)
+    };
+    environment.flag(switch)?.then(|| Ok([name("Limit")?, name("Remaining")?, name("Reset")?])).transpose()
+}

@@ -1,0 +1,10 @@
+//! Envoy's service, forward auth and TLS: the real binary, alone and behind the real gateways.
+
+mod envoy_config;
+mod envoy_policy;
+mod examples;
+mod forward_auth;
+mod programs;
+mod support;
+mod through;
+mod tls;

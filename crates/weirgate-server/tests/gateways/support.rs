@@ -1,0 +1,116 @@
+//! Starting Weirgate and talking to it.
+
+use std::fs;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use envoy_types::pb::envoy::extensions::common::ratelimit::v3::RateLimitDescriptor;
+use envoy_types::pb::envoy::extensions::common::ratelimit::v3::rate_limit_descriptor::Entry;
+use envoy_types::pb::envoy::service::ratelimit::v3::rate_limit_service_client::RateLimitServiceClient;
+use envoy_types::pb::envoy::service::ratelimit::v3::{RateLimitRequest, RateLimitResponse};
+use reqwest::{Client, ClientBuilder, Response};
+use tempfile::TempDir;
+use tonic::transport::Channel;
+use weirgate_testkit::{PATIENCE, Server, weirgate};
+
+pub struct Folder(TempDir);
+
+impl Folder {
+    pub fn new() -> Self {
+        Self(TempDir::new().unwrap())
+    }
+
+    pub fn path(&self) -> &Path {
+        self.0.path()
+    }
+
+    /// Writes a file in one step, so that no reload can see half of it.
+    pub fn write(&self, name: &str, text: impl AsRef<[u8]>) -> PathBuf {
+        let (path, draft) = (self.path().join(name), self.path().join(".draft"));
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&draft, text).unwrap();
+        fs::rename(draft, &path).unwrap();
+        path
+    }
+}
+
+pub fn in_repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)
+}
+
+/// `weirgate`, which the variables that it shares with other programs do not reach.
+pub fn command(subcommand: &str) -> Command {
+    let mut command = weirgate!(subcommand);
+    command.env_clear();
+    command
+}
+
+pub fn serve(policy: &str, flags: &[&str]) -> (Server, Folder) {
+    let (folder, mut command) = (Folder::new(), command("serve"));
+    command.arg("--policy").arg(folder.write("policy.yaml", policy)).args(flags);
+    (Server::start(command), folder)
+}
+
+/// What a command that must fail says.
+pub fn failure(command: &mut Command) -> String {
+    let mut process = weirgate_testkit::Process::spawn(command);
+    assert!(!process.wait_for_exit().success());
+    process.log()
+}
+
+pub fn builder() -> ClientBuilder {
+    Client::builder().no_proxy().tls_certs_only([]).timeout(PATIENCE)
+}
+
+pub fn http() -> Client {
+    builder().build().unwrap()
+}
+
+pub fn header<'a>(response: &'a Response, name: &str) -> Option<&'a str> {
+    let mut lines = response.headers().get_all(name).iter();
+    let first = lines.next().map(|line| line.to_str().unwrap());
+    assert_eq!(lines.next(), None, "{name} is repeated");
+    first
+}
+
+pub async fn channel(address: SocketAddr) -> Channel {
+    Channel::from_shared(format!("http://{address}")).unwrap().connect().await.unwrap()
+}
+
+/// A call in the domain `shop`. Spaces part its descriptors, and commas their entries: `a=1,b=2 c=3`.
+pub fn call(descriptors: &str) -> RateLimitRequest {
+    let descriptor = |entries: &str| {
+        let entries = entries.split(',').filter_map(|entry| entry.split_once('='));
+        let entries = entries.map(|(key, value)| Entry { key: key.into(), value: value.into() }).collect();
+        RateLimitDescriptor { entries, ..Default::default() }
+    };
+    let descriptors = descriptors.split_whitespace().map(descriptor).collect();
+    RateLimitRequest { domain: "shop".into(), descriptors, hits_addend: 0 }
+}
+
+/// The client that is generated from Envoy's own definitions.
+#[derive(Clone)]
+pub struct Service(pub RateLimitServiceClient<Channel>);
+
+impl Service {
+    pub async fn at(address: SocketAddr) -> Self {
+        Self(RateLimitServiceClient::new(channel(address).await))
+    }
+
+    pub async fn answer(&mut self, call: RateLimitRequest) -> RateLimitResponse {
+        self.0.should_rate_limit(call).await.unwrap().into_inner()
+    }
+
+    /// The overall code, and each descriptor's code and remainder: `OVER_LIMIT: OVER_LIMIT 0, OK 7`.
+    pub async fn brief(&mut self, call: RateLimitRequest) -> String {
+        let answer = self.answer(call).await;
+        let statuses =
+            answer.statuses.iter().map(|one| format!("{} {}", one.code().as_str_name(), one.limit_remaining));
+        format!("{}: {}", answer.overall_code().as_str_name(), statuses.collect::<Vec<_>>().join(", "))
+    }
+
+    pub async fn ask(&mut self, descriptors: &str) -> String {
+        self.brief(call(descriptors)).await
+    }
+}
