@@ -7,7 +7,7 @@ all are admitted. Redis shares a core with the load, and its own CPU time is not
 from collections.abc import Callable
 
 from harness import Row, Sitting, at_most, cpu_per_request, free_port, get, need_apt, post, program, ratio_at_most
-from harness.process import LOAD_CORE, Server, output_of
+from harness.process import LOAD_CORE, Command, Server, output_of
 from harness.tools import BenchError
 
 CONFIG = "{domain: bench, descriptors: [{key: user, rate_limit: {unit: minute, requests_per_unit: 1000000}}]}"
@@ -40,7 +40,7 @@ def _cpu_per_call(server: Server) -> Callable[[], float]:
 
 def _grpc(sitting: Sitting) -> list[Row]:
     port = free_port()
-    redis = ["redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "", "--dir", sitting.folder]
+    redis: Command = ["redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "", "--dir", sitting.folder]
     sitting.server(redis, port, LOAD_CORE)
     stores = {"in memory": ("memory", 1.75), "on Redis": (f"redis://127.0.0.1:{port}", 3)}
     planners = {
