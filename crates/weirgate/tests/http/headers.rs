@@ -10,7 +10,9 @@ const TWO_RATES: &str = "[{name: a, limit: 90/minute}, {name: b, limit: 5000/24h
 /// The decision of the last of `calls`.
 fn decide(rules: &str, calls: u32) -> Decision {
     let limiter = limiter(&format!("rules: {rules}"));
-    (0..calls).map(|_| limiter.check(&Request::new()).wait().unwrap()).last().unwrap()
+    let check = || limiter.check(&Request::new()).wait().unwrap();
+    (1..calls).for_each(|_| drop(check()));
+    check()
 }
 
 fn lines(decision: &Decision, setting: &str) -> Vec<String> {
