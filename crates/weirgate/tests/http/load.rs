@@ -57,6 +57,24 @@ fn a_load_that_hovers_at_a_threshold_changes_the_limit_once() {
 }
 
 #[test]
+fn each_relapse_holds_the_level_twice_as_long_until_a_calm() {
+    let limiter = with_source("reported");
+    let seconds_held = || {
+        pass(&limiter, 1);
+        limiter.load().report(0.9);
+        limiter.load().report(0.1);
+        let is_held = |_: &u32| {
+            pass(&limiter, 4);
+            percent(&limiter) == 90
+        };
+        (0..60).take_while(is_held).count()
+    };
+    assert_eq!([(); 5].map(|()| seconds_held()), [5, 10, 20, 40, 40]);
+    pass(&limiter, 4 * 21);
+    assert_eq!(seconds_held(), 5);
+}
+
+#[test]
 fn reports_are_clamped_and_ignored_unless_wanted() {
     let limiter = with_source("{from: reported, smoothing: 0s}");
     for (load, level) in [(7.0, FULL_LOAD), (f64::NAN, FULL_LOAD), (-1.0, 0), (0.5, FULL_LOAD / 2)] {
