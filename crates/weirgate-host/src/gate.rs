@@ -137,7 +137,7 @@ impl Gate {
 
     /// This process's metrics, in Prometheus's text format.
     pub fn metrics(&self) -> Result<String, Error> {
-        guarded(|| Ok(self.with_limiter(|_| String::new())?.unwrap_or_default()))
+        guarded(|| Ok(self.with_limiter(Limiter::metrics)?.unwrap_or_default()))
     }
 
     #[inline]

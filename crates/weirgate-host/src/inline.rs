@@ -29,15 +29,20 @@ static KEYS: LazyLock<Keys> = LazyLock::new(|| {
 
 /// Every key of a rule or a policy.
 pub(crate) fn options() -> impl Iterator<Item = &'static str> {
-    KEYS.rule.iter().chain(&KEYS.policy).map(|key| if key == "attributes" { ATTRIBUTE_NAMES } else { key })
+    KEYS.rule.iter().map(String::as_str).chain(policy_keys().map(option_of))
+}
+
+pub(crate) fn policy_keys() -> impl Iterator<Item = &'static str> {
+    KEYS.policy.iter().map(String::as_str)
+}
+
+pub(crate) fn option_of(policy_key: &str) -> &str {
+    if policy_key == "attributes" { ATTRIBUTE_NAMES } else { policy_key }
 }
 
 pub(crate) fn policy(given: &Given, setup: &Setup<'_>) -> Result<Policy, Error> {
     let has_rules = given.contains_key("rules");
-    let is_for_rule = |option: &str| {
-        let has = |keys: &[String]| keys.iter().any(|key| key == option);
-        has(&KEYS.rule) && !(has_rules && has(&KEYS.policy))
-    };
+    let is_for_rule = |option: &str| policy_keys().all(|key| option_of(key) != option);
     let (mut rule, mut top): (Given, Given) = given.clone().into_iter().partition(|(option, _)| is_for_rule(option));
     if let Some(option) = rule.keys().next().filter(|_| has_rules) {
         return Err(setup.spelling.mistake(option, "it cannot stand beside `rules`: put it in a rule"));

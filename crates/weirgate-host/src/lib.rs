@@ -29,6 +29,7 @@ mod answer;
 mod error;
 mod gate;
 mod incoming;
+mod inherit;
 mod inline;
 mod needs;
 mod options;

@@ -6,12 +6,13 @@ use serde_json::Value as Json;
 use weirgate::address::TrustedProxies;
 use weirgate::{Policy, store};
 
+use crate::inherit::inherit;
 use crate::{Error, inline};
 
 const TESTING_VARIABLE: &str = "WEIRGATE_TESTING";
 
 /// The options that are not keys of a rule or a policy.
-pub(crate) const OWN: [&str; 5] = ["policy", "store", "enabled", "watch", "testing"];
+const OWN: [&str; 5] = ["policy", "store", "enabled", "watch", "testing"];
 
 /// What a binding knows about a gate, beside the user's options.
 #[derive(Clone, Copy, Debug, Default)]
@@ -26,6 +27,9 @@ pub struct Setup<'a> {
     /// The name and value of a proxy setting that the framework does not apply by itself, such as
     /// `("NUM_PROXIES", "1")`. The value is a hop count or ranges. The policy's `trusted_proxies` wins over it.
     pub proxies: Option<(&'a str, &'a str)>,
+    /// The application-wide options, as JSON. Unless its own options say otherwise, the gate takes from them, and from
+    /// their policy file as it is now, every setting but the limits: no rule, `exempt`, `block` or `reputation`.
+    pub defaults: Option<&'a str>,
 }
 
 /// How a language writes an option's name.
@@ -77,6 +81,9 @@ impl Options {
     pub fn read(json: &str, setup: &Setup<'_>) -> Result<Self, Error> {
         let spelling = setup.spelling;
         let mut given = known_options(json, spelling)?;
+        if let Some(defaults) = setup.defaults {
+            inherit(&mut given, defaults, spelling)?;
+        }
         let mut text = |option| match given.remove(option) {
             None => Ok(None),
             Some(Json::String(text)) => Ok(Some(text)),
@@ -128,7 +135,7 @@ impl Options {
     }
 }
 
-fn known_options(json: &str, spelling: Spelling) -> Result<Given, Error> {
+pub(crate) fn known_options(json: &str, spelling: Spelling) -> Result<Given, Error> {
     let options: BTreeMap<String, Json> = serde_json::from_str(json)
         .map_err(|error| Error::Option(format!("the options must be a map of names to values: {error}")))?;
     let bare = |name: &str| name.replace(['_', '-'], "").to_ascii_lowercase();

@@ -34,7 +34,7 @@ type Soon<'env, T> = Either<T, Object<'env>>;
 impl Gate {
     #[napi(constructor, catch_unwind)]
     pub fn new(options: String, name: Option<String>, custom_attributes: bool) -> Result<Self> {
-        let setup = Setup { name: name.as_deref(), custom_attributes, spelling: Spelling::Camel, proxies: None };
+        let setup = Setup { name: name.as_deref(), custom_attributes, spelling: Spelling::Camel, ..Setup::default() };
         weirgate_host::Gate::new(&options, &setup).map(Self).map_err(thrown)
     }
 

@@ -3,6 +3,7 @@
 pub(crate) mod attribute;
 pub(crate) mod classes;
 mod context;
+mod document;
 mod error;
 pub(crate) mod facts;
 pub(crate) mod index;

@@ -1,0 +1,36 @@
+//! What a route's limit takes from the application's settings, so that it counts in the same store and believes the
+//! same proxies.
+
+use serde_json::Value as Json;
+use weirgate::Policy;
+
+use crate::inline::{option_of, policy_keys};
+use crate::options::{Given, known_options};
+use crate::{Error, Spelling};
+
+const SWITCHES: [&str; 4] = ["store", "enabled", "testing", "watch"];
+/// The keys of a policy that say which requests are limited.
+const NOT_INHERITED: [&str; 4] = ["rules", "exempt", "block", "reputation"];
+
+pub(crate) fn inherit(given: &mut Given, defaults: &str, spelling: Spelling) -> Result<(), Error> {
+    let mut defaults = known_options(defaults, spelling)?;
+    let document = |options: &Given| {
+        let path = options.get("policy").and_then(Json::as_str);
+        path.map(Policy::document).transpose().map_err(|error| spelling.mistake("policy", error))
+    };
+    let own_file = document(given)?;
+    let settings = || policy_keys().filter(|key| !NOT_INHERITED.contains(key));
+    if let Some(file) = document(&defaults)? {
+        for (key, value) in settings().filter_map(|key| Some((key, file.get(key).filter(|value| !value.is_null())?))) {
+            defaults.entry(option_of(key)).or_insert_with(|| value.clone());
+        }
+    }
+    let is_inherited = |option: &str| match &own_file {
+        Some(file) => SWITCHES.contains(&option) && file.get(option).is_none_or(Json::is_null),
+        None => SWITCHES.contains(&option) || settings().any(|key| option_of(key) == option),
+    };
+    for (option, value) in defaults.into_iter().filter(|(option, _)| is_inherited(option)) {
+        given.entry(option).or_insert(value);
+    }
+    Ok(())
+}

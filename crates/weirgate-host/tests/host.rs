@@ -1,0 +1,201 @@
+use serde_json::{Value as Json, json};
+use weirgate_host::{Ending, Error, Gate, Incoming, Outcome, Setup, Spelling, stack_headers};
+
+fn open(mut options: Json, setup: Setup<'_>) -> Result<Gate, Error> {
+    options.as_object_mut().unwrap().entry("store").or_insert("memory".into());
+    Gate::new(&options.to_string(), &setup)
+}
+
+fn named(name: &str, options: Json) -> Gate {
+    open(options, Setup { name: Some(name), ..Setup::default() }).unwrap()
+}
+
+fn mistake(options: Json, spelling: Spelling) -> String {
+    match open(options, Setup { spelling, ..Setup::default() }) {
+        Err(Error::Option(message)) => message,
+        other => panic!("{:?}", other.map(|_| "it opened")),
+    }
+}
+
+fn admit(gate: &Gate, incoming: Incoming<'_>) -> Outcome {
+    gate.admit(&incoming, []).wait().unwrap()
+}
+
+fn allows(gate: &Gate) -> bool {
+    gate.check([]).wait().unwrap().allowed
+}
+
+#[test]
+fn a_bad_option_names_itself_as_its_language_spells_it() {
+    for (options, expected) in [
+        (json!({"limit": 100}), "option `limit`: "),
+        (json!({"limit": ["1/s", "5/fortnight"]}), "option `limit`: "),
+        (json!({"limt": "5/s"}), "`limt`: did you mean `limit`?"),
+        (json!({"key": "org"}), "list it in `attributeNames`"),
+        (json!({"name": "a b"}), "option `name`: "),
+        (json!({"tiers": 3}), "option `tiers`: "),
+        (json!({"ipv6_prefix": 200}), "option `ipv6Prefix`: `ipv6Prefix` is"),
+        (json!({"clear-on-success": true, "concurrency": 1}), "`clearOnSuccess` need a `limit`"),
+        (json!({"trustedProxies": true}), "option `trustedProxies`: trusting every address"),
+        (json!({"docs_url": "/a", "docsUrl": "/b"}), "option `docsUrl`: it is given twice"),
+        (json!({"enabled": "perhaps"}), "option `enabled`: "),
+        (json!({"enabled": false, "limit": "fast"}), "option `limit`: "),
+        (json!({"testing": "on"}), "option `testing` is `off` or `memory`"),
+        (json!({"store": "postgres://db"}), "option `store`: "),
+        (json!({"policy": "missing.yaml"}), "missing.yaml"),
+        (json!({"policy": "a.yaml", "limit": "1/s"}), "option `limit`: it cannot stand beside `policy`"),
+        (json!({"rules": [{"limit": "1/s"}], "key": "ip"}), "option `key`: it cannot stand beside `rules`"),
+    ] {
+        let message = mistake(options.clone(), Spelling::Camel);
+        assert!(message.contains(expected), "{options}: {message}");
+    }
+    assert!(mistake(json!({"storeTimeout": "soon"}), Spelling::Kebab).starts_with("option `store-timeout`: "));
+}
+
+#[test]
+fn numbers_and_flags_may_come_as_text_and_null_is_absent() {
+    let options = json!({"limit": "1/hour", "burst": "3", "shadow": "false", "enabled": "true", "key": null});
+    let limit = named("text", options).check([]).wait().unwrap().limits[0];
+    assert_eq!((limit.name, limit.limit, limit.shadow), ("text", 3, false));
+}
+
+#[test]
+fn an_option_is_never_read_from_the_environment() {
+    let gate = named("literal", json!({"limit": "1/hour", "overrides": {"${PATH}": "7/hour"}}));
+    assert_eq!(gate.check([("user", "${PATH}".into())]).wait().unwrap().limits[0].limit, 7);
+}
+
+#[test]
+fn limits_of_one_name_count_together_on_any_store() {
+    let folder = tempfile::tempdir().unwrap();
+    for store in ["memory".to_owned(), format!("file:{}", folder.path().display())] {
+        let gate = |name| named(name, json!({"limit": "1/hour", "store": store}));
+        let long = "x".repeat(300);
+        let names = ["View.<locals>.é", "View.<locals>.è", &long, &long[1..]];
+        assert_eq!(names.map(|name| allows(&gate(name))), [true; 4]);
+        assert_eq!(names.map(|name| allows(&gate(name))), [false; 4]);
+    }
+}
+
+#[test]
+fn unnamed_limits_count_together_only_if_they_are_equal() {
+    let gate = |limit| open(json!({"limit": limit}), Setup::default()).unwrap();
+    assert_eq!(["1/7h", "2/7h", "2/7h", "1/7h"].map(|limit| allows(&gate(limit))), [true, true, true, false]);
+}
+
+#[test]
+fn an_application_may_count_by_its_own_attribute_but_not_by_a_slip() {
+    let gate = |key| open(json!({"key": key}), Setup { custom_attributes: true, ..Setup::default() });
+    assert_eq!(["org", "usr", "IP", "headr.x"].map(|key| gate(key).is_ok()), [true, false, false, false]);
+}
+
+#[test]
+fn testing_switches_limits_off_or_into_memory() {
+    let options = |mode| json!({"limit": "1/hour", "store": "file:/dev/null/unusable", "testing": mode});
+    let (off, memory) = (named("off", options("off")), named("in-memory", options("memory")));
+    assert_eq!([allows(&off), allows(&off), allows(&memory), allows(&memory)], [true, true, true, false]);
+    admit(&off, Incoming::default()).each_header(|name, _| panic!("{name} was written"));
+}
+
+#[test]
+fn the_policys_proxies_win_over_the_frameworks() {
+    let headers = [("x-forwarded-for", "192.0.2.1")];
+    let forwarded = Incoming { peer: "10.0.0.1:80", headers: &headers, ..Incoming::default() };
+    let resolved = Incoming { client: Some("192.0.2.1"), ..forwarded };
+    let blocked = |trusted: Json, proxies, incoming| {
+        let options = json!({"block": {"ip": "192.0.2.1"}, "trusted_proxies": trusted});
+        admit(&open(options, Setup { proxies, ..Setup::default() }).unwrap(), incoming).decision.status() == 403
+    };
+    let one_hop = Some(("NUM_PROXIES", "1"));
+    assert!(!blocked(Json::Null, None, forwarded));
+    assert!(blocked(Json::Null, None, resolved) && blocked(Json::Null, one_hop, forwarded));
+    assert!(!blocked(json!("loopback"), one_hop, resolved));
+    assert!(blocked(json!("unix"), None, Incoming { peer: "", ..forwarded }));
+
+    assert!(named("open", json!({})).refuse_open_proxy("trust proxy").is_err());
+    assert!(named("open", json!({"trusted_proxies": 1})).refuse_open_proxy("trust proxy").is_ok());
+    assert!(open(json!({}), Setup { proxies: Some(("PROXIES", "0.0.0.0/0")), ..Setup::default() }).is_err());
+}
+
+#[test]
+fn a_routes_limit_inherits_the_applications_settings_but_not_its_limits() {
+    let folder = tempfile::tempdir().unwrap();
+    let policy = folder.path().join("policy.yaml");
+    let text = "
+        store: file:counts
+        trusted_proxies: [${WEIRGATE_UNSET:-10.0.0.0/8}]
+        identity: {headers: {org: x-org}, api_keys: keys.yaml}
+        docs_url: /from-the-file
+        slot_timeout: 5s
+        block: {ip: 192.0.2.1}
+        rules: [{limit: 0/hour}]";
+    std::fs::write(&policy, text).unwrap();
+    std::fs::write(folder.path().join("keys.yaml"), "[]").unwrap();
+    let defaults = json!({"policy": policy}).to_string();
+    let setup = Setup { defaults: Some(&defaults), ..Setup::default() };
+    let gate = Gate::new(r#"{"limit": "1/hour", "key": ["ip", "org"], "docs_url": "/own"}"#, &setup).unwrap();
+    let send = |client, org| {
+        let headers = [("x-forwarded-for", client), ("x-org", org)];
+        admit(&gate, Incoming { peer: "10.0.0.1", headers: &headers, ..Incoming::default() })
+    };
+    let requests = [("192.0.2.1", "a"), ("192.0.2.2", "a"), ("192.0.2.1", "b"), ("192.0.2.1", "a")];
+    assert_eq!(requests.map(|(client, org)| send(client, org).decision.status()), [200, 200, 200, 429]);
+    assert!(send("192.0.2.1", "a").body().contains("/own"));
+    assert!(folder.path().join("counts").is_dir());
+
+    let off = Setup { defaults: Some(r#"{"enabled": false, "limit": "1/s", "namespace": "a"}"#), ..Setup::default() };
+    assert!(!Gate::new(&defaults, &off).unwrap().enabled());
+}
+
+#[test]
+fn needs_list_only_what_the_policy_reads() {
+    let needs = named("needs", json!({"key": "ip"})).needs();
+    assert_eq!((needs.user, needs.method, needs.target), (false, false, false));
+    assert!(named("needs", json!({"key": "ip", "tiers": {"anonymous": "0.5x"}})).needs().user);
+    assert!(named("needs", json!({"key": "ip", "exempt": {"user": "root"}})).needs().user);
+    let needs =
+        named("needs", json!({"key": ["header.X-Org", "cookie.sid", "host"], "match": {"method": "POST"}})).needs();
+    assert_eq!(needs.headers, ["cookie", "host", "x-forwarded-for", "x-org"]);
+    assert!(needs.method && needs.target);
+}
+
+#[test]
+fn a_hold_frees_its_slot_and_reports_its_ending() {
+    let gate = named("hold", json!({"limit": "1/hour", "count": "failures", "concurrency": 1}));
+    let hold = || admit(&gate, Incoming::default()).hold;
+    let first = hold().unwrap();
+    assert!(hold().is_none());
+    first.finish(Ending { status: Some(200), ..Ending::default() }).unwrap();
+    hold().unwrap().finish(Ending { status: Some(200), success: Some(false), ..Ending::default() }).unwrap();
+    let refused = admit(&gate, Incoming::default());
+    assert_eq!(serde_json::from_str::<Json>(refused.body()).unwrap()["status"], 429);
+}
+
+#[test]
+fn a_hold_charges_the_bytes_that_were_sent() {
+    let gate = named("bytes", json!({"limit": "1000/2400h", "cost": "response_bytes"}));
+    let hold = admit(&gate, Incoming::default()).hold.unwrap();
+    assert!(hold.counts_bytes());
+    hold.finish(Ending { request_bytes: Some(5), response_bytes: Some(300), ..Ending::default() }).unwrap();
+    assert_eq!(admit(&gate, Incoming::default()).decision.limits[0].remaining, 700);
+}
+
+#[test]
+#[cfg(debug_assertions)]
+fn a_panic_becomes_an_error_and_the_gate_still_works() {
+    let gate = named("panic", json!({}));
+    assert_eq!(gate.check([("weirgate_panic", "".into())]).wait(), Err(Error::Panic("as asked".into())));
+    assert!(allows(&gate));
+}
+
+#[test]
+fn stacked_headers_list_every_limit_and_describe_the_tightest() {
+    let headers = |name: &str, remaining: u64| {
+        let fields =
+            [("ratelimit", format!("\"{name}\";r={remaining}")), ("x-ratelimit-remaining", remaining.to_string())];
+        fields.map(|(name, value)| (name.to_owned(), value))
+    };
+    let values = |stacked: Vec<(String, String)>| stacked.into_iter().map(|(_, value)| value).collect::<Vec<_>>();
+    assert_eq!(values(stack_headers(&headers("app", 3), &headers("route", 9))), [r#""app";r=3, "route";r=9"#, "3"]);
+    assert_eq!(values(stack_headers(&headers("app", 3), &headers("app", 2))), [r#""app";r=2"#, "2"]);
+}

@@ -1,0 +1,51 @@
+//! A policy file as plain data, for making other policies that share its settings.
+
+use std::path::Path;
+
+use serde_json::Value as Json;
+
+use super::{MAX_POLICY_MIB, Policy, PolicyError, yaml};
+use crate::{mistake::Mistake, store::rebase_url, text_file::read_text};
+
+/// The settings that name files, which are found from the policy's folder.
+const FILES: [&str; 5] = [
+    "/identity/api_keys",
+    "/identity/api_keys/file",
+    "/identity/geo",
+    "/identity/jwt/jwks",
+    "/identity/jwt/public_key",
+];
+
+impl Policy {
+    /// Reads a policy file as JSON, without checking its keys. Variables are filled in, so it may hold secrets. The
+    /// paths of its store and of its `identity:` are made absolute.
+    pub fn document(path: impl AsRef<Path>) -> Result<Json, PolicyError> {
+        let path = path.as_ref();
+        let unplaced = |cause: String| PolicyError::new(None, Mistake::new(cause));
+        let text = read_text(path, MAX_POLICY_MIB).map_err(unplaced)?;
+        let mut document: Json = yaml::read(&text, &|name| std::env::var(name).ok())
+            .map_err(|mistake| PolicyError::new(Some(path), mistake))?;
+
+        let file = std::path::absolute(path).map_err(|error| unplaced(error.to_string()))?;
+        let folder = file.parent().unwrap_or(&file);
+        if let Some(Json::String(url)) = document.get_mut("store") {
+            *url = rebase_url(url, folder);
+        }
+        for setting in FILES {
+            document.pointer_mut(setting).into_iter().for_each(|paths| rebase(paths, folder));
+        }
+        Ok(document)
+    }
+}
+
+fn rebase(paths: &mut Json, folder: &Path) {
+    match paths {
+        Json::Array(paths) => paths.iter_mut().for_each(|path| rebase(path, folder)),
+        Json::String(path) if !is_url_or_key(path) => *path = folder.join(&*path).display().to_string(),
+        _ => {}
+    }
+}
+
+fn is_url_or_key(text: &str) -> bool {
+    text.contains("://") || text.contains("-----BEGIN")
+}
