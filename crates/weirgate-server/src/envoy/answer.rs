@@ -8,6 +8,9 @@ use weirgate::LimitStatus;
 
 use super::unit::Unit;
 
+/// The tag of `response_headers_to_add`.
+pub const RESPONSE_HEADERS: u32 = 3;
+
 pub fn code(over: bool) -> i32 {
     (if over { Code::OverLimit } else { Code::Ok }).into()
 }

@@ -8,9 +8,10 @@ use weirgate::{Ask, Decision, Error, Limiter, MILLISECOND, Micros, Policy, Rate,
 
 use super::answer::{self, Answer, DescriptorStatus};
 use super::call::{Call, Descriptor, text};
+use super::grpc::Outgoing;
 use crate::problem::Problem;
 
-pub async fn decide(call: &Call, limiter: &Limiter, patience: Option<Micros>) -> Result<Answer, Problem> {
+pub async fn decide(call: &Call, limiter: &Limiter, patience: Option<Micros>) -> Result<Outgoing, Problem> {
     let reply = {
         let requests: SmallVec<[Request<'_>; 2]> = call.descriptors.iter().map(|one| request(call, one)).collect();
         let asks = requests.iter().zip(&call.descriptors).map(|(request, descriptor)| Ask {
@@ -22,7 +23,7 @@ pub async fn decide(call: &Call, limiter: &Limiter, patience: Option<Micros>) ->
     };
     let together = match reply.await {
         Ok(together) => together,
-        Err(Error::Input(cause)) => return Ok(refuse_input(call, cause)),
+        Err(Error::Input(cause)) => return Ok(Outgoing::new(&refuse_input(call, cause))),
         Err(error) => return Err(error.into()),
     };
     let answer = report(&together, &limiter.policy());
@@ -52,7 +53,7 @@ fn request<'a>(call: &'a Call, descriptor: &'a Descriptor) -> Request<'a> {
     request
 }
 
-fn report(together: &Together, policy: &Policy) -> Answer {
+fn report(together: &Together, policy: &Policy) -> Outgoing {
     let decision = &together.decision;
     let statuses = together.limits_of.iter().enumerate().map(|(index, own)| match together.blocked {
         Some(blocked) => answer::without_limit(index == blocked),
@@ -60,8 +61,6 @@ fn report(together: &Together, policy: &Policy) -> Answer {
     });
     let mut answer =
         Answer { overall_code: answer::code(!decision.allowed), statuses: statuses.collect(), ..Answer::default() };
-    let headers = &mut answer.response_headers_to_add;
-    each_header(decision, policy.headers(), |name, value| headers.push(answer::header(name, value)));
     if !decision.allowed {
         set_body(&mut answer, refusal_body(decision, policy.docs_url()));
     }
@@ -69,7 +68,9 @@ fn report(together: &Together, policy: &Policy) -> Answer {
         answer.request_headers_to_add.push(answer::header(DEGRADED.as_str(), "true"));
     }
     answer.request_headers_to_add.extend(decision.ticket.iter().map(|ticket| answer::header(TICKET.as_str(), ticket)));
-    answer
+    let mut message = Outgoing::new(&answer);
+    each_header(decision, policy.headers(), |name, value| message.push_pair(answer::RESPONSE_HEADERS, name, value));
+    message
 }
 
 /// Of the descriptor's `own` limits, the one that binds.

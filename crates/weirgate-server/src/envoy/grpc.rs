@@ -1,10 +1,11 @@
 //! Unary gRPC on the listener's own HTTP/2, which costs far less than a second server stack would.
 
-use bytes::{Buf, BufMut, Bytes};
+use bytes::{Buf, Bytes};
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode};
 use hyper::body::Incoming;
-use prost::Message;
+use prost::encoding::{WireType, encode_key, encode_varint};
+use prost::{Message, length_delimiter_len};
 use tonic::{Code, Status};
 use weirgate::{MILLISECOND, Micros, SECOND};
 
@@ -16,6 +17,8 @@ use crate::problem::Problem;
 pub const MAX_MESSAGE_BYTES: usize = 4 << 20;
 /// A flag for compression, and the message's length.
 const PREFIX_BYTES: usize = 5;
+/// Room for an answer with its rate limit headers.
+const USUAL_BYTES: usize = 448;
 const GRPC: &str = "application/grpc";
 static TIMEOUT: HeaderName = HeaderName::from_static("grpc-timeout");
 
@@ -53,21 +56,47 @@ fn decode<M: Message + Default>(mut body: Bytes) -> Result<M, Problem> {
     }
 }
 
-/// Answers with `message`. `spare` is the request's table of headers, to be used again.
-pub fn send(message: &impl Message, mut spare: HeaderMap) -> Response<Body> {
-    let length = message.encoded_len();
-    let mut data = Vec::with_capacity(PREFIX_BYTES + length);
-    data.put_u8(0);
-    data.put_u32(length as u32);
-    message.encode_raw(&mut data);
+/// An encoded message, after room for its prefix.
+pub struct Outgoing(Vec<u8>);
 
-    let mut trailers = HeaderMap::with_capacity(1);
-    trailers.insert(Status::GRPC_STATUS, const { HeaderValue::from_static("0") });
-    let mut response = Response::new(Body::Whole { data: data.into(), trailers: Some(Box::new(trailers)) });
-    spare.clear();
-    spare.insert(CONTENT_TYPE, const { HeaderValue::from_static(GRPC) });
-    *response.headers_mut() = spare;
-    response
+impl Outgoing {
+    pub fn new(message: &impl Message) -> Self {
+        let mut data = Vec::with_capacity(USUAL_BYTES);
+        data.extend_from_slice(&[0; PREFIX_BYTES]);
+        message.encode_raw(&mut data);
+        Self(data)
+    }
+
+    /// Adds an item to the repeated field `tag`: a message of two strings. It saves building one of owned strings.
+    pub fn push_pair(&mut self, tag: u32, first: &str, second: &str) {
+        let start = |tag, length: usize, data: &mut Vec<u8>| {
+            encode_key(tag, WireType::LengthDelimited, data);
+            encode_varint(length as u64, data);
+        };
+        let size = |text: &str| 1 + length_delimiter_len(text.len()) + text.len();
+        start(tag, size(first) + size(second), &mut self.0);
+        for (tag, text) in [(1, first), (2, second)] {
+            start(tag, text.len(), &mut self.0);
+            self.0.extend_from_slice(text.as_bytes());
+        }
+    }
+
+    pub fn decoded<M: Message + Default>(&self) -> M {
+        M::decode(&self.0[PREFIX_BYTES..]).expect("it was encoded as this type")
+    }
+
+    /// `spare` is the request's table of headers, to be used again.
+    pub fn into_response(mut self, mut spare: HeaderMap) -> Response<Body> {
+        let length = (self.0.len() - PREFIX_BYTES) as u32;
+        self.0[1..PREFIX_BYTES].copy_from_slice(&length.to_be_bytes());
+        let mut trailers = HeaderMap::with_capacity(1);
+        trailers.insert(Status::GRPC_STATUS, const { HeaderValue::from_static("0") });
+        let mut response = Response::new(Body::Whole { data: self.0.into(), trailers: Some(Box::new(trailers)) });
+        spare.clear();
+        spare.insert(CONTENT_TYPE, const { HeaderValue::from_static(GRPC) });
+        *response.headers_mut() = spare;
+        response
+    }
 }
 
 pub fn status(problem: Problem) -> Status {

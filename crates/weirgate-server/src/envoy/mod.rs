@@ -28,6 +28,7 @@ use weirgate::{Limiter, Micros};
 use self::answer::Answer;
 pub use self::by_config::Planner;
 use self::call::Call;
+use self::grpc::Outgoing;
 pub use self::grpc::is_grpc;
 pub use self::replacement::{Args, Replacement};
 use crate::api;
@@ -63,14 +64,14 @@ impl Envoy {
         // Half is left for the answer's way back.
         let patience = grpc::timeout(&head.headers).map(|timeout| timeout / 2);
         let call = grpc::receive(body, client).await?;
-        Ok(grpc::send(&self.decide(&call, patience).await?, head.headers))
+        Ok(self.decide(&call, patience).await?.into_response(head.headers))
     }
 
     /// `POST /json`.
     pub async fn json(&self, request: Request<Incoming>, client: &Client) -> Result<Response<Body>, Problem> {
         self.authorize(&request)?;
         let call = json::read(&client.read(request.into_body(), grpc::MAX_MESSAGE_BYTES).await?)?;
-        let answer = self.decide(&call, None).await?;
+        let answer: Answer = self.decide(&call, None).await?.decoded();
         let mut response = api::json(json::write(&answer), HeaderMap::new());
         if answer.overall_code == answer::code(true) {
             *response.status_mut() = StatusCode::TOO_MANY_REQUESTS;
@@ -85,11 +86,12 @@ impl Envoy {
         authorize_post(self.token.as_ref(), request.headers())
     }
 
-    async fn decide(&self, call: &Call, patience: Option<Micros>) -> Result<Answer, Problem> {
+    async fn decide(&self, call: &Call, patience: Option<Micros>) -> Result<Outgoing, Problem> {
         call.check()?;
+        // Unboxed, their state would be copied each time that the stream's future is moved.
         match &self.planner {
-            Some(planner) => planner.decide(call, &self.limiter, patience).await,
-            None => by_policy::decide(call, &self.limiter, patience).await,
+            Some(planner) => Ok(Outgoing::new(&Box::pin(planner.decide(call, &self.limiter, patience)).await?)),
+            None => Box::pin(by_policy::decide(call, &self.limiter, patience)).await,
         }
     }
 }
@@ -107,7 +109,8 @@ pub async fn other_grpc(request: Request<Incoming>, client: &Client) -> Response
     }
     match grpc::receive::<HealthCheckRequest>(request.into_body(), client).await {
         Ok(asked) if ["", "ratelimit", SERVICE].contains(&asked.service.as_str()) => {
-            grpc::send(&HealthCheckResponse { status: ServingStatus::Serving.into() }, HeaderMap::new())
+            Outgoing::new(&HealthCheckResponse { status: ServingStatus::Serving.into() })
+                .into_response(HeaderMap::new())
         }
         Ok(_) => Status::not_found(format!("the service here is {SERVICE}")).into_http(),
         Err(problem) => failure(problem),
