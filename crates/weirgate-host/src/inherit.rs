@@ -6,17 +6,19 @@ use weirgate::Policy;
 
 use crate::inline::{option_of, policy_keys};
 use crate::options::{Given, known_options};
-use crate::{Error, Spelling};
+use crate::{Error, Setup};
 
 const SWITCHES: [&str; 4] = ["store", "enabled", "testing", "watch"];
 /// The keys of a policy that say which requests are limited.
 const NOT_INHERITED: [&str; 4] = ["rules", "exempt", "block", "reputation"];
 
-pub(crate) fn inherit(given: &mut Given, defaults: &str, spelling: Spelling) -> Result<(), Error> {
+pub(crate) fn inherit(given: &mut Given, defaults: &str, setup: &Setup<'_>) -> Result<(), Error> {
+    let spelling = setup.spelling;
     let mut defaults = known_options(defaults, spelling)?;
     let document = |options: &Given| {
         let path = options.get("policy").and_then(Json::as_str);
-        path.map(Policy::document).transpose().map_err(|error| spelling.mistake("policy", error))
+        let read = |path| setup.policy_text.map_or_else(|| Policy::document(path), Policy::parse_document);
+        path.map(read).transpose().map_err(|error| spelling.mistake("policy", error))
     };
     let own_file = document(given)?;
     let settings = || policy_keys().filter(|key| !NOT_INHERITED.contains(key));

@@ -54,9 +54,11 @@ pub(crate) fn policy(given: &Given, setup: &Setup<'_>) -> Result<Policy, Error> 
         let name =
             setup.name.map_or_else(|| format!("limit-{}", hash(&serde_json::json!(rule).to_string())), valid_name);
         rule.entry("name").or_insert(name.into());
-        if let Json::Array(names) = top.entry(ATTRIBUTE_NAMES).or_insert(Json::Array(Vec::new())) {
-            names.extend(own_attributes(&rule, setup).map(Json::from));
-        }
+    }
+    let lone = [serde_json::json!(rule)];
+    let rules = given.get("rules").and_then(Json::as_array).map_or(&lone[..], Vec::as_slice);
+    if let Json::Array(names) = top.entry(ATTRIBUTE_NAMES).or_insert(Json::Array(Vec::new())) {
+        names.extend(rules.iter().flat_map(|rule| own_attributes(rule, setup)).map(Json::from));
     }
 
     // With one option on each line, an error's line tells which option it is about.
@@ -91,10 +93,10 @@ fn respell(message: &str, setup: &Setup<'_>) -> String {
 }
 
 /// The attributes that a rule counts by and the application must supply. A likely slip is left for the policy to refuse.
-fn own_attributes<'a>(rule: &'a Given, setup: &Setup<'_>) -> impl Iterator<Item = &'a str> {
+fn own_attributes<'a>(rule: &'a Json, setup: &Setup<'_>) -> impl Iterator<Item = &'a str> {
     let options: &[&str] = match setup.custom_attributes {
         true => &["key", "cost", "distinct", "anchor"],
-        false if rule.contains_key("estimate") => &["cost"],
+        false if rule.get("estimate").is_some() => &["cost"],
         false => &[],
     };
     let values = options.iter().filter_map(|option| rule.get(option));

@@ -30,6 +30,9 @@ pub struct Setup<'a> {
     /// The application-wide options, as JSON. Unless its own options say otherwise, the gate takes from them, and from
     /// their policy file as it is now, every setting but the limits: no rule, `exempt`, `block` or `reputation`.
     pub defaults: Option<&'a str>,
+    /// The text of a policy that is not a file, such as one in a jar. The `policy` option, here or in `defaults`, is
+    /// then only its name in errors.
+    pub policy_text: Option<&'a str>,
 }
 
 /// How a language writes an option's name.
@@ -82,7 +85,7 @@ impl Options {
         let spelling = setup.spelling;
         let mut given = known_options(json, spelling)?;
         if let Some(defaults) = setup.defaults {
-            inherit(&mut given, defaults, spelling)?;
+            inherit(&mut given, defaults, setup)?;
         }
         let mut text = |option| match given.remove(option) {
             None => Ok(None),
@@ -120,8 +123,12 @@ impl Options {
                 return Err(spelling.mistake(option, "it cannot stand beside `policy`: put it in the policy file"));
             }
             (Some(path), None) => {
-                let policy = Policy::load(path).map_err(|error| spelling.mistake("policy", error))?;
-                let settings = format!("{:?}", (policy.path(), policy.store()));
+                let policy = match setup.policy_text {
+                    Some(text) => Policy::parse(text).map_err(|error| format!("{path}: {error}")),
+                    None => Policy::load(path).map_err(|error| error.to_string()),
+                };
+                let policy = policy.map_err(|cause| spelling.mistake("policy", cause))?;
+                let settings = format!("{:?}", (path, policy.path()));
                 (policy, settings)
             }
             (None, _) => (inline::policy(&given, setup)?, inline::store_settings(&given)),

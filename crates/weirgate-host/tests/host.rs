@@ -87,6 +87,9 @@ fn unnamed_limits_count_together_only_if_they_are_equal() {
 fn an_application_may_count_by_its_own_attribute_but_not_by_a_slip() {
     let gate = |key| open(json!({"key": key}), Setup { custom_attributes: true, ..Setup::default() });
     assert_eq!(["org", "usr", "IP", "headr.x"].map(|key| gate(key).is_ok()), [true, false, false, false]);
+    let rules =
+        json!({"rules": [{"name": "a", "limit": "1/s", "key": "org"}, {"name": "b", "limit": "1/s", "cost": "pages"}]});
+    assert!(open(rules, Setup { custom_attributes: true, ..Setup::default() }).is_ok());
 }
 
 #[test]
@@ -145,6 +148,18 @@ fn a_routes_limit_inherits_the_applications_settings_but_not_its_limits() {
 
     let off = Setup { defaults: Some(r#"{"enabled": false, "limit": "1/s", "namespace": "a"}"#), ..Setup::default() };
     assert!(!Gate::new(&defaults, &off).unwrap().enabled());
+}
+
+#[test]
+fn a_policy_may_come_as_text() {
+    let application = json!({"policy": "classpath:limits.yaml"});
+    let text = |text| Setup { policy_text: Some(text), ..Setup::default() };
+    let policy = text("{trusted_proxies: 1, rules: [{limit: 0/s}]}");
+    assert!(!allows(&open(application.clone(), policy).unwrap()));
+    let route = open(json!({}), Setup { defaults: Some(&application.to_string()), ..policy }).unwrap();
+    assert!(allows(&route) && route.needs().own_proxies);
+    let error = open(application, text("rules: [{limit: fast}]")).err().unwrap();
+    assert!(error.to_string().contains("classpath:limits.yaml: line 1"), "{error}");
 }
 
 #[test]

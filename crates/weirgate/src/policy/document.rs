@@ -36,6 +36,11 @@ impl Policy {
         }
         Ok(document)
     }
+
+    /// [`document`](Self::document) for a policy's text, whose paths stay as they are.
+    pub fn parse_document(text: &str) -> Result<Json, PolicyError> {
+        yaml::read(text, &|name| std::env::var(name).ok()).map_err(|mistake| PolicyError::new(None, mistake))
+    }
 }
 
 fn rebase(paths: &mut Json, folder: &Path) {
