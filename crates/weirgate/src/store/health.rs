@@ -1,5 +1,7 @@
 //! Whether a store answers, with one log line for each change.
 
+#![cfg_attr(not(feature = "redis"), allow(dead_code))]
+
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
@@ -8,17 +10,20 @@ use super::StoreError;
 
 /// This many failures in a row are an outage.
 const FAILURES_TO_OPEN: u32 = 3;
+const MOST_OBJECTIONS: usize = 16;
 
+#[derive(Default)]
 pub(super) struct Health {
     name: String,
     in_a_row: AtomicU32,
     errors: AtomicU64,
     outage: Mutex<Option<StoreError>>,
+    objections: Mutex<Vec<StoreError>>,
 }
 
 impl Health {
     pub fn new(name: String) -> Self {
-        Self { name, in_a_row: AtomicU32::new(0), errors: AtomicU64::new(0), outage: Mutex::new(None) }
+        Self { name, ..Self::default() }
     }
 
     pub fn succeeded(&self) {
@@ -37,10 +42,29 @@ impl Health {
         self.fail(cause, 1)
     }
 
-    fn fail(&self, cause: &str, weight: u32) -> StoreError {
-        let error = StoreError(format!("{}: {cause}", self.name));
-        let mut outage = self.outage.lock();
+    /// Starts an outage without waiting for more failures.
+    pub fn went_down(&self, cause: &str) -> StoreError {
+        self.fail(cause, FAILURES_TO_OPEN)
+    }
+
+    /// Counts an error that says nothing about the store's health.
+    pub fn missed(&self, cause: &str) -> StoreError {
         self.errors.fetch_add(1, Relaxed);
+        StoreError(format!("{}: {cause}", self.name))
+    }
+
+    /// Counts a call that a working store would not carry out, and logs each cause once.
+    pub fn objected(&self, cause: &str) -> StoreError {
+        let (error, mut logged) = (self.missed(cause), self.objections.lock());
+        if logged.len() < MOST_OBJECTIONS && !logged.contains(&error) {
+            tracing::error!("{error}. Such calls follow `on_store_failure`");
+            logged.push(error.clone());
+        }
+        error
+    }
+
+    fn fail(&self, cause: &str, weight: u32) -> StoreError {
+        let (error, mut outage) = (self.missed(cause), self.outage.lock());
         let in_a_row = (self.in_a_row.load(Relaxed) + weight).min(FAILURES_TO_OPEN);
         self.in_a_row.store(in_a_row, Relaxed);
         if in_a_row == FAILURES_TO_OPEN && outage.replace(error.clone()).is_none() {

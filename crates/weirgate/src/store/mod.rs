@@ -2,15 +2,23 @@
 
 #[cfg(feature = "file")]
 mod file;
+mod forced;
+#[cfg(any(feature = "file", feature = "redis"))]
+mod guarded;
 #[cfg(any(feature = "file", feature = "redis"))]
 mod health;
 pub mod memory;
 mod open;
+#[cfg(feature = "redis")]
+mod redis;
 
 use weirgate_core::{Micros, Outcome, Plan};
 
 #[cfg(feature = "file")]
 pub use self::file::FileStore;
+pub(crate) use self::forced::forced;
+#[cfg(feature = "redis")]
+pub use self::redis::RedisStore;
 pub use self::{memory::MemoryStore, open::*};
 use crate::{Reply, key::KeyHasher};
 

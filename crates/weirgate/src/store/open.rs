@@ -7,6 +7,8 @@ use std::{
 
 use weirgate_core::{MILLISECOND, Micros};
 
+#[cfg(any(feature = "file", feature = "redis"))]
+use super::guarded::{Guarded, Reach};
 use super::{DEFAULT_MAX_MEMORY, MemoryStore, Store, StoreError};
 use crate::clock::Clock;
 
@@ -44,10 +46,12 @@ enum Location {
     Memory,
     #[cfg(feature = "file")]
     File(PathBuf),
+    #[cfg(feature = "redis")]
+    Redis,
 }
 
 /// The scheme in lower case, and what follows its colon.
-fn split_scheme(url: &str) -> (String, &str) {
+pub(super) fn split_scheme(url: &str) -> (String, &str) {
     let (scheme, rest) = url.trim().split_once(':').unwrap_or((url.trim(), ""));
     (scheme.to_ascii_lowercase(), rest)
 }
@@ -60,6 +64,10 @@ fn folder_of(rest: &str) -> &Path {
 /// The error never quotes the URL, which may hold a password.
 fn locate(url: &str) -> Result<Location, String> {
     let (scheme, rest) = split_scheme(url);
+    #[cfg(feature = "redis")]
+    if let Some(parsed) = super::redis::RedisUrl::parse(&scheme, rest) {
+        return parsed.map(|_| Location::Redis).map_err(Into::into);
+    }
     match scheme.as_str() {
         "memory" if folder_of(rest) == "" => Ok(Location::Memory),
         "file" if folder_of(rest) == "" => Err("the file store needs a folder: write it like file:./state".into()),
@@ -67,13 +75,15 @@ fn locate(url: &str) -> Result<Location, String> {
         "file" => Ok(Location::File(folder_of(rest).into())),
         #[cfg(not(feature = "file"))]
         "file" => Err(lacks("file")),
+        #[cfg(not(feature = "redis"))]
+        _ if scheme.starts_with("redis") || scheme.starts_with("valkey") => Err(lacks("redis")),
         _ => Err("a store is memory, file:FOLDER, or a URL that starts with redis://, rediss://, redis+unix://, \
                   redis+sentinel:// or redis+cluster://"
             .into()),
     }
 }
 
-#[cfg(not(feature = "file"))]
+#[cfg(not(all(feature = "file", feature = "redis")))]
 fn lacks(feature: &str) -> String {
     format!("this store needs the `{feature}` feature of the weirgate crate: turn it on, or choose `store: memory`")
 }
@@ -102,12 +112,17 @@ pub fn open(settings: &StoreSettings, clock: Clock) -> Result<Arc<dyn Store>, St
         Location::Memory => Arc::new(MemoryStore::new(clock, settings.max_memory)),
         #[cfg(feature = "file")]
         Location::File(folder) => open_folder(&folder, settings, clock)?,
+        #[cfg(feature = "redis")]
+        Location::Redis => {
+            Arc::new(Guarded::new(super::RedisStore::open(settings, clock)?, Reach::Network, settings.max_memory))
+        }
     })
 }
 
 #[cfg(feature = "file")]
 fn open_folder(folder: &Path, settings: &StoreSettings, clock: Clock) -> Result<Arc<dyn Store>, StoreError> {
-    Ok(Arc::new(super::FileStore::open(folder, clock, settings.max_memory)?))
+    let store = super::FileStore::open(folder, clock, settings.max_memory)?;
+    Ok(Arc::new(Guarded::new(store, Reach::Host, settings.max_memory)))
 }
 
 #[cfg(feature = "file")]

@@ -5,7 +5,7 @@ use weirgate::{
     store::RecordKind::{Ban, Node, Override, Ticket},
 };
 
-use crate::{differential::agrees_with_the_core, support::*};
+use crate::support::*;
 
 macro_rules! suite {
     ($($store:ident),*; $cases:tt) => { $(suite!($store $cases);)* };
@@ -16,8 +16,7 @@ macro_rules! suite {
     };
 }
 
-suite!(memory, file; [
-    agrees_with_the_core,
+suite!(memory, file, redis, valkey, cluster; [
     racing_callers_get_exactly_the_limit,
     waits_are_honest,
     a_refusal_uses_up_nothing,

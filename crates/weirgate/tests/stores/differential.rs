@@ -5,22 +5,52 @@ use std::collections::HashMap;
 use fastrand::Rng;
 use weirgate::{
     Algorithm, Calendar, Charge, Clock, Counter, Group, Label, Limit, MAX_COUNT, MAX_USE, MAX_WINDOW, Micros, Outcome,
-    Period, Plan, RESET, Rate, SECOND, State, run, store::Store,
+    Period, Plan, RESET, Rate, SECOND, State, run,
+    store::{RedisStore, Store},
 };
 
-use crate::support::{Rig, START};
+use weirgate_testkit::redis::{Cluster, Redis};
 
-pub fn agrees_with_the_core(rig: &Rig) {
-    for seed in 0..60 {
-        // The memory store sweeps as it goes, and would not follow the clock back to the start.
-        let new = (rig.store.status().name == "memory").then(Rig::memory);
-        let rig = new.as_ref().unwrap_or(rig);
+use crate::support::{Rig, START, settings};
+
+#[test]
+fn the_memory_store_agrees_with_the_core() {
+    for seed in 0..100 {
+        // It sweeps as it goes, and would not follow the clock back to the start.
+        let rig = Rig::memory();
         compare(&*rig.store, &rig.clock, seed, 1);
     }
 }
 
+#[test]
+fn the_file_store_agrees_with_the_core() {
+    let rig = Rig::file();
+    (0..100).for_each(|seed| compare(&*rig.store, &rig.clock, seed, 1));
+}
+
+pub fn compare_script(url: &str, seeds: std::ops::Range<u64>, burst: usize) {
+    let clock = Clock::manual(START);
+    let store = RedisStore::open(&settings(url), clock.clone()).unwrap();
+    seeds.for_each(|seed| compare(&store, &clock, seed, burst));
+}
+
+#[test]
+fn the_script_agrees_with_the_core() {
+    compare_script(&Redis::start().url(), 0..150, 3);
+}
+
+#[test]
+fn the_script_agrees_with_the_core_on_valkey() {
+    compare_script(&Redis::valkey().url(), 150..200, 3);
+}
+
+#[test]
+fn plans_that_span_a_cluster_agree_with_the_core() {
+    compare_script(&Cluster::start().url(), 200..250, 1);
+}
+
 /// Sends up to `burst` plans before it awaits any, so that a store which batches has something to batch.
-pub fn compare(store: &dyn Store, clock: &Clock, seed: u64, burst: usize) {
+fn compare(store: &dyn Store, clock: &Clock, seed: u64, burst: usize) {
     let mut world = World::new(seed);
     for step in 0..80 {
         clock.set(world.next_time());

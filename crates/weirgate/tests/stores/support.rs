@@ -1,7 +1,13 @@
 //! Plans, stores and child processes for the tests.
 
-use std::{any::Any, process::Command, sync::Arc, time::Duration};
+use std::{
+    any::Any,
+    process::Command,
+    sync::{Arc, Weak},
+    time::Duration,
+};
 
+use parking_lot::Mutex;
 use tempfile::TempDir;
 use weirgate::{
     Algorithm, Clock, Counter, Decision, Group, Label, Limit, Micros, Plan, SECOND,
@@ -9,6 +15,7 @@ use weirgate::{
     report,
     store::{self, Store, StoreSettings},
 };
+use weirgate_testkit::redis::{Cluster, Redis};
 
 /// Monday 4 January 2027, 00:00 UTC.
 pub const START: Micros = 1_799_020_800 * SECOND;
@@ -112,6 +119,28 @@ impl Rig {
     pub fn file() -> Self {
         let folder = TempDir::new().unwrap();
         Self::shared(&settings(&file_url(&folder)), folder)
+    }
+
+    pub fn redis() -> Self {
+        let server = Redis::start();
+        Self::shared(&settings(&server.url()), server)
+    }
+
+    pub fn valkey() -> Self {
+        let server = Redis::valkey();
+        Self::shared(&settings(&server.url()), server)
+    }
+
+    /// A cluster is slow to form, so tests that run at the same time share one, each under a prefix of its own.
+    pub fn cluster() -> Self {
+        static SHARED: Mutex<Weak<Cluster>> = Mutex::new(Weak::new());
+        let mut shared = SHARED.lock();
+        let cluster = shared.upgrade().unwrap_or_else(|| Arc::new(Cluster::start()));
+        *shared = Arc::downgrade(&cluster);
+        Self::shared(
+            &StoreSettings { prefix: Some(fastrand::u64(..).to_string()), ..settings(&cluster.url()) },
+            cluster,
+        )
     }
 
     fn shared(settings: &StoreSettings, place: impl Any) -> Self {

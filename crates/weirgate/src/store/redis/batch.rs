@@ -1,0 +1,271 @@
+//! Many plans as one call of the script.
+//!
+//! The script returns the state that it found, and the core works out each outcome again from that. So the script need
+//! not report, and the reply holds a hot key once.
+//!
+//! The argument is little-endian: counts and indexes, which start at 1, are `u32`, and other numbers `f64`.
+//!
+//! | Part | Fields |
+//! |---|---|
+//! | start | injected time or -1, string keys, limits |
+//! | each limit | algorithm `u8`, capacity, count, period, a window's two edges |
+//! | a plan of one charge | 0 `u8`, deadline, key, limit, cost |
+//! | any other plan | kind `u8`, deadline, counters, size of the rest, 0, then its counters and groups |
+//! | each counter | key, limit, need, when a refund was charged or -1, holder (9 bytes) |
+//! | each group | options, and for each its size and its charges: counter, cost, forced `u8` |
+//!
+//! The reply is the value of each string key, then Redis's time. For each plan that was on time, there follow three
+//! numbers for each log or set of slots; or the plan's number, negated, and the format that it ran into.
+
+use std::{collections::HashMap, hash::Hash};
+
+use bytes::{Buf, BufMut};
+use foldhash::fast::RandomState;
+use redis::{Cmd, Value};
+use smallvec::SmallVec;
+use weirgate_core::{
+    Algorithm, Calendar, Charge, Counter, Limit, Micros, Outcome, Period, Plan, Reading, Readings, SECOND, Shape,
+    State, decide,
+    shape::{Bucket, LogReading, Parked, SlotsReading, Window},
+};
+
+use super::{
+    keys::Keys,
+    script::{FORMAT, MALFORMED, RUN, Trip, foreign_format, number},
+};
+
+#[derive(Clone, Copy)]
+enum Kind {
+    Single = 0,
+    Peek = 1,
+    Disjoint = 2,
+    Overlapping = 3,
+}
+
+/// Numbers things from 0, in order of first appearance.
+struct Numbering<T>(HashMap<T, u32, RandomState>, Vec<T>);
+
+impl<T: Copy + Eq + Hash> Numbering<T> {
+    fn new(capacity: usize) -> Self {
+        Self(HashMap::with_capacity_and_hasher(capacity, RandomState::default()), Vec::with_capacity(capacity))
+    }
+
+    fn of(&mut self, item: T) -> u32 {
+        *self.0.entry(item).or_insert_with(|| {
+            self.1.push(item);
+            self.1.len() as u32 - 1
+        })
+    }
+}
+
+fn is_string(limit: &Limit) -> bool {
+    !limit.is_closed() && !matches!(limit.algorithm, Algorithm::SlidingLog | Algorithm::Concurrency)
+}
+
+/// What lets the script find a window's end with no calendar: a phase, or the two ends that could be next.
+fn edges(counter: &Counter, now: Micros) -> [Micros; 2] {
+    let (period, anchor) = (counter.limit.period, counter.anchor);
+    match (counter.limit.algorithm, period.calendar) {
+        (Algorithm::FixedWindow, Some(Calendar::Month | Calendar::Year)) => {
+            let first = period.window(now.saturating_sub(86_400 * SECOND), anchor).1;
+            [first, period.window(first, anchor).1]
+        }
+        (Algorithm::FixedWindow | Algorithm::SlidingWindow, _) => [period.window(now, anchor).1 % period.micros, 0],
+        _ => [0, 0],
+    }
+}
+
+/// The cost of a plan that is one charge, which must fit, to a bucket or window.
+fn single_cost(plan: &Plan) -> Option<i64> {
+    let [counter] = plan.counters() else { return None };
+    let (_, options) =
+        plan.groups().next().filter(|(_, options)| plan.groups().len() == 1 && options.iter().len() == 1)?;
+    match options.get(0).charges {
+        [Charge { cost: cost @ 0.., forced: false, .. }] if plan.commit && is_string(&counter.limit) => Some(*cost),
+        _ => None,
+    }
+}
+
+pub(super) struct Batch {
+    trip: Trip,
+    strings: Numbering<u128>,
+    others: Numbering<u128>,
+    limits: Numbering<(Limit, [Micros; 2])>,
+    plans: Vec<u8>,
+}
+
+impl Batch {
+    pub fn new(trip: Trip, plans: usize) -> Self {
+        let (strings, others, limits) = (Numbering::new(plans), Numbering::new(0), Numbering::new(0));
+        Self { trip, strings, others, limits, plans: Vec::with_capacity(plans * 32) }
+    }
+
+    pub fn add(&mut self, plan: &Plan, deadline: Micros) {
+        let start = self.plans.len();
+        self.plans.put_u8(Kind::Single as u8);
+        self.plans.put_f64_le(self.trip.deadline(deadline) as f64);
+        if let Some(cost) = single_cost(plan) {
+            self.put_counter(&plan.counters()[0]);
+            return self.plans.put_f64_le(cost as f64);
+        }
+        self.plans.put_u32_le(plan.counters().len() as u32);
+        let size_at = self.plans.len();
+        self.plans.put_bytes(0, 12);
+        for counter in plan.counters() {
+            self.put_counter(counter);
+            let charged = counter.charged_at.map(|at| match counter.limit.algorithm {
+                Algorithm::FixedWindow | Algorithm::SlidingWindow => counter.limit.period.window(at, counter.anchor).1,
+                _ => at,
+            });
+            self.plans.put_f64_le(counter.need as f64);
+            self.plans.put_f64_le(charged.map_or(-1.0, |time| time as f64));
+            self.plans.put_u8(FORMAT);
+            self.plans.put_u64(counter.holder);
+        }
+        self.plans[start] = if plan.commit { self.put_groups(plan) } else { Kind::Peek } as u8;
+        let size = (self.plans.len() - size_at - 12) as u32;
+        self.plans[size_at..][..4].copy_from_slice(&size.to_le_bytes());
+    }
+
+    fn put_counter(&mut self, counter: &Counter) {
+        let key = match &counter.limit {
+            limit if limit.is_closed() => 0,
+            limit if is_string(limit) => self.strings.of(counter.key),
+            _ => self.others.of(counter.key),
+        };
+        self.plans.put_u32_le(key + 1);
+        self.plans.put_u32_le(self.limits.of((counter.limit, edges(counter, self.trip.now))) + 1);
+    }
+
+    fn put_groups(&mut self, plan: &Plan) -> Kind {
+        let (mut kind, mut group_of) = (Kind::Disjoint, SmallVec::<[_; 8]>::from_elem(None, plan.counters().len()));
+        for (group, (_, options)) in plan.groups().enumerate() {
+            self.plans.put_u32_le(options.iter().len() as u32);
+            for option in options.iter() {
+                self.plans.put_u32_le(option.charges.len() as u32 * 13);
+                for charge in option.charges {
+                    if *group_of[charge.counter.index()].get_or_insert(group) != group {
+                        kind = Kind::Overlapping;
+                    }
+                    self.plans.put_u32_le(charge.counter.index() as u32 + 1);
+                    self.plans.put_f64_le(charge.cost as f64);
+                    self.plans.put_u8(charge.forced.into());
+                }
+            }
+        }
+        kind
+    }
+
+    pub fn command(&self, keys: &Keys) -> Cmd {
+        let mut input = Vec::with_capacity(16 + self.limits.1.len() * 41 + self.plans.len());
+        input.put_slice(&self.trip.time_argument());
+        input.put_u32_le(self.strings.1.len() as u32);
+        input.put_u32_le(self.limits.1.len() as u32);
+        for (limit, [edge, second_end]) in &self.limits.1 {
+            input.put_u8(limit.algorithm as u8);
+            for number in [limit.capacity, limit.count, limit.period.micros, *edge, *second_end] {
+                input.put_f64_le(number as f64);
+            }
+        }
+        input.put_slice(&self.plans);
+        let count = self.strings.1.len() + self.others.1.len();
+        let (mut command, mut name) = (RUN.call(&self.trip, count, count * 48 + input.len()), Vec::with_capacity(64));
+        for key in self.strings.1.iter().chain(&self.others.1) {
+            keys.write(*key, &mut name);
+            command.arg(&name[..]);
+        }
+        command.arg(&input[..]);
+        command
+    }
+
+    pub fn replay<'a>(&'a self, reply: &'a [Value]) -> Result<Replay<'a>, &'static str> {
+        let (stored, rest) = reply.split_at_checked(self.strings.1.len()).ok_or(MALFORMED)?;
+        let clock = number(rest.first())?;
+        Ok(Replay { batch: self, stored, states: vec![None; stored.len()], notes: &rest[1..], clock, replayed: 0 })
+    }
+}
+
+/// Goes through the plans of a batch in the order in which they were added.
+pub(super) struct Replay<'a> {
+    batch: &'a Batch,
+    stored: &'a [Value],
+    states: Vec<Option<State>>,
+    notes: &'a [Value],
+    /// Redis's time.
+    pub clock: Micros,
+    replayed: i64,
+}
+
+impl Replay<'_> {
+    /// The next plan's outcome, or `None` if it came late and changed nothing.
+    pub fn next(&mut self, plan: &Plan, deadline: Micros) -> Result<Option<Outcome>, String> {
+        let trip = &self.batch.trip;
+        self.replayed += 1;
+        if self.clock > trip.deadline(deadline) {
+            return Ok(None);
+        }
+        if self.notes.first() == Some(&Value::Int(-self.replayed)) {
+            self.notes = &self.notes[1..];
+            return Err(foreign_format(self.note()? as u32));
+        }
+        let now = if trip.injected { trip.now } else { self.clock };
+        let mut before = Readings::new();
+        for counter in plan.counters() {
+            before.push(match counter.limit.algorithm {
+                _ if counter.limit.is_closed() => Reading::Closed,
+                Algorithm::SlidingLog => {
+                    Reading::Log(LogReading { used: self.note()?, clears_at: self.note()?, fits_at: self.note()? })
+                }
+                Algorithm::Concurrency => Reading::Slots(SlotsReading {
+                    held: self.note()?,
+                    clears_at: self.note()?,
+                    holds: self.note()? > 0,
+                }),
+                _ => {
+                    let state = self.state(counter)?;
+                    if plan.commit {
+                        state.advance(counter, now);
+                    }
+                    state.read(counter, now)
+                }
+            });
+        }
+        let outcome = decide(plan, &before, now);
+        for charge in outcome.chosen(plan).filter(|_| plan.commit && outcome.admitted()) {
+            let counter = &plan.counters()[charge.counter.index()];
+            if is_string(&counter.limit) {
+                self.state(counter)?.charge(counter, charge.cost, now);
+            }
+        }
+        Ok(Some(outcome))
+    }
+
+    fn note(&mut self) -> Result<u64, &'static str> {
+        number(self.notes.split_off_first())
+    }
+
+    fn state(&mut self, counter: &Counter) -> Result<&mut State, &'static str> {
+        let index = self.batch.strings.0[&counter.key] as usize;
+        Ok(match (&mut self.states[index], &self.stored[index]) {
+            (Some(state), _) => state,
+            (unread, Value::BulkString(bytes)) => unread.insert(decode(bytes, counter.limit).ok_or(MALFORMED)?),
+            (unread, _) => unread.insert(State::new(counter.limit)),
+        })
+    }
+}
+
+fn decode(bytes: &[u8], limit: Limit) -> Option<State> {
+    let mut bytes = bytes.get(1..)?;
+    let mut three = || Some([bytes.try_get_f64_le().ok()?, bytes.try_get_f64_le().ok()?, bytes.try_get_f64_le().ok()?]);
+    let mut three = || three().map(|numbers| numbers.map(|number| number as u64));
+    if matches!(limit.algorithm, Algorithm::FixedWindow | Algorithm::SlidingWindow) {
+        let [end, current, previous] = three()?;
+        return Some(State { limit, shape: Shape::Window(Window { end, current, previous }) });
+    }
+    let [units, fraction, at] = three()?;
+    let [capacity, count @ 1..=u64::MAX, micros @ 1..=u64::MAX] = three()? else { return None };
+    let bucket = Bucket { level: u128::from(units) * u128::from(micros) + u128::from(fraction), at };
+    let parked = three().map_or(Parked::default(), |[until, count, period]| Parked { until, count, period });
+    let limit = Limit { capacity, count, period: Period::fixed(micros), ..limit };
+    Some(State { limit, shape: Shape::Bucket(bucket, parked) })
+}

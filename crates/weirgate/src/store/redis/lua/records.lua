@@ -1,0 +1,59 @@
+-- One operation on a record. A ticket is a string; other kinds are fields of one hash, beside its version.
+-- The reply is the time, and then the answer unless the call came late.
+
+local deadline, ttl = decode('<dd', ARGV[1], 9)
+local key, operation, field, value = KEYS[1], ARGV[2], ARGV[3], ARGV[4]
+local is_ticket = field == ''
+
+if operation == 'probe' then
+  call('SETEX', key, '1', FORMAT)
+  return { clock }
+end
+if clock > deadline then return { clock } end
+
+local function live(stored)
+  if not stored then return false end
+  if stored:byte() ~= FORMAT then error({ err = 'FORMAT ' .. (stored:byte() or 0) }) end
+  return decode('<d', stored, 2) > now and stored:sub(10)
+end
+
+local function version() return tonumber(call('HGET', key, 'version') or 0) end
+
+-- It follows the clock, so that a hash which expired and came back does not repeat one.
+local function change_version() call('HSET', key, 'version', format('%.0f', math.max(version() + 1, clock))) end
+
+if operation == 'list' then
+  local reply = { clock, version() }
+  if format('%.0f', reply[2]) == value then return reply end
+  local fields = call('HGETALL', key)
+  for index = 1, #fields, 2 do
+    if fields[index] ~= 'version' then
+      local record = live(fields[index + 1])
+      if record then reply[#reply + 1] = fields[index] .. record else call('HDEL', key, fields[index]) end
+    end
+  end
+  return reply
+end
+
+local stored
+if is_ticket then stored = call('GET', key) else stored = call('HGET', key, field) end
+local record = live(stored)
+if operation == 'put' then
+  ttl = math.min(ttl, END_OF_TIME - now)
+  local seconds = lifetime(ttl)
+  stored = encode('<Bd', FORMAT, now + ttl) .. value
+  if is_ticket then
+    call('SETEX', key, seconds, stored)
+  else
+    call('HSET', key, field, stored)
+    change_version()
+    if call('TTL', key) <= tonumber(seconds) then call('EXPIRE', key, seconds) end
+  end
+  return { clock, false }
+elseif operation == 'take' and stored and is_ticket then
+  call('DEL', key)
+elseif operation == 'take' and stored then
+  call('HDEL', key, field)
+  change_version()
+end
+return { clock, record }

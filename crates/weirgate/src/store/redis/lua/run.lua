@@ -1,0 +1,160 @@
+-- Runs a batch of plans, as `run` does in weirgate-core. batch.rs describes the input and the reply.
+
+local input = ARGV[1]
+local string_keys, limit_count, position = decode('<I4I4', input, 9)
+
+-- By algorithm. A shape is built only if a limit needs it.
+local shapes = { [0] = bucket_shape, bucket_shape, window_shape, log_shape, window_shape, slots_shape }
+local limits = {}
+for index = 1, limit_count do
+  local algorithm, capacity, count, period, edge, second_end
+  algorithm, capacity, count, period, edge, second_end, position = decode('<Bddddd', input, position)
+  local shape = shapes[algorithm]
+  if type(shape) == 'function' then shape = shape() end
+  shapes[algorithm] = shape
+  limits[index] = {
+    shape = count > 0 and shape, leaky = algorithm == 1, sliding = algorithm == 4,
+    capacity = capacity, count = count, period = period, edge = edge, second_end = second_end,
+  }
+end
+
+local reply
+if string_keys > 0 and string_keys < 4000 then
+  reply = call('MGET', unpack(KEYS, 1, string_keys))
+else
+  reply = {}
+  for index = 1, string_keys do reply[index] = call('GET', KEYS[index]) end
+end
+local length = string_keys + 1
+reply[length] = clock
+
+-- Buckets and windows are loaded once and saved once, however many plans name them.
+local states = {}
+
+local function advanced(index, limit)
+  local state = states[index]
+  if not state then
+    state = limit.shape.load(reply[index], limit)
+    states[index] = state
+  end
+  if state.limit ~= limit then
+    limit.shape.advance(state, limit)
+    state.limit = limit
+  end
+  return state
+end
+
+local byte = string.byte
+
+local function is_foreign(stored, number)
+  if not stored or byte(stored) == FORMAT then return false end
+  reply[length + 1], reply[length + 2], length = -number, byte(stored) or 0, length + 2
+  return true
+end
+
+-- The counters of a plan, brought to now; or nothing if one is in another format.
+local function open_counters(at, count, commit, number)
+  local counters = {}
+  for place = 1, count do
+    local index, limit, need, charged, holder
+    index, limit, need, charged, holder, at = decode('<I4I4ddc9', input, at)
+    limit = limits[limit]
+    local shape = limit.shape
+    local stored = shape and (shape.peek and shape.peek(KEYS[string_keys + index]) or shape.load and reply[index])
+    if is_foreign(stored, number) then return end
+    counters[place] = {
+      index = index, limit = limit, shape = shape, stored = stored, need = need, charged = charged, holder = holder,
+      state = false,
+    }
+  end
+  for place = 1, count do
+    local counter = counters[place]
+    local shape = counter.shape
+    if shape and shape.read then
+      local key = KEYS[string_keys + counter.index]
+      counter.state, reply[length + 1], reply[length + 2], reply[length + 3] =
+        shape.read(counter.stored, key, counter.limit, commit, counter.need, counter.holder)
+      length = length + 3
+    elseif shape and commit then
+      counter.state = advanced(counter.index, counter.limit)
+    end
+  end
+  return counters, at
+end
+
+-- Where the charges of the first option that fits are, and where the next group is.
+local function choose(counters, at)
+  local options, chosen, chosen_end
+  options, at = decode('<I4', input, at)
+  for _ = 1, options do
+    local size, first = decode('<I4', input, at)
+    at = first + size
+    local next_charge, fits = first, not chosen
+    while fits and next_charge < at do
+      local place, cost, forced
+      place, cost, forced, next_charge = decode('<I4dB', input, next_charge)
+      local counter = counters[place]
+      fits = forced == 1 or cost < 0 or (counter.shape and counter.shape.fits(counter.draft or counter.state, cost))
+    end
+    if fits then chosen, chosen_end = first, at end
+  end
+  return chosen, chosen_end, at
+end
+
+local function apply(counters, at, stop, for_real)
+  while at < stop do
+    local place, cost
+    place, cost, at = decode('<I4dx', input, at)
+    local counter = counters[place]
+    if counter.shape and for_real then
+      counter.shape.charge(counter.state, cost, counter.charged)
+    elseif counter.shape then
+      if not counter.draft then
+        counter.draft = {}
+        for name, value in pairs(counter.state) do counter.draft[name] = value end
+      end
+      counter.shape.reserve(counter.draft, cost, counter.charged)
+    end
+  end
+end
+
+-- If groups overlap, each must see the charges of those before it, so they go to drafts first.
+local function decide(counters, at, stop, overlap)
+  local spans, count = {}, 0
+  while at < stop do
+    local first, last
+    first, last, at = choose(counters, at)
+    if not first then return end
+    if overlap then apply(counters, first, last, false) end
+    spans[count + 1], spans[count + 2], count = first, last, count + 2
+  end
+  for index = 1, count, 2 do apply(counters, spans[index], spans[index + 1], true) end
+end
+
+local SINGLE, PEEK, OVERLAPPING = 0, 1, 3
+local number, stop = 0, #input
+while position <= stop do
+  local kind, deadline, index, limit, cost
+  kind, deadline, index, limit, cost, position = decode('<BdI4I4d', input, position)
+  number = number + 1
+  if kind == SINGLE then
+    if clock <= deadline and (states[index] or not is_foreign(reply[index], number)) then
+      limit = limits[limit]
+      local state, shape = advanced(index, limit), limit.shape
+      if shape.fits(state, cost) then shape.charge(state, cost) end
+    end
+  else
+    local count, start = index, position
+    position = position + limit
+    if clock <= deadline then
+      local counters, groups = open_counters(start, count, kind ~= PEEK, number)
+      if counters and kind ~= PEEK then decide(counters, groups, position, kind == OVERLAPPING) end
+    end
+  end
+end
+
+for index = 1, string_keys do
+  local state = states[index]
+  if state and state.changed then state.limit.shape.save(state, KEYS[index]) end
+end
+return reply
