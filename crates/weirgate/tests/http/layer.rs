@@ -195,6 +195,17 @@ async fn an_inner_layer_keeps_the_outer_flag_and_its_own_refusal() {
 }
 
 #[tokio::test]
+async fn it_stacks_with_middleware_that_wants_axums_body() {
+    let pass = async |request, next: axum::middleware::Next| next.run(request).await;
+    let stack = tower::ServiceBuilder::new()
+        .layer(RateLimitLayer::new(limiter("rules: [{limit: 1/minute}]")))
+        .map_request(|request: http::Request<_>| request.map(Body::new))
+        .layer(axum::middleware::from_fn(pass));
+    let app = Router::new().fallback(async || ()).layer(stack);
+    assert_eq!([status(&app, "/", &[]).await, status(&app, "/", &[]).await], [200, 429]);
+}
+
+#[tokio::test]
 async fn the_inner_service_need_not_be_send() {
     let (layer, calls) = (RateLimitLayer::new(limiter("rules: [{limit: 2/minute}]")), Rc::new(Cell::new(0)));
     let inner = service_fn(|request: http::Request<_>| {
