@@ -7,6 +7,7 @@ mod geo;
 mod headers;
 #[cfg(feature = "jwt")]
 mod jwt;
+mod key_file;
 mod mapping;
 mod spec;
 

@@ -109,6 +109,7 @@ fn a_bad_file_names_its_line_and_shows_no_key() {
         ("wg_topsecret: ann", "line 1: the file is a YAML list"),
         ("- {sha256: HASH, wg_topsecret}", "line 1: "),
         ("- {sha256: HASH}\n\n- {sha256: HASH}", "line 3: an earlier entry"),
+        ("- sha256: HASH\n\tuser: ann", "line 2: use plain spaces"),
         ("- {sha256: HASH, teir: premium}", "unknown field \"teir\""),
         ("- {sha256: HASH, expires: 01/02/2030}", "`expires` is a date"),
         ("- {sha256: HASH, user: ann, user: bob}", "line 1: "),
