@@ -2,6 +2,7 @@
 
 mod envoy_config;
 mod envoy_policy;
+mod envoy_redis;
 mod examples;
 mod forward_auth;
 mod programs;

@@ -95,7 +95,7 @@ fn a_mistake_is_named_with_its_line() {
         ("{key: a, rate_limit: {unit: day, name: x, replaces: [{name: x}]}}", "cannot replace itself"),
         ("{key: a, rate_limit: {unit: day, replaces: [{name: }]}}", "needs a `name`"),
         ("{key: a, value: b, share_threshold: true}", "with a * in it"),
-        ("just text", "mapping"),
+        ("just text", "`key: value`"),
     ] {
         let message = mistake(&format!("domain: shop\ndescriptors:\n  - key: first\n  - {descriptor}\n"));
         assert!(message.starts_with("line 4,") && message.contains(cause), "{descriptor}: {message}");
