@@ -1,0 +1,43 @@
+package io.weirgate.internal;
+
+import java.lang.ref.Cleaner;
+import java.lang.ref.Reference;
+import java.util.concurrent.atomic.AtomicLong;
+
+/** What an admitted request still owes. Its slots are renewed until it is finished. */
+public final class Hold {
+    /** Stands for a status or a size that is not known. */
+    public static final int UNKNOWN = -1;
+
+    private final AtomicLong handle;
+    private final boolean countsBytes;
+    private final Cleaner.Cleanable cleanable;
+
+    Hold(long address, boolean countsBytes) {
+        AtomicLong owned = new AtomicLong(address);
+        this.handle = owned;
+        this.countsBytes = countsBytes;
+        // A request that its server loses must not keep a slot for ever.
+        this.cleanable = Gate.CLEANER.register(this, () -> finish(owned, UNKNOWN, UNKNOWN, UNKNOWN));
+    }
+
+    /** Whether a rule is charged the size of a body. */
+    public boolean countsBytes() {
+        return countsBytes;
+    }
+
+    /** Frees the slots and reports the outcome, without waiting. Only the first call counts. */
+    public void finish(int status, long requestBytes, long responseBytes) {
+        finish(handle, status, requestBytes, responseBytes);
+        cleanable.clean();
+        Reference.reachabilityFence(this);
+    }
+
+    private static void finish(AtomicLong handle, int status, long requestBytes, long responseBytes) {
+        long address = handle.getAndSet(0);
+        if (address != 0) {
+            Message question = new Message(Native.FINISH, Native.SHORT).number(address);
+            Native.ask(question.number(status).number(requestBytes).number(responseBytes));
+        }
+    }
+}
