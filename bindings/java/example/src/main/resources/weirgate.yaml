@@ -1,0 +1,3 @@
+rules:
+  - name: site
+    limit: 100/minute

@@ -1,0 +1,69 @@
+package io.weirgate.spring;
+
+import io.weirgate.internal.Gate;
+import io.weirgate.spring.AnnotatedRules.Place;
+import jakarta.servlet.ServletContext;
+import java.util.HashSet;
+import java.util.List;
+import java.util.Set;
+import org.springframework.beans.factory.SmartInitializingSingleton;
+import org.springframework.boot.autoconfigure.condition.ConditionalOnClass;
+import org.springframework.context.ApplicationContext;
+import org.springframework.context.annotation.Bean;
+import org.springframework.context.annotation.Configuration;
+import org.springframework.web.method.support.HandlerMethodArgumentResolver;
+import org.springframework.web.servlet.config.annotation.WebMvcConfigurer;
+import org.springframework.web.servlet.handler.AbstractHandlerMethodMapping;
+import org.springframework.web.servlet.handler.MappedInterceptor;
+
+/** The beans for controllers. */
+@Configuration(proxyBeanMethods = false)
+@ConditionalOnClass(WebMvcConfigurer.class)
+class MvcConfiguration {
+    /** Every handler mapping finds such a bean, even in an application that ignores {@link WebMvcConfigurer}. */
+    @Bean
+    MappedInterceptor weirgateInterceptor(Doorkeeper doorkeeper) {
+        return new MappedInterceptor(null, new RateLimitInterceptor(doorkeeper));
+    }
+
+    @Bean
+    WebMvcConfigurer weirgateArguments() {
+        return new WebMvcConfigurer() {
+            @Override
+            public void addArgumentResolvers(List<HandlerMethodArgumentResolver> resolvers) {
+                resolvers.add(new DecisionResolver());
+            }
+        };
+    }
+
+    @Bean
+    SmartInitializingSingleton weirgateAnnotations(ApplicationContext context, Gates gates, ProxySetting proxies) {
+        return () -> {
+            Set<Place> handlers = handlers(context);
+            refuseStrayAnnotations(context, handlers);
+            var rules = new AnnotatedRules(handlers, context.getEnvironment()::resolveRequiredPlaceholders);
+            var interceptor = context.getBean("weirgateInterceptor", MappedInterceptor.class).getInterceptor();
+            for (Gate gate : ((RateLimitInterceptor) interceptor).open(handlers, rules, gates)) {
+                context.getBeanProvider(ServletContext.class).ifAvailable(it -> proxies.check(gate, it));
+            }
+        };
+    }
+
+    private static Set<Place> handlers(ApplicationContext context) {
+        Set<Place> handlers = new HashSet<>();
+        for (AbstractHandlerMethodMapping<?> mapping : context.getBeanProvider(AbstractHandlerMethodMapping.class)) {
+            mapping.getHandlerMethods().values().forEach(handler -> handlers.add(RateLimitInterceptor.place(handler)));
+        }
+        return handlers;
+    }
+
+    private static void refuseStrayAnnotations(ApplicationContext context, Set<Place> handlers) {
+        Set<Place> served = new HashSet<>(handlers);
+        handlers.forEach(handler -> served.add(handler.wholeClass()));
+        for (Place place : AnnotatedBeans.find(context)) {
+            if (!served.contains(place)) {
+                throw AnnotatedRules.mistake(place, "it handles no requests; elsewhere, use io.weirgate.Limiter");
+            }
+        }
+    }
+}

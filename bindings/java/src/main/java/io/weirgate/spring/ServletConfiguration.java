@@ -1,0 +1,102 @@
+package io.weirgate.spring;
+
+import jakarta.servlet.DispatcherType;
+import jakarta.servlet.Filter;
+import jakarta.servlet.ServletContext;
+import java.util.List;
+import org.springframework.beans.factory.ObjectProvider;
+import org.springframework.beans.factory.SmartInitializingSingleton;
+import org.springframework.boot.autoconfigure.condition.ConditionalOnClass;
+import org.springframework.boot.autoconfigure.condition.ConditionalOnWebApplication;
+import org.springframework.boot.web.servlet.FilterRegistrationBean;
+import org.springframework.context.ApplicationContext;
+import org.springframework.context.ApplicationListener;
+import org.springframework.context.annotation.Bean;
+import org.springframework.context.annotation.Configuration;
+import org.springframework.context.annotation.Import;
+import org.springframework.core.env.Environment;
+import org.springframework.security.authentication.event.AbstractAuthenticationFailureEvent;
+import org.springframework.util.ClassUtils;
+import org.springframework.web.context.request.RequestContextHolder;
+import org.springframework.web.context.request.ServletRequestAttributes;
+
+/** The beans of a servlet application. */
+@Configuration(proxyBeanMethods = false)
+@ConditionalOnWebApplication(type = ConditionalOnWebApplication.Type.SERVLET)
+@Import(MvcConfiguration.class)
+class ServletConfiguration {
+    private static final String SECURITY = "org.springframework.security.web.FilterChainProxy";
+    private static final int SECURITY_ORDER = -100;
+
+    @Bean
+    static ProxySetting weirgateProxySetting(Environment environment) {
+        return new ProxySetting(environment);
+    }
+
+    @Bean
+    Gates weirgateGates(WeirgateProperties properties, ObjectProvider<RateLimitAttributes> attributes,
+            ApplicationContext context) {
+        return new Gates(properties, attributes.getIfAvailable() != null, context);
+    }
+
+    @Bean
+    Weirgate weirgate(Gates gates) {
+        return new Weirgate(gates);
+    }
+
+    @Bean
+    Doorkeeper weirgateDoorkeeper(ProxySetting proxies, ObjectProvider<RateLimitAttributes> attributes,
+            ObjectProvider<RateLimitSkip> skip, ObjectProvider<RefusalHandler> refusals) {
+        return new Doorkeeper(proxies, attributes.getIfAvailable(), skip.getIfAvailable(), refusals.getIfAvailable());
+    }
+
+    @Bean
+    FilterRegistrationBean<Filter> weirgateFilter(Gates gates, Doorkeeper doorkeeper, WeirgateProperties properties) {
+        RateLimitFilter filter = new RateLimitFilter(gates.forFilter(), doorkeeper);
+        boolean secured = ClassUtils.isPresent(SECURITY, null);
+        return registration(secured ? BeforeSecurityFilter.handOver(filter) : filter, properties.filterOrder(), gates);
+    }
+
+    @Bean
+    SmartInitializingSingleton weirgateProxyCheck(Gates gates, ProxySetting proxies,
+            ObjectProvider<ServletContext> context) {
+        return () -> {
+            if (gates.forFilter() != null) {
+                context.ifAvailable(it -> proxies.check(gates.forFilter(), it));
+            }
+        };
+    }
+
+    private static FilterRegistrationBean<Filter> registration(Filter filter, int order, Gates gates) {
+        FilterRegistrationBean<Filter> registration = new FilterRegistrationBean<>(filter);
+        registration.setOrder(order);
+        registration.setDispatcherTypes(DispatcherType.REQUEST);
+        registration.setEnabled(gates.forFilter() != null);
+        return registration;
+    }
+
+    @Configuration(proxyBeanMethods = false)
+    @ConditionalOnClass(name = SECURITY)
+    static class Security {
+        @Bean
+        FilterRegistrationBean<Filter> weirgateBeforeSecurityFilter(Gates gates, Doorkeeper doorkeeper,
+                WeirgateProperties properties, Environment environment) {
+            List<String> paths = properties.signInPaths();
+            Filter filter = new BeforeSecurityFilter(new RateLimitFilter(gates.forFilter(), doorkeeper), paths);
+            int order = environment.getProperty("spring.security.filter.order", int.class, SECURITY_ORDER) - 1;
+            FilterRegistrationBean<Filter> registration = registration(filter, order, gates);
+            // A filter that is ordered before Spring Security already sees every request.
+            registration.setEnabled(registration.isEnabled() && properties.filterOrder() > order);
+            return registration;
+        }
+
+        @Bean
+        ApplicationListener<AbstractAuthenticationFailureEvent> weirgateSignInFailures() {
+            return failure -> {
+                if (RequestContextHolder.getRequestAttributes() instanceof ServletRequestAttributes current) {
+                    Ending.signInFailed(current.getRequest());
+                }
+            };
+        }
+    }
+}

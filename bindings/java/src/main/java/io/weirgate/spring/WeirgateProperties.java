@@ -1,0 +1,90 @@
+package io.weirgate.spring;
+
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import org.springframework.boot.context.properties.ConfigurationProperties;
+import org.springframework.boot.context.properties.bind.DefaultValue;
+
+/**
+ * The settings under {@code weirgate}. An unknown one stops start-up, since a misspelling would switch a limit off.
+ *
+ * @param enabled Whether to limit. If false, the settings are still checked.
+ * @param policy Policy to apply to every request: the path of a file, or a classpath: location.
+ * @param watch Whether to reload the policy file when it changes.
+ * @param limit Rates to apply to every request in place of a policy, such as 100/minute.
+ * @param key Whose counter 'weirgate.limit' uses. By default the signed-in user, else the address.
+ * @param algorithm Algorithm of 'weirgate.limit'.
+ * @param store Where counters live: memory, file:DIR or a Redis URL. By default, a file that this host's copies of the
+ *     application share.
+ * @param storePrefix What the keys in Redis start with.
+ * @param storeTimeout Longest wait for Redis. By default 250ms.
+ * @param onStoreFailure What to do while the store cannot be reached.
+ * @param maxMemory Cap on the size of a memory or file store. By default 256 MB.
+ * @param namespace Keeps this application's counters apart from others in the same store.
+ * @param trustedProxies Ranges of the proxies whose X-Forwarded-For is believed, or their number.
+ * @param ipv6Prefix IPv6 clients count as one within this prefix. By default 56.
+ * @param headers Forms of rate limit header that clients get.
+ * @param docsUrl Page about the limits, named in each refusal.
+ * @param testing For an application's own tests: off switches limiting off, and memory gives it a memory store.
+ * @param filterOrder Order of the filter. It must follow the filters that sign users in.
+ * @param signInPaths Paths at which Spring Security takes passwords. They are limited before it runs.
+ */
+@ConfigurationProperties(prefix = "weirgate", ignoreUnknownFields = false)
+public record WeirgateProperties(
+        @DefaultValue("true") boolean enabled,
+        String policy,
+        @DefaultValue("true") boolean watch,
+        List<String> limit,
+        List<String> key,
+        String algorithm,
+        String store,
+        String storePrefix,
+        String storeTimeout,
+        String onStoreFailure,
+        String maxMemory,
+        String namespace,
+        List<String> trustedProxies,
+        Integer ipv6Prefix,
+        List<String> headers,
+        String docsUrl,
+        String testing,
+        @DefaultValue("0") int filterOrder,
+        @DefaultValue("/login") List<String> signInPaths) {
+
+    /** The options of the filter. Annotations take from them all but the limits. */
+    Map<String, Object> options() {
+        Map<String, Object> options = new LinkedHashMap<>();
+        options.put("enabled", enabled);
+        // YAML reads a bare `off` as false.
+        options.put("testing", "false".equals(testing) ? "off" : testing);
+        options.put("store", store);
+        options.put("store-prefix", storePrefix);
+        options.put("store-timeout", storeTimeout);
+        options.put("max-memory", maxMemory);
+        options.put("namespace", namespace);
+        options.put("trusted-proxies", trustedProxies == null ? null : String.join(",", trustedProxies));
+        options.put("ipv6-prefix", ipv6Prefix);
+        options.put("headers", headers);
+        options.put("docs-url", docsUrl);
+        options.put("on-store-failure", onStoreFailure);
+        options.put("policy", policy);
+        options.put("watch", watch);
+        options.put("limit", limit);
+        options.put("key", key);
+        options.put("algorithm", algorithm);
+        options.put("name", policy == null ? "default" : null);
+        return options;
+    }
+
+    /** Whether any setting asks for a limit on every request. */
+    boolean limitsEveryRequest() {
+        return policy != null || limit != null || key != null || algorithm != null;
+    }
+
+    /** Leaves out the store, whose URL may hold a password. */
+    @Override
+    public String toString() {
+        return "WeirgateProperties[policy=" + policy + ", limit=" + limit + "]";
+    }
+}
