@@ -17,27 +17,37 @@ pub struct Line<'a> {
 impl<'a> Line<'a> {
     /// A trace speaks as the application does. A log's line is an HTTP request, so `trusted_proxies` applies to it.
     pub fn request(&self) -> Request<'_> {
-        let (mut peer, mut method, mut target) = (None, None, None);
+        let (mut peer, mut method, mut target, mut has_attributes) = (None, None, None, false);
         for (field, value) in self.entry.values.iter() {
             match field {
-                Field::Peer => peer = Some(value),
+                Field::Peer => peer = Some(read_peer(value)),
                 Field::Method => method = Some(value),
                 Field::Target => target = Some(value),
-                _ => {}
+                _ => has_attributes = true,
             }
         }
         let is_http = self.entry.kind == Kind::Log || target.is_some_and(|target| target.contains('?'));
-        let mut request = if is_http {
-            let peer = peer.map_or(Peer::Unknown, read_peer);
-            Request::from_headers(method.unwrap_or_default(), target.unwrap_or_default(), self, peer)
-        } else {
-            [("method", method), ("path", target)]
-                .into_iter()
-                .filter_map(|(name, value)| Some((name, value?)))
-                .collect()
-        };
-        for (name, value) in self.attributes().filter(|(name, _)| !(is_http && name.starts_with("header."))) {
-            request.set(name, value);
+        let has_headers = has_attributes && self.attributes().any(|(name, _)| name.starts_with("header."));
+        let needs_head = has_headers || self.wanted.query || (self.wanted.path && !target.is_some_and(is_a_path));
+        let mut request = Request::new();
+        match peer {
+            // With no head to search, the same attributes are found sooner.
+            Some(Peer::Ip(address)) if is_http && !needs_head => request.set("ip", address),
+            _ if is_http => {
+                let peer = peer.unwrap_or(Peer::Unknown);
+                request = Request::from_headers(method.unwrap_or_default(), target.unwrap_or_default(), self, peer);
+            }
+            _ => {}
+        }
+        let has_head = request.peer().is_some();
+        if !has_head {
+            method.inspect(|method| request.set("method", *method));
+            target.inspect(|path| request.set("path", *path));
+        }
+        if has_attributes {
+            for (name, value) in self.attributes().filter(|(name, _)| !(has_head && name.starts_with("header."))) {
+                request.set(name, value);
+            }
         }
         request
     }
@@ -81,6 +91,10 @@ impl Headers for Line<'_> {
             name.strip_prefix("header.").inspect(|header| visit(header, value.as_bytes()));
         }
     }
+}
+
+fn is_a_path(target: &str) -> bool {
+    target.starts_with('/') && !target.contains('#')
 }
 
 fn read_peer(text: &str) -> Peer {

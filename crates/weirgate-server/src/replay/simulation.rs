@@ -62,11 +62,12 @@ impl Simulation {
         if entry.kind == Kind::Load {
             return Ok(None);
         }
-        let decision = self.limiter.check(request).wait()?;
-        if let Some(ticket) = &decision.ticket
+        let mut decision = self.limiter.check(request).wait()?;
+        // A ticket is random, and left in the decision it would make two replays differ.
+        if let Some(ticket) = decision.ticket.take()
             && let Some(settlement) = line.settlement()
         {
-            self.start(entry, &decision, ticket.clone(), settlement);
+            self.start(entry, &decision, ticket, settlement);
         }
         Ok(Some(decision))
     }

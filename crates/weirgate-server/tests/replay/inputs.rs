@@ -143,6 +143,23 @@ rules:
 }
 
 #[test]
+fn a_rule_on_the_query_changes_nothing_for_the_other_rules() {
+    let rules = "rules:
+  - {name: login, match: {method: POST, path: /login}, key: ip, limit: 2/hour}
+  - {name: root, match: {path: /}, limit: 1/hour}
+";
+    let targets = ["/login", "//LOGIN/?a", "/login#top", "http://a.example/login", "http://a.example", "*", "/a/../"];
+    let lines = |client| targets.map(|target| combined(client, 0, &format!("POST {target}"), 200)).concat();
+    let folder = Folder::new()
+        .with("log", ["192.0.2.1", "::ffff:192.0.2.1", "2001:db8::1", "a.example", "-"].map(lines).concat())
+        .with("plain.yaml", rules)
+        .with("query.yaml", format!("{rules}  - {{name: other, match: {{query.absent: a}}, limit: 1/hour}}"));
+    let [plain, query] = ["plain", "query"].map(|name| folder.replay(&format!("-p {name}.yaml --decisions log")));
+    assert!(plain.verdicts().starts_with("++--"), "{plain:?}");
+    assert_eq!(plain.output(), query.output());
+}
+
+#[test]
 fn a_reader_that_leaves_early_is_no_error() {
     let folder = Folder::new().with("access.log", get("::1", 0).repeat(5000));
     let mut child =

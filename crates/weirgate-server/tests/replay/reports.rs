@@ -31,6 +31,16 @@ fn the_sample_trace_is_refused_only_while_two_estimates_are_open() {
 }
 
 #[test]
+fn two_replays_print_the_same() {
+    let [first, second] = [(); 2].map(|()| {
+        let mut command = weirgate!("replay", "--policy", "policy.yaml", "--decisions", "--json", "access.log");
+        command.current_dir(format!("{ROOT}/examples/replay"));
+        run(command, b"")
+    });
+    assert!(first.output() == second.output());
+}
+
+#[test]
 fn the_summary_says_who_was_refused_and_why() {
     let policy = "block: [{ip: 203.0.113.5}]
 rules: [{name: api, limit: [2/minute, 9/hour]}, {name: trial, limit: 1/minute, shadow: true}]";

@@ -45,7 +45,9 @@ impl<'a> Parser<'a> {
     fn parse_text(&mut self, line: &str) -> Result<Entry, Cause> {
         self.draft.values.clear();
         let entry = if line.starts_with('{') {
-            self.json.parse(line, &mut self.draft)?
+            self.json.parse(line.strip_suffix(',').unwrap_or(line), &mut self.draft)?
+        } else if line.strip_prefix('[').is_some_and(|rest| rest.is_empty() || rest.trim_start().starts_with('{')) {
+            return Err("this is a JSON array: write one object a line, as `jq -c '.[]'` does".into());
         } else {
             self.text.parse(line, &mut self.draft)?
         };

@@ -79,6 +79,7 @@ fn json_lines_are_read() {
     for (line, expected) in [
         (TRACE, "Trace 0+2000000 Status(401) Target=/a true tokens=812 user=7"),
         (r#"{"Time":"2023-11-14T22:13:20Z","User":"ann","Tokens":2.0}"#, "Trace 0+0 Unknown tokens=2 user=ann"),
+        (r#"{"time":1700000000,"user":"ann"},"#, "Trace 0+0 Unknown user=ann"),
         (r#"{"time":1700000000,"load":"85%"}"#, "Load 0+0 Unknown Load=85%"),
         (
             CADDY,
@@ -111,7 +112,9 @@ fn an_unreadable_line_gets_its_cause() {
     let error_log = CADDY.replace("http.log.access", "http.log.error");
     for (line, cause) in [
         ("hello", "not JSON, nor a line of"),
-        (r#"{"time":1,"#, "bad JSON at column 10"),
+        (r#"{"time":1,"u"#, "bad JSON at column 12"),
+        ("[", "a JSON array"),
+        (r#"[{"time":1}]"#, "a JSON array"),
         (r#"{"time":1} {"time":2}"#, "trailing characters"),
         (r#"{"user":"ann"}"#, "no `time`"),
         (r#"{"time":"yesterday"}"#, "`time` is not Unix seconds"),

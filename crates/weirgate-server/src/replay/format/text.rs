@@ -27,28 +27,29 @@ impl TextParser {
 
     pub fn parse(&mut self, line: &str, draft: &mut Draft) -> Result<Entry, Cause> {
         let mut columns = Columns(line);
-        match columns.word() {
+        let first = columns.word();
+        match first {
             "http" | "https" | "h2" | "grpcs" | "ws" | "wss" => self.load_balancer(columns.word(), columns, draft),
             // A classic load balancer writes the same columns without the first.
-            first if first.ends_with('Z') && first.get(4..5) == Some("-") => self.load_balancer(first, columns, draft),
-            _ => self.common(line, draft),
+            _ if first.ends_with('Z') && first.get(4..5) == Some("-") => self.load_balancer(first, columns, draft),
+            _ => self.common(first, columns.0, draft),
         }
     }
 
-    fn common(&mut self, line: &str, draft: &mut Draft) -> Result<Entry, Cause> {
-        let (who, stamp, mut columns) = split_at_time(line).ok_or(UNKNOWN_FORMAT)?;
+    fn common(&mut self, first: &str, rest: &str, draft: &mut Draft) -> Result<Entry, Cause> {
+        let (who, stamp, mut columns) = split_at_time(rest).ok_or(UNKNOWN_FORMAT)?;
         let time = self.recent.read(stamp).ok_or("the time is not like [10/Oct/2026:13:55:36 +0000]")?;
-        draft.request_line(&unescape(columns.quoted().ok_or(BAD_REQUEST)?));
+        draft.quoted_request(columns.quoted().ok_or(BAD_REQUEST)?);
         let outcome = status_of(columns.word()).ok_or(BAD_STATUS)?;
         draft.attribute(draft.wanted.response_bytes, size(columns.word())?);
-        if self.trailing_headers != [None; 3] {
-            for (header, value) in self.trailing_headers.iter().zip(std::iter::from_fn(|| columns.quoted())) {
+        for (header, value) in self.trailing_headers.iter().zip(std::iter::from_fn(|| columns.quoted())) {
+            if header.is_some() {
                 draft.logged(*header, &unescape(value));
             }
         }
 
         let mut who = Columns(who);
-        let (mut client, second) = (who.word(), who.word());
+        let (mut client, second) = (first, who.word());
         // Apache's vhost_combined starts with `host:port`.
         if second != "-" && client.contains(':') && weirgate::parse_address(second).is_some() {
             draft.attribute(draft.wanted.host, client);
@@ -66,7 +67,7 @@ impl TextParser {
         let stages: [&str; 3] = columns.words();
         let [status, _target_status, received, sent] = columns.words();
         let outcome = status_of(status).ok_or(BAD_STATUS)?;
-        draft.request_line(&unescape(columns.quoted().ok_or(BAD_REQUEST)?));
+        draft.quoted_request(columns.quoted().ok_or(BAD_REQUEST)?);
         draft.peer(client.rsplit_once(':').ok_or("the client is not an address and a port")?.0)?;
         draft.attribute(draft.wanted.request_bytes, size(received)?);
         draft.attribute(draft.wanted.response_bytes, size(sent)?);
@@ -102,7 +103,7 @@ fn size(word: &str) -> Result<&str, Cause> {
 
 /// Undoes nginx's `\x22` and Apache's `\"`.
 fn unescape(text: &str) -> Cow<'_, str> {
-    if memchr(b'\\', text.as_bytes()).is_none() {
+    if !text.as_bytes().contains(&b'\\') {
         return text.into();
     }
     let mut plain = Vec::with_capacity(text.len());
@@ -160,6 +161,12 @@ impl Draft<'_> {
         }
     }
 
+    fn quoted_request(&mut self, line: &str) {
+        if self.wanted.method || self.wanted.path || self.wanted.query || self.wanted.host.is_some() {
+            self.request_line(&unescape(line));
+        }
+    }
+
     /// `GET /path HTTP/1.1`. Whatever else a client sent is still a request from its address.
     pub(super) fn request_line(&mut self, line: &str) {
         let mut columns = Columns(line);
@@ -174,7 +181,8 @@ impl Draft<'_> {
     }
 
     pub(super) fn peer(&mut self, client: &str) -> Result<(), Cause> {
-        let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b".:-_[]%".contains(&byte);
+        let is_plain =
+            |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'.' | b':' | b'-' | b'_' | b'[' | b']' | b'%');
         if client.is_empty() || !client.bytes().all(is_plain) {
             return Err("the client is not one address or host name".into());
         }
