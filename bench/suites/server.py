@@ -18,6 +18,9 @@ def install() -> None:
 
 def measure(sitting: Sitting) -> list[Row]:
     weirgate = sitting.weirgate("serve", "--limit", "1000000/s")
+    # nginx sends no rate limit headers.
+    no_headers = sitting.file("policy.yaml", "{headers: none, rules: [{limit: 1000000/s}]}")
+    bare = sitting.weirgate("serve", "--policy", no_headers)
     checks = [post("/v1/check", {"user": user}) for user in USERS]
     starts = range(0, len(USERS), BATCH)
     batches = [post("/v1/batch", [{"user": user} for user in USERS[start : start + BATCH]]) for start in starts]
@@ -38,6 +41,7 @@ def measure(sitting: Sitting) -> list[Row]:
         {
             "check": cpu_per_request(sitting, weirgate, checks),
             "nginx": cpu_per_request(sitting, limit_req, gets),
+            "no headers": cpu_per_request(sitting, bare, checks),
             "batch": cpu_per_request(sitting, weirgate, batches),
             "throttlecrab": cpu_per_request(sitting, crab, throttles),
             "floor": cpu_per_request(sitting, floor, checks),
@@ -49,5 +53,6 @@ def measure(sitting: Sitting) -> list[Row]:
         Row(check, "µs", cpu["check"], "nginx `limit_req`", cpu["nginx"], ratio_at_most(1)),
         Row(check, "µs", cpu["check"], "throttlecrab-server", cpu["throttlecrab"]),
         Row(check, "µs", cpu["check"], "bare hyper, fixed reply", cpu["floor"]),
+        Row(f"{check}, with `headers: none`", "µs", cpu["no headers"], "nginx `limit_req`", cpu["nginx"]),
         Row(batch, "µs", cpu["batch"] / BATCH, "nginx `limit_req`", cpu["nginx"], ratio_at_most(0.1)),
     ]

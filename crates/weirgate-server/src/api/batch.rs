@@ -5,7 +5,7 @@ use std::fmt;
 use serde::de::{Deserialize, Deserializer, Error as _, SeqAccess, Visitor};
 use weirgate::{Decision, Error, Limiter, Request};
 
-use super::{parse, write_json};
+use super::{decision, parse};
 use crate::problem::Problem;
 
 pub const MAX_BYTES: usize = 4 << 20;
@@ -64,7 +64,7 @@ fn write_item(out: &mut Vec<u8>, outcome: &Result<Decision, Error>) {
         out.push(b',');
     }
     match outcome {
-        Ok(decision) => write_json(out, decision),
-        Err(error) => write_json(out, &serde_json::json!({"allowed": false, "error": error.to_string()})),
+        Ok(decision) => decision::write(out, decision),
+        Err(error) => out.extend(serde_json::json!({"allowed": false, "error": error.to_string()}).to_string().bytes()),
     }
 }

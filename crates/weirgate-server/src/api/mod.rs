@@ -1,6 +1,7 @@
 //! The decision API: JSON over HTTP.
 
 mod batch;
+mod decision;
 
 use std::rc::Rc;
 
@@ -121,7 +122,7 @@ impl Api {
     fn decided(&self, decision: &Decision, mut headers: HeaderMap) -> Response<Body> {
         write_headers(decision, self.limiter.policy().headers(), &mut headers);
         let mut body = Vec::with_capacity(256);
-        write_json(&mut body, decision);
+        decision::write(&mut body, decision);
         body.push(b'\n');
         let mut response = json(body, headers);
         *response.status_mut() = StatusCode::from_u16(decision.status()).unwrap_or(StatusCode::TOO_MANY_REQUESTS);
@@ -152,10 +153,6 @@ pub fn parse<'a, T: Deserialize<'a>>(body: &'a [u8]) -> Result<T, Problem> {
         _ if text.trim().is_empty() => Problem::bad_request(r#"the body is empty: send JSON, such as {"user": "ann"}"#),
         _ => Problem::bad_request(format_args!("the body is not JSON: {error}")),
     })
-}
-
-fn write_json(out: &mut Vec<u8>, value: &impl serde::Serialize) {
-    serde_json::to_writer(out, value).expect("plain data, written to memory");
 }
 
 fn ticket_was_open(
