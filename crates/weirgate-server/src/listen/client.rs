@@ -19,6 +19,10 @@ use crate::problem::Problem;
 
 /// How long a connection that was asked to finish may stay idle before it is cut.
 const GRACE: Duration = Duration::from_secs(2);
+/// An upload slower than this, 1 kB/s, falls behind.
+const TIME_FOR_A_BYTE: Duration = Duration::from_millis(1);
+/// How far it may fall behind and still keep its connection when there is no room for others.
+const UPLOAD_SLACK: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub(super) enum Order {
@@ -37,6 +41,9 @@ pub struct Client {
     busy: Cell<u32>,
     streams: RefCell<Vec<Weak<Stream>>>,
     idle: Cell<Duration>,
+    /// Of the busy requests, those that wait for more of a streamed body.
+    pub(super) awaited_bodies: Cell<u32>,
+    upload_lag: Cell<Duration>,
     order: Cell<Order>,
     pub(super) task: OnceCell<Waker>,
     pub(super) tunnel: Cell<Option<LocalFuture>>,
@@ -52,6 +59,8 @@ impl Client {
             busy: Cell::new(0),
             streams: RefCell::default(),
             idle: Cell::default(),
+            awaited_bodies: Cell::new(0),
+            upload_lag: Cell::default(),
             order: Cell::new(Order::Serve),
             task: OnceCell::new(),
             tunnel: Cell::new(None),
@@ -117,12 +126,17 @@ impl Client {
 
     pub(super) fn begin_request(&self) -> Busy<'_> {
         self.idle.set(Duration::ZERO);
+        self.upload_lag.set(Duration::ZERO);
         Busy::change(self, 1)
     }
 
-    /// How long the connection has been waiting for the client to send a request.
-    pub(super) fn idle(&self) -> Duration {
-        self.idle.get()
+    pub(super) fn received(&self, bytes: usize) {
+        self.upload_lag.update(|lag| lag.saturating_sub(TIME_FOR_A_BYTE * bytes as u32));
+    }
+
+    /// How long the client has kept the connection waiting, for a request or with a slow upload.
+    pub(super) fn lag(&self) -> Duration {
+        self.idle.get().max(self.upload_lag.get().saturating_sub(UPLOAD_SLACK))
     }
 
     /// Lets time pass, and ends what has waited too long.
@@ -130,10 +144,12 @@ impl Client {
         let mut streams = self.streams.borrow_mut();
         streams.retain(|stream| stream.upgrade().is_some_and(|stream| stream.outlasts(elapsed, self.timeout)));
         let in_use = self.busy.get() > 0 || !streams.is_empty();
-        self.idle.set(if in_use { Duration::ZERO } else { self.idle() + elapsed });
-        if self.idle() > self.timeout + GRACE {
+        let only_awaits_uploads = streams.is_empty() && self.awaited_bodies.get() >= self.busy.get().max(1);
+        self.upload_lag.update(|lag| if only_awaits_uploads { lag + elapsed } else { Duration::ZERO });
+        self.idle.update(|idle| if in_use { Duration::ZERO } else { idle + elapsed });
+        if self.idle.get() > self.timeout + GRACE {
             self.order(Order::Close);
-        } else if draining || self.idle() > self.timeout {
+        } else if draining || self.idle.get() > self.timeout {
             self.order(Order::Finish);
         }
     }

@@ -18,6 +18,7 @@ use tokio_rustls::TlsAcceptor;
 use tracing::debug;
 
 use super::client::{Client, Order};
+use super::turns::{InTurns, begin_turn};
 use super::worker::Serve;
 use super::{Handler, Io, Socket, Tls};
 
@@ -33,7 +34,12 @@ pub struct ThisWorker;
 
 impl<F: Future + 'static> hyper::rt::Executor<F> for ThisWorker {
     fn execute(&self, future: F) {
-        tokio::task::spawn_local(future);
+        // Unboxed, it would be copied three more times on its way into the task.
+        let mut future = Box::pin(future);
+        tokio::task::spawn_local(poll_fn(move |context| {
+            begin_turn();
+            future.as_mut().poll(context)
+        }));
     }
 }
 
@@ -43,10 +49,10 @@ struct Server<H> {
     http: Builder<ThisWorker>,
 }
 
-pub fn server(handler: impl Handler, tls: Option<Tls>) -> Serve {
+pub fn server<H: Handler>(handler: H, tls: Option<Tls>) -> Serve {
     let mut http = Builder::new(ThisWorker);
     // Copying a response into one buffer costs less than a vectored write.
-    http.http1().writev(false).max_buf_size(MAX_BUFFER_BYTES).header_read_timeout(None);
+    http.http1().writev(false).max_buf_size(MAX_BUFFER_BYTES).header_read_timeout(None).half_close(!H::CANCELS);
     http.http2().max_concurrent_streams(MAX_STREAMS).max_header_list_size(MAX_BUFFER_BYTES as u32);
     let server = Rc::new(Server { handler, tls, http });
     Box::new(move |io, client| {
@@ -54,6 +60,7 @@ pub fn server(handler: impl Handler, tls: Option<Tls>) -> Serve {
         Box::pin(async move {
             let mut served = pin!(server.serve(io, &client));
             poll_fn(|context| {
+                begin_turn();
                 client.task.get_or_init(|| context.waker().clone());
                 if client.ordered() == Order::Close { Poll::Ready(()) } else { served.as_mut().poll(context) }
             })
@@ -93,7 +100,7 @@ impl<H: Handler> Server<H> {
                 Ok::<_, Infallible>(response)
             }
         });
-        let mut connection = pin!(self.http.serve_connection_with_upgrades(TokioIo::new(io), service));
+        let mut connection = pin!(self.http.serve_connection_with_upgrades(TokioIo::new(InTurns::new(io)), service));
         let mut finishing = false;
         let ended = poll_fn(|context| {
             let ended = connection.as_mut().poll(context);

@@ -4,9 +4,11 @@
 //! shared between threads. The first worker also accepts, and hands each connection to the worker that has fewest.
 
 mod address;
+mod arriving;
 mod client;
 mod connection;
 mod signals;
+mod turns;
 mod worker;
 
 use std::num::NonZeroUsize;
@@ -24,15 +26,21 @@ use tracing::{info, warn};
 
 pub use self::address::Address;
 use self::address::Bound;
+pub use self::arriving::Arriving;
 pub use self::client::Client;
 pub use self::connection::ThisWorker;
 use self::signals::{Signal, Signals};
+pub use self::turns::InTurns;
 use self::worker::{Door, Workers};
 use crate::body::Body;
 use crate::cli::duration;
 
 /// Answers a listener's requests. Each worker has its own.
 pub trait Handler: 'static {
+    /// Whether a request is dropped when its HTTP/1 client stops sending. If not, it is answered: the client may have
+    /// closed only its own half of the connection, as `nc` does.
+    const CANCELS: bool = false;
+
     fn handle(&self, request: Request<Incoming>, client: &Rc<Client>) -> impl Future<Output = Response<Body>>;
 }
 
@@ -53,7 +61,7 @@ pub struct Args {
     /// Threads that serve requests [default: one for each core]
     #[arg(long, env = "WEIRGATE_WORKERS", value_name = "N")]
     workers: Option<NonZeroUsize>,
-    /// The most client connections; idle ones make way for new ones [default: half the limit on open files]
+    /// The most client connections; idle and slow ones make way for new ones [default: half the limit on open files]
     #[arg(long, env = "WEIRGATE_MAX_CONNECTIONS", value_name = "N")]
     max_connections: Option<NonZeroUsize>,
     /// How long a client may stay idle, take over a request, or leave a response unread

@@ -20,6 +20,8 @@ use super::client::{Client, Order};
 
 /// One sweep for all of a worker's connections takes the place of a timer on every request.
 const SWEEP: Duration = Duration::from_millis(250);
+/// Enough for a round of ready connections to work and then write before the runtime looks for more.
+const TURNS_BETWEEN_POLLS: u32 = 512;
 
 #[derive(Clone, Copy)]
 pub struct Settings {
@@ -34,7 +36,7 @@ pub type Serve = Box<dyn Fn(Socket, Rc<Client>) -> LocalFuture>;
 pub type Door = Arc<dyn Fn() -> Serve + Send + Sync>;
 
 pub fn runtime() -> io::Result<LocalRuntime> {
-    Builder::new_current_thread().enable_all().build_local(LocalOptions::default())
+    Builder::new_current_thread().enable_all().event_interval(TURNS_BETWEEN_POLLS).build_local(LocalOptions::default())
 }
 
 enum Message {
@@ -109,7 +111,7 @@ impl Workers {
         }
     }
 
-    /// Closes the connections that have been idle longest.
+    /// Closes the connections whose clients have kept them waiting longest.
     pub fn make_room(&self) {
         self.tell_all(|| Message::MakeRoom);
     }
@@ -164,7 +166,7 @@ async fn work(doors: Vec<Door>, mut messages: mpsc::UnboundedReceiver<Message>, 
                         drop(place);
                     });
                 }
-                Some(Message::MakeRoom) => close_idlest(&clients),
+                Some(Message::MakeRoom) => close_laggards(&clients),
                 Some(Message::Drain) => draining = true,
                 Some(Message::Stop) | None => return,
             }
@@ -172,12 +174,12 @@ async fn work(doors: Vec<Door>, mut messages: mpsc::UnboundedReceiver<Message>, 
     }
 }
 
-fn close_idlest(clients: &[Weak<Client>]) {
+fn close_laggards(clients: &[Weak<Client>]) {
     // A connection that has only just arrived has had no chance to speak.
-    let mut idle: Vec<_> = clients.iter().filter_map(Weak::upgrade).filter(|client| client.idle() > SWEEP).collect();
-    idle.sort_by_key(|client| Reverse(client.idle()));
+    let mut laggards: Vec<_> = clients.iter().filter_map(Weak::upgrade).filter(|client| client.lag() > SWEEP).collect();
+    laggards.sort_by_key(|client| Reverse(client.lag()));
     // Closing many at once keeps a flood from paying for this search on every connection.
-    for client in idle.iter().take(clients.len().div_ceil(8)) {
+    for client in laggards.iter().take(clients.len().div_ceil(8)) {
         client.order(Order::Close);
     }
 }

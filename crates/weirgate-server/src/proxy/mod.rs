@@ -28,7 +28,7 @@ use self::tunnel::Tunnel;
 use self::upstream::{Upstream, Url};
 use crate::body::Body;
 use crate::cli::duration;
-use crate::listen::{Client, Handler, Listeners};
+use crate::listen::{Arriving, Client, Handler, Listeners};
 use crate::service;
 
 const EXAMPLES: &str = "\
@@ -92,6 +92,8 @@ struct Proxy {
 }
 
 impl Handler for Proxy {
+    const CANCELS: bool = true;
+
     async fn handle(&self, request: Request<Incoming>, client: &Rc<Client>) -> Response<Body> {
         let (mut head, body) = request.into_parts();
         let kind = match headers::admit(&mut head, !body.is_end_stream()) {
@@ -100,7 +102,7 @@ impl Handler for Proxy {
         };
         let (tunnel, body) = match head.extensions.remove().filter(|_| kind == Kind::WebSocket).map(Tunnel::new) {
             Some((tunnel, received)) => (Some(tunnel), Either::Right(received)),
-            None => (None, Either::Left(body)),
+            None => (None, Either::Left(Arriving::new(body, client))),
         };
         let attributes = weirgate::Request::http(&head.method, &head.uri, &head.headers, client.peer());
         let trusted = self.limiter.policy().trusted_proxies().trusts(&attributes);

@@ -19,7 +19,7 @@ use tokio::task::{coop, spawn_local};
 
 use super::transfer::{Failure, Upload};
 use super::upstream::{Protocol, Upstream};
-use crate::listen::ThisWorker;
+use crate::listen::{InTurns, ThisWorker};
 
 const SWEEP: Duration = Duration::from_millis(500);
 /// Four seconds: Node and uvicorn close an idle connection after five, and a request must not meet that on its way.
@@ -89,7 +89,7 @@ impl Pool {
     }
 
     pub async fn connect(&self) -> Result<Link, Failure> {
-        let io = TokioIo::new(self.upstream.connect(Protocol::Http1).await?);
+        let io = TokioIo::new(InTurns::new(self.upstream.connect(Protocol::Http1).await?));
         let mut builder = http1::Builder::new();
         let (sender, connection) = Box::pin(builder.writev(false).max_buf_size(MAX_BUFFER_BYTES).handshake(io)).await?;
         Ok(Link { sender, connection: Some(Box::pin(connection.with_upgrades())), idle_sweeps: 0 })

@@ -12,9 +12,9 @@ use crate::upstream::{App, Puppet};
 
 const HEALTH: &str = "GET /healthz HTTP/1.1\r\nHost: a\r\n\r\n";
 const HALF_A_HEAD: &str = "POST /v1/check HTTP/1.1\r\nHo";
-const HALF_A_BODY: &str = "POST /v1/check HTTP/1.1\r\nHost: a\r\nContent-Length: 100\r\n\r\n{";
+pub const HALF_A_BODY: &str = "POST /v1/check HTTP/1.1\r\nHost: a\r\nContent-Length: 100\r\n\r\n{";
 const HTTP2_PREFACE: &str = "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\x04\0\0\0\0\0";
-const STALLERS: [&str; 5] = ["", HEALTH, HALF_A_HEAD, HALF_A_BODY, HTTP2_PREFACE];
+pub const STALLERS: [&str; 5] = ["", HEALTH, HALF_A_HEAD, HALF_A_BODY, HTTP2_PREFACE];
 
 async fn stall(server: &Server, count: usize) -> Vec<TcpStream> {
     let mut streams = Vec::new();
@@ -44,6 +44,19 @@ async fn idle_and_slow_clients_make_way_for_others() {
 }
 
 #[tokio::test]
+async fn a_trickled_upload_makes_way_for_others() {
+    let app = App::start().await;
+    let server = proxy(&app.url, GENEROUS, &["--max-connections", "1", "--upstream-timeout", "1h"]);
+    let mut trickling = send(&server, HALF_A_BODY.replace("100", "100000")).await;
+    let trickle = async {
+        while trickling.write_all(b" ").await.is_ok() {
+            tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+        }
+    };
+    assert_eq!(tokio::join!(trickle, get(&server, "/")).1.status(), 200);
+}
+
+#[tokio::test]
 async fn running_out_of_descriptors_is_survived() {
     let mut limited = command("sh");
     limited.args(["-c", r#"ulimit -n 64 && exec "$0" serve --max-connections 1000"#, env!("CARGO_BIN_EXE_weirgate")]);
@@ -64,6 +77,16 @@ async fn a_request_in_progress_is_neither_idle_nor_made_to_give_way() {
     }
     app.write_all(b"HTTP/1.1 204 No Content\r\n\r\n").await.unwrap();
     assert_eq!(read_status(&mut patient).await, 204);
+}
+
+#[tokio::test]
+async fn a_caller_that_has_closed_its_half_of_the_connection_is_answered() {
+    let server = serve(GENEROUS, &[]);
+    for _ in 0..20 {
+        let mut stream = send(&server, format!("{}}}", HALF_A_BODY.replace("100", "2"))).await;
+        stream.shutdown().await.unwrap();
+        assert_eq!(read_status(&mut stream).await, 200);
+    }
 }
 
 #[tokio::test]
