@@ -117,6 +117,7 @@ impl Builder {
         };
         let (watch, (chores, queue)) = (self.watch, Chores::new());
         let limiter = self.assemble(store, chores);
+        limiter.0.observer.learn_keys(&limiter.policy());
         limiter.refresh_mirrors();
         housekeeping::start(&limiter, queue, watch);
         Ok(limiter)

@@ -15,7 +15,7 @@ use super::{
 use crate::{
     Error, Reply, Request,
     key::Part,
-    observe::{Pseudonym, Ruling},
+    observe::{KeyKind, Pseudonym, Ruling},
     policy::{
         Rule,
         attribute::{Attribute, Source},
@@ -85,6 +85,14 @@ pub struct Balance {
     pub reset_ms: u64,
 }
 
+/// Counters that were reset.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub struct Cleared {
+    pub rule: &'static str,
+    /// `None` if the rule's key is `global`.
+    pub client: Option<Pseudonym>,
+}
+
 /// A rule's standing, and the counters that its balances will be read from.
 type Unread = (RuleStanding, Vec<Counter>);
 
@@ -103,7 +111,12 @@ impl Limiter {
                 selection.iter().for_each(|selection| draft.add(planner, selection, price));
                 let (standing, counters) = self.standing(&found, rule, planner.subject(rule), selection);
                 unread.push((
-                    RuleStanding { cost: Some(price.amount), outcome: Some(Ruling::Allowed), ..standing },
+                    RuleStanding {
+                        cost: Some(price.amount),
+                        outcome: Some(Ruling::Allowed),
+                        assumed: false,
+                        ..standing
+                    },
                     counters,
                 ));
             }
@@ -141,13 +154,9 @@ impl Limiter {
         }))
     }
 
-    /// Forgets what a client has used under one rule, or under each that counts it, and names those rules. A rule
-    /// whose key is `global` is reset only by name.
-    pub fn reset<'a>(
-        &self,
-        target: impl Into<Target<'a>>,
-        rule: Option<&str>,
-    ) -> Reply<Result<Vec<&'static str>, Error>> {
+    /// Forgets what a client has used under one rule, or under each that counts it. A rule whose key is `global`
+    /// is reset only by name.
+    pub fn reset<'a>(&self, target: impl Into<Target<'a>>, rule: Option<&str>) -> Reply<Result<Vec<Cleared>, Error>> {
         flatten(self.with_target(&target.into(), rule, |found, rule| {
             let rules = Some(found.rules(rule)?).filter(|rules| !rules.is_empty()).ok_or_else(|| no_rule(found))?;
             let mut counters = Vec::new();
@@ -162,9 +171,14 @@ impl Limiter {
             counters.dedup_by_key(|counter| counter.key);
             self.need_store()?;
             let plan = forced(counters.into_iter().map(|counter| (Counter { lease: false, ..counter }, RESET)));
-            let names = rules.into_iter().map(|(rule, _)| rule.name()).collect();
-            Ok(self.ask(&plan).map(|outcome| outcome.map(|_| names)))
+            let cleared = |(rule, subject)| Cleared { client: self.client_under(rule, subject), rule: rule.name() };
+            let cleared = rules.into_iter().map(cleared).collect();
+            Ok(self.ask(&plan).map(|outcome| outcome.map(|_| cleared)))
         }))
+    }
+
+    fn client_under(&self, rule: &Rule, subject: u128) -> Option<Pseudonym> {
+        (!rule.key.is_empty()).then(|| self.pseudonym(&(subject, KeyKind::of(&rule.key))))
     }
 
     fn standing<'a>(
@@ -186,7 +200,7 @@ impl Limiter {
         };
         let standing = RuleStanding {
             rule: rule.name(),
-            client: (!rule.key.is_empty()).then(|| self.0.observer.pseudonym(subject)),
+            client: self.client_under(rule, subject),
             key: found.describe_key(rule),
             assumed: terms.is_none() && hides_terms,
             terms,

@@ -32,7 +32,7 @@ pub use self::{
     builder::Builder,
     decide::Admission,
     hold::Hold,
-    inspect::{Applied, Balance, Explanation, Inspection, RuleStanding},
+    inspect::{Applied, Balance, Cleared, Explanation, Inspection, RuleStanding},
     orders::{Ban, Grant},
     pacing::Pace,
     reload::{Reloaded, Reloads},

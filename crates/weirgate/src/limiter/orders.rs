@@ -2,19 +2,19 @@
 
 use std::cmp::Reverse;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use serde::Serialize;
 use weirgate_core::{END_OF_TIME, MILLISECOND, Micros};
 
 use super::{
     Limiter, Target,
     overrides::Override,
-    target::{Found, wrong_key},
+    target::{Found, Identity, wrong_key},
 };
 use crate::{
     Error, Policy, Reply,
     key::Family,
-    observe::Pseudonym,
+    observe::{KeyKind, Pseudonym},
     policy::{Adjustment, Rule},
 };
 
@@ -37,8 +37,7 @@ pub struct Grant {
 }
 
 pub(super) struct LiveBan {
-    pub subject: u128,
-    pub by: Box<str>,
+    pub client: Identity,
     pub until: Micros,
 }
 
@@ -58,7 +57,7 @@ impl Limiter {
                 }
                 [(_, subject), ..] => subject,
             };
-            let (client, length) = (self.0.observer.pseudonym(subject), length.unwrap_or(END_OF_TIME));
+            let (client, length) = (self.pseudonym(&(subject, KeyKind::default())), length.unwrap_or(END_OF_TIME));
             let ban = Ban { client, expires_ms: expires_ms(self.0.store.now().saturating_add(length)) };
             self.need_store()?;
             Ok(all(callers.iter().map(|(by, _)| self.ban_subject(by, subject, length)), ban))
@@ -70,7 +69,7 @@ impl Limiter {
         flatten(self.with_target(&target.into(), None, |found, _| {
             self.need_store()?;
             let lifted = self.bans_of(found);
-            Ok(all(found.bannable().into_iter().map(|subject| self.unban_subject(subject)), lifted))
+            Ok(all(found.bannable().into_iter().map(|(subject, _)| self.unban_subject(subject)), lifted))
         }))
     }
 
@@ -82,20 +81,19 @@ impl Limiter {
         limit: Adjustment,
         ttl: Option<Micros>,
     ) -> Reply<Result<Grant, Error>> {
-        flatten(self.overridden(rule, &target.into()).map(|(rule, subject)| {
+        flatten(self.overridden(rule, &target.into()).map(|(rule, client)| {
             let expires_ms = ttl.and_then(|ttl| expires_ms(self.0.store.now().saturating_add(ttl)));
-            let grant =
-                Grant { client: self.0.observer.pseudonym(subject), rule, limit: limit.to_string(), expires_ms };
-            all([self.write_override(rule, subject, Some((limit, ttl)))], grant)
+            let grant = Grant { client: self.pseudonym(&client), rule, limit: limit.to_string(), expires_ms };
+            all([self.write_override(rule, client.0, Some((limit, ttl)))], grant)
         }))
     }
 
     /// [`clear_override`](Self::clear_override) for any target. It returns the override that it cleared.
     pub fn clear_target<'a>(&self, rule: &str, target: impl Into<Target<'a>>) -> Reply<Result<Option<Grant>, Error>> {
-        flatten(self.overridden(rule, &target.into()).map(|(rule, subject)| {
-            let client = self.0.observer.pseudonym(subject);
-            let cleared = self.overrides().into_iter().find(|grant| (grant.client, grant.rule) == (client, rule));
-            all([self.write_override(rule, subject, None)], cleared)
+        flatten(self.overridden(rule, &target.into()).map(|(rule, client)| {
+            let named = self.pseudonym(&client);
+            let cleared = self.overrides().into_iter().find(|grant| (grant.client, grant.rule) == (named, rule));
+            all([self.write_override(rule, client.0, None)], cleared)
         }))
     }
 
@@ -106,8 +104,8 @@ impl Limiter {
 
     /// The operators' overrides in force, by rule.
     pub fn overrides(&self) -> Vec<Grant> {
-        let grant = |(subject, rule, record): (u128, &Rule, Override)| Grant {
-            client: self.0.observer.pseudonym(subject),
+        let grant = |(client, rule, record): (Identity, &Rule, Override)| Grant {
+            client: self.pseudonym(&client),
             rule: rule.name(),
             limit: record.limit.join(", "),
             expires_ms: expires_ms(record.expires_at),
@@ -126,30 +124,30 @@ impl Limiter {
     }
 
     /// Overrides go by the first part of a rule's key.
-    fn overridden(&self, rule: &str, target: &Target<'_>) -> Result<(&'static str, u128), Error> {
+    fn overridden(&self, rule: &str, target: &Target<'_>) -> Result<(&'static str, Identity), Error> {
         self.with_target(target, Some(rule), |found, named| {
             let Some(rule) = named.filter(|rule| !rule.key.is_empty()) else {
                 return Err(Error::Input(format!("rule `{rule}` is global, so it has no keys to override")));
             };
             self.need_store()?;
-            Ok((rule.name(), found.subject(rule, &rule.key[..1]).ok_or_else(|| wrong_key(rule))?))
+            let subject = found.subject(rule, &rule.key[..1]).ok_or_else(|| wrong_key(rule))?;
+            Ok((rule.name(), (subject, KeyKind::of(&rule.key[..1]))))
         })
     }
 
     pub(super) fn bans_of(&self, found: &Found<'_>) -> Vec<Ban> {
-        let (mut bans, subjects) = (self.live_bans(&found.planner.live.policy), found.bannable());
-        bans.retain(|ban| subjects.contains(&ban.subject));
+        let (mut bans, identities) = (self.live_bans(&found.planner.live.policy), found.bannable());
+        bans.retain(|ban| identities.contains(&ban.client));
         self.listed(bans)
     }
 
     /// A client that is banned in several ways is listed once.
-    fn listed(&self, mut bans: Vec<LiveBan>) -> Vec<Ban> {
-        bans.sort_unstable_by_key(|ban| (ban.subject, Reverse(ban.until)));
-        bans.dedup_by_key(|ban| ban.subject);
-        bans.sort_by_key(|ban| Reverse(ban.until));
-        let list =
-            |ban: LiveBan| Ban { client: self.0.observer.pseudonym(ban.subject), expires_ms: expires_ms(ban.until) };
-        bans.into_iter().map(list).collect()
+    fn listed(&self, bans: Vec<LiveBan>) -> Vec<Ban> {
+        let mut bans: Vec<_> = bans.into_iter().map(|ban| (Reverse(ban.until), self.pseudonym(&ban.client))).collect();
+        bans.sort_unstable();
+        let mut listed = HashSet::default();
+        bans.retain(|(_, client)| listed.insert(*client));
+        bans.into_iter().map(|(Reverse(until), client)| Ban { client, expires_ms: expires_ms(until) }).collect()
     }
 
     pub(super) fn live_bans(&self, policy: &Policy) -> Vec<LiveBan> {
@@ -160,13 +158,13 @@ impl Limiter {
                 let by = mark.banned_by.clone()?;
                 let family = families.entry(by.clone()).or_insert_with(|| Family::of_bans(&policy.namespace, &by));
                 // Joining a subject to a family is its own inverse.
-                Some(LiveBan { subject: family.key(key), by, until: mark.until })
+                Some(LiveBan { client: (family.key(key), KeyKind::named(&by)), until: mark.until })
             });
             bans.collect()
         })
     }
 
-    pub(super) fn live_overrides<'p>(&self, policy: &'p Policy) -> Vec<(u128, &'p Rule, Override)> {
+    pub(super) fn live_overrides<'p>(&self, policy: &'p Policy) -> Vec<(Identity, &'p Rule, Override)> {
         let now = self.0.store.now();
         let keyed: HashMap<_, _> =
             policy.rules().filter(|rule| !rule.key.is_empty()).map(|rule| (rule.name(), rule)).collect();
@@ -175,7 +173,7 @@ impl Limiter {
                 records.iter().filter(|(_, record)| record.expires_at > now && record.namespace == policy.namespace);
             let overrides = live.filter_map(|(&key, record)| {
                 let rule = *keyed.get(&*record.rule)?;
-                Some((rule.override_family.key(key), rule, record.clone()))
+                Some(((rule.override_family.key(key), KeyKind::of(&rule.key[..1])), rule, record.clone()))
             });
             overrides.collect()
         })

@@ -122,6 +122,7 @@ impl Limiter {
 
     /// The caller holds the reloader's lock.
     pub(super) fn publish(&self, policy: Arc<Policy>) {
+        self.0.observer.learn_keys(&policy);
         let overrides = self.0.overrides.read(|records| Overrides::new(&policy, records));
         self.0.live.store(Arc::new(Live { policy, overrides }));
     }

@@ -4,8 +4,8 @@ use super::{Limiter, Live, planner::Planner};
 use crate::{
     Error, Request,
     key::Part,
-    observe::{Pseudonym, Ruling},
-    parse_address,
+    observe::{KeyKind, Pseudonym},
+    parse_address, parse_range,
     policy::{Rule, attribute::Attribute},
 };
 
@@ -22,7 +22,7 @@ pub enum Target<'a> {
 
 impl<'a> From<&'a str> for Target<'a> {
     fn from(text: &'a str) -> Self {
-        text.parse().map_or(Self::Value(text), Self::Pseudonym)
+        text.parse().map_or(Self::Value(text.trim()), Self::Pseudonym)
     }
 }
 
@@ -36,33 +36,18 @@ impl<'a> From<&'a Request<'a>> for Target<'a> {
 pub(super) struct Found<'a> {
     /// It sees no attributes if the target is a pseudonym.
     pub planner: Planner<'a>,
-    pub recalled: Option<Recalled>,
+    /// What is behind the pseudonym.
+    pub recalled: Option<Identity>,
 }
 
-/// What is behind a pseudonym.
-pub(super) struct Recalled {
-    subject: u128,
-    /// The keys that it was counted by. User 42 and organisation 42 have one hash, and this tells them apart.
-    keys: Vec<Vec<String>>,
-}
-
-impl Recalled {
-    fn subject_under(&self, key: &[&str]) -> Option<u128> {
-        // A request with no user is counted by its address, and no user's hash is that of an address.
-        let is_caller = |name: &str| matches!(name, "user" | "ip");
-        let fits = |seen: &Vec<String>| match (&seen[..], key) {
-            ([seen], [name]) if is_caller(seen) => is_caller(name),
-            _ => seen == key,
-        };
-        self.keys.iter().any(fits).then_some(self.subject)
-    }
-}
+/// A client's subject, and what it is the hash of.
+pub(super) type Identity = (u128, KeyKind);
 
 impl<'a> Found<'a> {
     /// The subject under `key`, which is all or the start of the rule's, if the target says enough.
     pub(super) fn subject(&self, rule: &Rule, key: &[Attribute]) -> Option<u128> {
-        if let Some(recalled) = &self.recalled {
-            return recalled.subject_under(&key.iter().map(|attribute| &*attribute.name).collect::<Vec<_>>());
+        if let Some((subject, kind)) = &self.recalled {
+            return (*kind == KeyKind::of(key)).then_some(*subject);
         }
         let (facts, scope) = (&self.planner.facts, [rule.matcher.as_ref()]);
         let is_complete = key.iter().all(|attribute| facts.key_part(attribute, &scope).part() != Part::Missing);
@@ -72,19 +57,23 @@ impl<'a> Found<'a> {
     /// The subjects that a ban can go by, each with its attribute.
     pub(super) fn callers(&self) -> Vec<(&'static str, u128)> {
         let (user, address) = match &self.recalled {
-            Some(recalled) => (recalled.subject_under(&["user"]), recalled.subject_under(&["ip"])),
+            // It may be either, and no user's hash is that of an address.
+            Some((subject, kind)) if *kind == KeyKind::default() => (Some(*subject), Some(*subject)),
+            Some(_) => (None, None),
             None => (self.planner.user_subject(), self.planner.address_subject()),
         };
         [("user", user), ("ip", address)].into_iter().filter_map(|(by, subject)| Some((by, subject?))).collect()
     }
 
-    /// Every subject that may have a ban.
-    pub(super) fn bannable(&self) -> Vec<u128> {
-        let others = self.recalled.as_ref().map(|recalled| recalled.subject).or_else(|| self.planner.reputed_client());
-        let mut subjects: Vec<_> = self.callers().into_iter().map(|(_, subject)| subject).chain(others).collect();
-        subjects.sort_unstable();
-        subjects.dedup();
-        subjects
+    /// Every identity under which it may have a ban.
+    pub(super) fn bannable(&self) -> Vec<Identity> {
+        let reputation = self.planner.live.policy.reputation.as_ref();
+        let reputed = self.planner.reputed_client().zip(reputation.map(|reputation| KeyKind::of(&reputation.key)));
+        let callers = self.callers().into_iter().map(|(_, subject)| (subject, KeyKind::default()));
+        let mut identities: Vec<_> = callers.chain(self.recalled.clone()).chain(reputed).collect();
+        identities.sort_unstable();
+        identities.dedup();
+        identities
     }
 
     /// The named rule, or else each that counts this client on its own, with the subject under it.
@@ -116,6 +105,11 @@ impl Limiter {
         let rule = rule.map(|name| live.policy.named_rule(name)).transpose()?;
         let (request, recalled) = match *target {
             Target::Value(text) if parse_address(text).is_some() => (Request::new().with("ip", text), None),
+            Target::Value(text) if text.contains('/') && parse_range(text).is_some() => {
+                return Err(Error::Input(
+                    "that is a range of addresses: name one, or list it in the policy's `block`".into(),
+                ));
+            }
             Target::Value(text) => {
                 (Request::new().with(rule.and_then(|rule| rule.key().next()).unwrap_or("user"), text), None)
             }
@@ -131,40 +125,33 @@ impl Limiter {
     }
 
     /// A pseudonym cannot be reversed, so it is compared with that of each client that is remembered.
-    fn recall(&self, live: &Live, pseudonym: Pseudonym) -> Result<Recalled, Error> {
+    fn recall(&self, live: &Live, pseudonym: Pseudonym) -> Result<Identity, Error> {
         let (observer, policy) = (&self.0.observer, &live.policy);
-        let is_wanted = |subject: u128| observer.pseudonym(subject) == pseudonym;
-        let key_of = |rule: &Rule| rule.key().map(String::from).collect::<Vec<_>>();
-        let mut seen: Vec<(u128, Vec<String>)> = Vec::new();
-        for sighting in observer.sightings(self.0.store.now()).filter(|sighting| is_wanted(sighting.subject)) {
-            let key = match sighting.ruling {
-                Ruling::Blocked | Ruling::Banned => Some(vec!["user".into()]),
-                _ => policy.rule(sighting.rule).map(key_of),
-            };
-            seen.extend(key.map(|key| (sighting.subject, key)));
-        }
-        for ban in self.live_bans(policy).into_iter().filter(|ban| is_wanted(ban.subject)) {
-            let reputation = policy.reputation.as_ref().filter(|reputation| reputation.by == ban.by);
-            let key = reputation.map(|reputation| reputation.key.iter().map(|it| it.name.to_string()).collect());
-            seen.push((ban.subject, key.unwrap_or_else(|| vec![ban.by.into()])));
-        }
-        for (subject, rule, _) in self.live_overrides(policy).into_iter().filter(|(subject, ..)| is_wanted(*subject)) {
-            seen.push((subject, key_of(rule)[..1].to_vec()));
-        }
-        let Some(&(subject, _)) = seen.first() else {
-            return Err(Error::Input(format!("no rule of this node's policy has lately seen {pseudonym}")));
-        };
-        Ok(Recalled { subject, keys: seen.into_iter().map(|(_, key)| key).collect() })
+        let banned = self.live_bans(policy).into_iter().map(|ban| ban.client);
+        let overridden = self.live_overrides(policy).into_iter().map(|(client, ..)| client);
+        let mut remembered = overridden.chain(banned).chain(observer.recent_clients(self.0.store.now()));
+        let found = remembered.find(|(subject, kind)| observer.pseudonym(*subject, kind) == pseudonym);
+        found.ok_or_else(|| Error::Input(format!("this node has not lately seen {pseudonym}")))
+    }
+
+    pub(super) fn pseudonym(&self, (subject, kind): &Identity) -> Pseudonym {
+        self.0.observer.pseudonym(*subject, kind)
     }
 
     /// The pseudonyms that stand for a client in [`top_clients`](Self::top_clients) and in the log: one for each key
     /// that the target gives.
     pub fn pseudonyms<'a>(&self, target: impl Into<Target<'a>>) -> Result<Vec<Pseudonym>, Error> {
-        self.with_target(&target.into(), None, |found, _| {
-            let callers = found.callers().into_iter().map(|(_, subject)| subject);
-            let subjects = callers.chain(found.rules(None)?.into_iter().map(|(_, subject)| subject));
+        let target = target.into();
+        self.with_target(&target, None, |found, _| {
+            // A bare name is taken for a user's, which is a wrong guess if the policy counts by other keys.
+            let keyed = found.planner.live.policy.rules().any(|rule| !rule.key.is_empty());
+            if matches!(target, Target::Value(_)) && keyed && found.rules(None)?.is_empty() {
+                return Err(no_rule(found));
+            }
+            let callers = found.callers().into_iter().map(|(_, subject)| (subject, KeyKind::default()));
+            let counted = found.rules(None)?.into_iter().map(|(rule, subject)| (subject, KeyKind::of(&rule.key)));
             let mut pseudonyms = Vec::new();
-            for pseudonym in subjects.map(|subject| self.0.observer.pseudonym(subject)) {
+            for pseudonym in callers.chain(counted).map(|client| self.pseudonym(&client)) {
                 if !pseudonyms.contains(&pseudonym) {
                     pseudonyms.push(pseudonym);
                 }

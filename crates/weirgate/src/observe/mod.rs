@@ -27,6 +27,6 @@ pub use self::exposition::METRICS_CONTENT_TYPE;
 pub use self::figures::{Histogram, RuleTraffic, Snapshot, Traffic};
 pub use self::observer::{Observer, Started};
 pub use self::pseudonym::Pseudonym;
-pub(crate) use self::pseudonym::{check_secret, secret_key};
+pub(crate) use self::pseudonym::{KeyKind, check_secret, secret_key};
 pub use self::ruling::Ruling;
 pub use self::top::{MAX_TOP_CLIENTS, TopClient, TopClients};

@@ -12,14 +12,14 @@ use thread_local::ThreadLocal;
 use weirgate_core::{Choice, Decision, Micros, Outcome, Plan};
 
 use super::figures::add_rulings;
-use super::pseudonym::Pseudonyms;
+use super::pseudonym::{KeyKind, Pseudonyms};
 use super::refusal_log::{Objection, RefusalLog};
 use super::sampler::Sampler;
 use super::sketch::heaviest;
 use super::tally::{LATENCY_BOUNDS, REMAINING_BOUNDS, Register, RequestTally, RuleTallies, RuleTally, enrol};
 use super::top::{Sighting, TopList};
 use super::{MAX_TOP_CLIENTS, Pseudonym, Ruling, TopClient, TopClients, Traffic};
-use crate::{Clock, Reloads};
+use crate::{Clock, Policy, Reloads};
 
 /// Gives the subject of a plan's group, by its place, unless the group's key is `global`.
 type Subjects<'a> = &'a dyn Fn(usize) -> Option<u128>;
@@ -216,27 +216,30 @@ impl Observer {
     }
 
     pub(crate) fn top_clients(&self, now: Micros) -> TopClients {
-        let row = |(Sighting { subject, rule, ruling }, count)| TopClient {
-            client: self.pseudonym(subject),
-            rule,
-            outcome: ruling,
-            count,
+        let row = |(Sighting { subject, rule, ruling }, count)| {
+            let client = self.pseudonym(subject, &self.pseudonyms.kind(rule, ruling));
+            TopClient { client, rule, outcome: ruling, count }
         };
         let mut listed = HashSet::default();
-        let mut by_use = heaviest(self.admitted.counts(now), usize::MAX);
-        by_use.retain(|(sighting, _)| listed.len() < MAX_TOP_CLIENTS && listed.insert(sighting.subject));
+        let by_use = heaviest(self.admitted.counts(now), usize::MAX).into_iter().map(row);
         TopClients {
-            by_use: by_use.into_iter().map(row).collect(),
+            by_use: by_use.filter(|row| listed.insert(row.client)).take(MAX_TOP_CLIENTS).collect(),
             by_refusals: heaviest(self.refused.counts(now), MAX_TOP_CLIENTS).into_iter().map(row).collect(),
         }
     }
 
-    pub(crate) fn pseudonym(&self, subject: u128) -> Pseudonym {
-        self.pseudonyms.of(subject)
+    /// Call it with each policy that comes into force.
+    pub(crate) fn learn_keys(&self, policy: &Policy) {
+        self.pseudonyms.learn_keys(policy);
     }
 
-    /// Every client that is still remembered, with each rule that it met.
-    pub(crate) fn sightings(&self, now: Micros) -> impl Iterator<Item = Sighting> {
-        self.refused.counts(now).into_keys().chain(self.admitted.counts(now).into_keys())
+    pub(crate) fn pseudonym(&self, subject: u128, kind: &KeyKind) -> Pseudonym {
+        self.pseudonyms.of(subject, kind)
+    }
+
+    /// Every client that is still remembered. Some come more than once.
+    pub(crate) fn recent_clients(&self, now: Micros) -> impl Iterator<Item = (u128, KeyKind)> {
+        let sightings = self.refused.counts(now).into_keys().chain(self.admitted.counts(now).into_keys());
+        sightings.map(|Sighting { subject, rule, ruling }| (subject, self.pseudonyms.kind(rule, ruling)))
     }
 }

@@ -4,7 +4,12 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::LazyLock;
 
+use foldhash::HashMap;
+use parking_lot::Mutex;
 use serde::{Serialize, Serializer};
+
+use super::Ruling;
+use crate::policy::{Policy, attribute::Attribute};
 
 const VARIABLE: &str = "WEIRGATE_PSEUDONYM_SECRET";
 const SHORTEST_SECRET: usize = 16;
@@ -39,18 +44,50 @@ pub(crate) fn secret_key(purpose: &str) -> [u8; 32] {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Pseudonym([u8; 6]);
 
-#[derive(Clone, Copy)]
-pub(super) struct Pseudonyms([u8; 32]);
+/// What a subject is the hash of. User 42 and organisation 42 have one subject, and must not have one pseudonym.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct KeyKind(Box<str>);
+
+impl KeyKind {
+    /// `names` are a key's attributes, joined by commas. The default stands for both `user` and `ip`, since a request
+    /// with no user is counted by its address.
+    pub(crate) fn named(names: &str) -> Self {
+        if matches!(names, "user" | "ip") { Self::default() } else { Self(names.into()) }
+    }
+
+    pub(crate) fn of(key: &[Attribute]) -> Self {
+        Self::named(&key.iter().map(|attribute| &*attribute.name).collect::<Vec<_>>().join(", "))
+    }
+}
+
+pub(super) struct Pseudonyms {
+    key: [u8; 32],
+    /// By the rule's name. Those of rules that have gone are kept, as their clients are still listed.
+    kinds: Mutex<HashMap<&'static str, KeyKind>>,
+}
 
 impl Pseudonyms {
     pub(super) fn new() -> Self {
         // One key for the process, so that all of its limiters and forks agree.
         static KEY: LazyLock<[u8; 32]> = LazyLock::new(|| secret_key("weirgate pseudonyms"));
-        Self(*KEY)
+        Self { key: *KEY, kinds: Mutex::default() }
     }
 
-    pub(super) fn of(&self, subject: u128) -> Pseudonym {
-        let hash = blake3::keyed_hash(&self.0, &subject.to_be_bytes());
+    pub(super) fn learn_keys(&self, policy: &Policy) {
+        self.kinds.lock().extend(policy.rules().map(|rule| (rule.name(), KeyKind::of(&rule.key))));
+    }
+
+    /// The kind of subject that has this ruling from a rule.
+    pub(super) fn kind(&self, rule: &str, ruling: Ruling) -> KeyKind {
+        match ruling {
+            Ruling::Blocked | Ruling::Banned => KeyKind::default(),
+            _ => self.kinds.lock().get(rule).cloned().unwrap_or_else(|| KeyKind(rule.into())),
+        }
+    }
+
+    pub(super) fn of(&self, subject: u128, kind: &KeyKind) -> Pseudonym {
+        let hash =
+            blake3::Hasher::new_keyed(&self.key).update(&subject.to_be_bytes()).update(kind.0.as_bytes()).finalize();
         Pseudonym(*hash.as_bytes().first_chunk().expect("a hash has 32 bytes"))
     }
 }

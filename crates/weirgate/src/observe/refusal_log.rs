@@ -36,12 +36,13 @@ impl RefusalLog {
         if !tracing::enabled!(target: TARGET, Level::INFO) || !self.has_room_for(objection, decision.now) {
             return;
         }
+        let kind = pseudonyms.kind(objection.rule, objection.ruling);
         let limit = decision.limits.iter().find(|limit| limit.rule == objection.rule && limit.refused);
         tracing::info!(
             target: TARGET,
             outcome = objection.ruling.name(),
             rule = objection.rule,
-            client = objection.subject.map(|subject| tracing::field::display(pseudonyms.of(subject))),
+            client = objection.subject.map(|subject| tracing::field::display(pseudonyms.of(subject, &kind))),
             limit = limit.map(|limit| limit.limit),
             retry_after_ms = limit.map_or(decision.retry_after_ms, |limit| limit.retry_after_ms),
             "refusal"

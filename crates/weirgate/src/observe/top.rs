@@ -37,7 +37,7 @@ pub struct TopClient {
 
 /// A row of a list, before it has a count and a pseudonym.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Sighting {
+pub(super) struct Sighting {
     pub subject: u128,
     pub rule: &'static str,
     pub ruling: Ruling,

@@ -1,6 +1,6 @@
 use serde_json::json;
 use weirgate::observe::Ruling;
-use weirgate::{Adjustment, Limiter, SECOND, Target};
+use weirgate::{Adjustment, Cleared, Limiter, SECOND, Target};
 
 use crate::{START, check, limiter, pseudonym, request};
 
@@ -106,7 +106,10 @@ fn a_reset_forgets_one_client_and_nothing_else() {
     let limiter = limiter(POLICY);
     check(&limiter, "user=42 org=42", 11);
     check(&limiter, "user=bob", 1);
-    assert_eq!(limiter.reset("42", None).wait().unwrap(), ["api"]);
+    assert_eq!(
+        limiter.reset("42", None).wait().unwrap(),
+        [Cleared { rule: "api", client: Some(pseudonym(&limiter, "user=42")) }]
+    );
     assert_eq!(balances(&limiter, "42", None), ["api:minute 10/10", "api:day 100/100"]);
     assert_eq!(balances(&limiter, "bob", None), ["api:minute 9/10", "api:day 99/100"]);
     assert_eq!(balances(&limiter, "42", Some("orgs")), ["orgs 40/50"]);
@@ -151,5 +154,5 @@ fn a_target_that_names_no_counter_is_an_error() {
         "rule `orgs` counts by org, which that does not give"
     );
     assert_eq!(error((&request("ip=192.0.2.0/24")).into(), None), "`ip` is not one IP address");
-    assert!(error("c-000000000000".into(), None).ends_with("has lately seen c-000000000000"));
+    assert!(error("c-000000000000".into(), None).ends_with("has not lately seen c-000000000000"));
 }

@@ -27,8 +27,11 @@ fn a_pseudonym_from_the_top_list_can_be_banned_and_unbanned() {
 
 #[test]
 fn an_organisation_is_not_mistaken_for_the_user_of_the_same_name() {
-    let limiter = limiter("{attributes: [org], rules: [{name: orgs, key: org, limit: 9/s}]}");
-    check(&limiter, "org=42 user=7", 1);
+    let limiter = limiter("{attributes: [org], rules: [{name: orgs, key: org, limit: 9/s}, {name: api, limit: 9/s}]}");
+    check(&limiter, "org=42 user=42", 1);
+    assert_eq!(limiter.top_clients().by_use.len(), 2);
+    let reset = limiter.reset(Target::Pseudonym(pseudonym(&limiter, "org=42")), None).wait().unwrap();
+    assert_eq!(reset.iter().map(|cleared| cleared.rule).collect::<Vec<_>>(), ["orgs"]);
     let error = limiter.ban_target(Target::Pseudonym(pseudonym(&limiter, "org=42")), None).wait().unwrap_err();
     assert_eq!(error.to_string(), "only a user or an address can be banned");
     assert!(limiter.ban_target(&request("user=7 ip=192.0.2.1"), None).wait().is_err());

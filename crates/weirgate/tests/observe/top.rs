@@ -69,6 +69,15 @@ fn a_pseudonym_goes_by_the_counter() {
     let of = |pairs| pseudonym(&limiter, pairs);
     assert_eq!(of("ip=2001:db8::1"), of("ip=2001:db8::2"));
     assert_ne!(of("ip=192.0.2.1"), of("user=192.0.2.1"));
-    assert_eq!(limiter.pseudonyms("192.0.2.1").unwrap(), [of("ip=192.0.2.1")]);
+    assert_eq!(limiter.pseudonyms(" 192.0.2.1\n").unwrap(), [of("ip=192.0.2.1")]);
     assert_eq!(of("user=ann").to_string().parse(), Ok(of("user=ann")));
+}
+
+#[test]
+fn a_bare_name_is_not_looked_up_as_a_user_where_none_is_counted() {
+    let limiter = limiter("{attributes: [org], rules: [{key: org, limit: 1/s}]}");
+    assert_eq!(
+        limiter.pseudonyms("acme").unwrap_err().to_string(),
+        "no rule counts by that: the policy's keys are org"
+    );
 }
