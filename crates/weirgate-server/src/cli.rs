@@ -8,7 +8,7 @@ use anyhow::Context;
 use clap::{Parser, Subcommand};
 use weirgate::Policy;
 
-use crate::{key, logging, proxy, replay, serve, validate};
+use crate::{admin, key, logging, proxy, replay, serve, validate};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -41,6 +41,8 @@ pub enum Command {
     Replay(replay::Args),
     /// Make an API key, and its entry for the file of keys
     Key(key::Args),
+    #[command(flatten)]
+    Admin(admin::commands::Command),
     /// Print the policy file's JSON Schema, for editors
     Schema,
     /// Print a shell's completion script

@@ -50,6 +50,7 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Key(args) => key::run(args),
         Command::Schema => validate::print_schema(),
         Command::Replay(args) => replay::run(args),
+        Command::Admin(command) => admin::commands::run(command),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "weirgate", &mut script);

@@ -4,13 +4,13 @@ use anyhow::Context;
 use tracing::warn;
 use weirgate::Limiter;
 
-use crate::admin::Admin;
+use crate::admin::{self, Admin};
 use crate::cli::PolicyArgs;
 use crate::listen::{self, Address, Listeners, Tls};
 use crate::tls;
 use crate::watch::Watch;
 
-const DEFAULT_ADMIN_ADDRESS: &str = "127.0.0.1:9090";
+pub const DEFAULT_ADMIN_ADDRESS: &str = "127.0.0.1:9090";
 
 #[derive(clap::Args)]
 #[group(id = "service")]
@@ -21,6 +21,8 @@ pub struct Args {
     /// Where to serve health, metrics and the dashboard [default: 127.0.0.1:9090, if it is free]
     #[arg(long, env = "WEIRGATE_ADMIN_LISTEN", value_name = "ADDR")]
     pub admin_listen: Option<Address>,
+    #[command(flatten)]
+    admin: admin::Args,
     #[command(flatten)]
     pub policy: PolicyArgs,
     /// Where counters are kept, in place of the policy's store: memory, file:DIR or redis://HOST:PORT
@@ -42,7 +44,7 @@ impl Args {
     }
 
     pub fn limiter(&self) -> anyhow::Result<Limiter> {
-        let builder = Limiter::builder(self.policy.load()?).watch(true);
+        let builder = Limiter::builder(self.policy.load()?).watch(true).metrics(!self.admin.no_metrics);
         Ok(self.store.iter().fold(builder, |builder, url| builder.store_url(url)).build()?)
     }
 
@@ -57,7 +59,9 @@ impl Args {
         anyhow::ensure!(tls.is_some() || !self.admin_tls, "--admin-tls needs --tls-cert");
         let admin_tls = tls.filter(|_| self.admin_tls);
         let default = DEFAULT_ADMIN_ADDRESS.parse().map_err(anyhow::Error::msg)?;
-        let admin = listeners.add("admin", self.admin_listen.as_ref().unwrap_or(&default), admin_tls, || Admin);
+        let address = self.admin_listen.as_ref().unwrap_or(&default);
+        let handler = Admin::new(&self.admin, address, limiter.clone())?;
+        let admin = listeners.add("admin", address, admin_tls, move || handler.clone());
         match admin {
             Err(error) if self.admin_listen.is_none() => {
                 warn!("running without the admin listener: {error:#}; choose another address with --admin-listen");

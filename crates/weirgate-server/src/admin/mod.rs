@@ -1,21 +1,126 @@
-//! The admin listener.
+//! The admin listener: health, metrics, the admin API and the dashboard.
+
+mod actions;
+pub mod commands;
+mod guard;
+mod history;
+mod pages;
+mod reports;
 
 use std::rc::Rc;
+use std::sync::Arc;
 
-use http::{Request, Response, StatusCode};
+use anyhow::Context;
+use http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, REFERRER_POLICY, X_CONTENT_TYPE_OPTIONS};
+use http::{HeaderValue, Method, Request, Response, StatusCode};
 use hyper::body::Incoming;
+use serde_json::Value;
+use weirgate::observe::METRICS_CONTENT_TYPE;
+use weirgate::{Limiter, MILLISECOND};
 
+use self::guard::Guard;
+use self::history::History;
+use crate::auth::Token;
 use crate::body::Body;
-use crate::listen::{Client, Handler};
+use crate::listen::{Address, Client, Handler};
 use crate::problem::Problem;
 
-pub struct Admin;
+const MAX_BODY_BYTES: usize = 256 << 10;
+
+/// The dashboard loads only its own files, and no other page may frame it.
+const CONTENT_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
+    connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
+
+#[derive(clap::Args)]
+#[group(id = "admin")]
+pub struct Args {
+    /// The secret for the admin API and the dashboard, which are off beyond loopback without it
+    #[arg(long, env = "WEIRGATE_ADMIN_TOKEN", value_name = "TOKEN", hide_env_values = true)]
+    admin_token: Option<String>,
+    /// Do not count decisions, keep top clients or log refusals
+    #[arg(long, env = "WEIRGATE_NO_METRICS", value_parser = clap::builder::BoolishValueParser::new())]
+    pub no_metrics: bool,
+}
+
+#[derive(Clone)]
+pub struct Admin {
+    limiter: Limiter,
+    guard: Guard,
+    history: Arc<History>,
+    started_ms: u64,
+}
+
+/// Reads a body, or a query.
+type Work = fn(&Admin, &[u8]) -> Result<Value, Problem>;
+
+impl Admin {
+    pub fn new(args: &Args, address: &Address, limiter: Limiter) -> anyhow::Result<Self> {
+        let token = args.admin_token.as_deref().map(|text| Token::new("--admin-token", text)).transpose()?;
+        let (guard, history) = (Guard::new(token, address), Arc::default());
+        match guard {
+            Guard::Closed => tracing::info!("the admin API and the dashboard are off: {address} needs --admin-token"),
+            _ => history::record(&history, limiter.clone()).context("cannot start a thread")?,
+        }
+        Ok(Self { started_ms: limiter.clock().now() / MILLISECOND, limiter, guard, history })
+    }
+
+    async fn answer(&self, request: Request<Incoming>, client: &Client) -> Result<Response<Body>, Problem> {
+        let (head, body) = request.into_parts();
+        let path = head.uri.path();
+        let reads =
+            || matches!(head.method, Method::GET | Method::HEAD).then_some(()).ok_or(Problem::wrong_method("GET"));
+        if path == "/healthz" {
+            return Ok(crate::api::healthy());
+        }
+        if path == "/metrics" {
+            reads()?;
+            return Ok(typed(METRICS_CONTENT_TYPE, self.aside(|admin| admin.limiter.metrics()).await?));
+        }
+        if let Some((content_type, text)) = pages::at(path) {
+            self.guard.admit_to_page(&head)?;
+            return reads().map(|()| typed(content_type, text));
+        }
+        let (work, input) = if let Some(report) = reports::at(path) {
+            self.guard.admit(&head).and_then(|()| reads())?;
+            (report, head.uri.query().unwrap_or_default().to_owned().into())
+        } else if let Some(action) = actions::at(path) {
+            self.guard.admit(&head)?;
+            if head.method != Method::POST {
+                return Err(Problem::wrong_method("POST"));
+            }
+            (action, client.read(body, MAX_BODY_BYTES).await?)
+        } else {
+            let detail = "there is nothing at this path of the admin listener; /openapi.yaml lists what there is";
+            return Err(Problem::new(StatusCode::NOT_FOUND, detail));
+        };
+        let answer = self.aside(move |admin| work(admin, &input).map(|answer| format!("{answer}\n"))).await??;
+        Ok(typed("application/json", answer))
+    }
+
+    /// Keeps the work off this worker, whose other connections are waiting for decisions.
+    async fn aside<T: Send + 'static>(&self, work: impl FnOnce(&Self) -> T + Send + 'static) -> Result<T, Problem> {
+        let admin = self.clone();
+        let done = tokio::task::spawn_blocking(move || work(&admin)).await;
+        done.map_err(|error| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, error))
+    }
+}
 
 impl Handler for Admin {
-    async fn handle(&self, request: Request<Incoming>, _: &Rc<Client>) -> Response<Body> {
-        match request.uri().path() {
-            "/healthz" => crate::api::healthy(),
-            _ => Problem::new(StatusCode::NOT_FOUND, "there is nothing at this path").into_response(),
-        }
+    async fn handle(&self, request: Request<Incoming>, client: &Rc<Client>) -> Response<Body> {
+        let mut response = self.answer(request, client).await.unwrap_or_else(Problem::into_response);
+        let headers = [
+            (CACHE_CONTROL, "no-store"),
+            (CONTENT_SECURITY_POLICY, CONTENT_POLICY),
+            (REFERRER_POLICY, "same-origin"),
+            (X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        ];
+        response.headers_mut().extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
+        response
     }
+}
+
+fn typed(content_type: &'static str, body: impl Into<Body>) -> Response<Body> {
+    let mut response = Response::new(body.into());
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+    response
 }

@@ -5,7 +5,7 @@ mod headers;
 mod pool;
 mod transfer;
 mod tunnel;
-mod upstream;
+pub mod upstream;
 
 use std::convert::Infallible;
 use std::path::PathBuf;

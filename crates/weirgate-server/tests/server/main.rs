@@ -1,5 +1,6 @@
 //! The real binary, driven over sockets.
 
+mod admin;
 mod api;
 mod commands;
 mod connections;

@@ -1,0 +1,29 @@
+const COMPACT = new Intl.NumberFormat('en', { notation: 'compact', maximumSignificantDigits: 3 });
+const PERCENT = new Intl.NumberFormat('en', { style: 'percent', maximumSignificantDigits: 3 });
+
+/** @param {number} number */
+export const exact = (number) => number.toLocaleString('en');
+
+/** @param {number} number */
+export const compact = (number) => COMPACT.format(number);
+
+/** @param {number} share */
+export const percent = (share) => PERCENT.format(share);
+
+/** @param {number} size */
+export const bytes = (size) => (size < 1e6 ? `${Math.ceil(size / 1e3)} kB` : `${exact(Math.round(size / 1e6))} MB`);
+
+/** @type {[size: number, name: string][]} */
+const UNITS = [
+  [86_400_000, 'd'],
+  [3_600_000, 'h'],
+  [60_000, 'min'],
+  [1000, 's'],
+];
+
+/** @param {number} milliseconds */
+export function duration(milliseconds) {
+  const [size, name] = UNITS.find(([size]) => milliseconds >= 2 * size) ?? [1, 'ms'];
+  const amount = milliseconds / size;
+  return `${amount < 10 && size === 1 ? compact(amount) : exact(Math.round(amount))}\u00a0${name}`;
+}

@@ -1,0 +1,45 @@
+// Sends made-up traffic to a server for five minutes, and saves docs/dashboard.png.
+
+import { setTimeout } from 'node:timers/promises';
+import { inRepository, launch, post, serve } from './support.js';
+
+const POLICY = `
+attributes: [org]
+rules:
+  - {name: api, limit: [300/minute, 100000/24h], degrade: 100, tiers: {premium: 3x}}
+  - {name: login, match: {method: POST, path: /login}, key: ip, algorithm: sliding_log, limit: 5/15m}
+  - {name: search, match: {path: /search/**}, key: org, limit: 10/second, shadow: true}
+`;
+
+const some = (count, make) => Array.from({ length: Math.round(count) }, make);
+const skewed = (range) => Math.floor(range ** Math.random());
+
+function traffic(second) {
+  const scraping = Math.max(0, 1 - Math.abs(second - 215) / 70) ** 0.5;
+  return [
+    ...some(110 + 25 * Math.sin(second / 23) + 20 * Math.random(), () => ({ user: skewed(200) + skewed(30) })),
+    ...some(22 + 14 * Math.sin(second / 11), () => ({ user: skewed(900), org: skewed(4), path: '/search/all' })),
+    ...some(3 * Math.random(), () => ({ ip: `192.0.2.${skewed(250)}`, method: 'POST', path: '/login' })),
+    ...some(95 * scraping, () => ({ user: `scraper-${skewed(4)}` })),
+  ];
+}
+
+const endings = [];
+try {
+  const server = await serve({ after: (end) => endings.push(end) }, POLICY);
+  await post(`${server.admin}/v1/override`, { rule: 'api', key: 2, limit: '5000/minute', for: '7d' });
+  await post(`${server.admin}/v1/ban`, { key: '192.0.2.1', for: '3h' });
+  const start = Date.now();
+  for (let second = 0; second < 300; second++) {
+    await post(`${server.main}/v1/batch`, traffic(second));
+    await setTimeout(start + (second + 1) * 1000 - Date.now());
+  }
+  const browser = await launch();
+  endings.push(() => browser.close());
+  const page = await browser.newPage({ viewport: { width: 1200, height: 1010 } });
+  await page.goto(server.admin);
+  await page.locator('#by-use button').first().waitFor();
+  await page.screenshot({ path: inRepository('docs/dashboard.png') });
+} finally {
+  for (const end of endings.reverse()) await end();
+}

@@ -1,0 +1,646 @@
+openapi: 3.1.0
+info:
+  title: Weirgate
+  version: 0.1.0
+  summary: The decision API and the admin API
+  description: >-
+    Bodies are read as JSON whatever their Content-Type. A listener that was given a token needs it on every path
+    under /v1. One that was not refuses requests from web pages with 403.
+  license: {name: MIT OR Apache-2.0, identifier: MIT OR Apache-2.0}
+servers:
+  - {url: "http://127.0.0.1:9090", description: "--admin-listen"}
+security: [{}, {token: []}]
+tags:
+  - {name: decisions, description: "On --listen of `weirgate serve`."}
+  - {name: admin, description: "On --admin-listen of `weirgate serve` and `weirgate proxy`."}
+
+paths:
+  /v1/check:
+    servers: &main [{url: "http://127.0.0.1:8080", description: "--listen"}]
+    post:
+      operationId: check
+      tags: [decisions]
+      summary: Decide a request, and charge it if it is allowed
+      requestBody: {$ref: "#/components/requestBodies/Request"}
+      responses: &decided
+        "200": {$ref: "#/components/responses/Decision", description: Allowed}
+        "429": {$ref: "#/components/responses/Decision", description: Over a limit}
+        "503": {$ref: "#/components/responses/Decision", description: "The store failed, and a rule says deny"}
+        "403":
+          description: The client is blocked or banned, or the caller is a web page
+          content:
+            application/json: {schema: {$ref: "#/components/schemas/Decision"}}
+            application/problem+json: {schema: {$ref: "#/components/schemas/Problem"}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/peek:
+    servers: *main
+    post:
+      operationId: peek
+      tags: [decisions]
+      summary: Answer as /v1/check would, and charge nothing
+      requestBody: {$ref: "#/components/requestBodies/Request"}
+      responses: *decided
+  /v1/batch:
+    servers: *main
+    post:
+      operationId: batch
+      tags: [decisions]
+      summary: Decide many requests, in order
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {type: array, maxItems: 10000, items: {$ref: "#/components/schemas/Attributes"}}
+            example: [{user: ann}, {user: bob, cost: 2}]
+      responses:
+        "200":
+          description: For each request, its decision or the reason why it has none
+          content:
+            application/json:
+              schema:
+                type: array
+                items:
+                  oneOf:
+                    - $ref: "#/components/schemas/Decision"
+                    - type: object
+                      required: [allowed, error]
+                      properties: {allowed: {const: false}, error: {type: string}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/settle:
+    servers: *main
+    post:
+      operationId: settle
+      tags: [decisions]
+      summary: Free a ticket's slots, and report its outcome and true costs
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [ticket]
+              properties:
+                ticket: {type: string}
+                status: {type: integer, minimum: 100, maximum: 999, description: The status of the response}
+                success: {type: boolean, description: Wins over the status}
+              additionalProperties: {type: integer, minimum: 0, description: The true value of a cost attribute}
+      responses:
+        "200":
+          description: Settled
+          content:
+            application/json: {schema: {type: object, required: [settled], properties: {settled: {const: true}}}}
+        "404": {$ref: "#/components/responses/Problem", description: The ticket has expired or is already settled}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/renew:
+    servers: *main
+    post:
+      operationId: renew
+      tags: [decisions]
+      summary: Extend a ticket's slots by slot_timeout
+      requestBody:
+        required: true
+        content:
+          application/json: {schema: {type: object, required: [ticket], properties: {ticket: {type: string}}}}
+      responses:
+        "200":
+          description: Renewed
+          content:
+            application/json: {schema: {type: object, required: [renewed], properties: {renewed: {const: true}}}}
+        "404": {$ref: "#/components/responses/Problem", description: The slots are gone}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/load:
+    servers: *main
+    post:
+      operationId: reportLoad
+      tags: [decisions]
+      summary: Report the load that this server's rules follow
+      requestBody:
+        required: true
+        content:
+          application/json: {schema: {$ref: "#/components/schemas/Load"}, example: {load: 0.8}}
+      responses:
+        "200":
+          description: Taken
+          content:
+            application/json: {schema: {$ref: "#/components/schemas/Load"}}
+        "409": {$ref: "#/components/responses/Problem", description: "The policy's load_source takes no reports"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /healthz:
+    get:
+      operationId: health
+      tags: [admin]
+      summary: Whether the process serves, whatever the state of the store
+      description: "`weirgate serve` also answers this on --listen."
+      security: []
+      responses:
+        "200":
+          description: It does
+          content:
+            application/json: {schema: {type: object, required: [status], properties: {status: {const: ok}}}}
+  /metrics:
+    get:
+      operationId: metrics
+      tags: [admin]
+      summary: Prometheus metrics
+      security: []
+      responses:
+        "200":
+          description: The text format, version 0.0.4
+          content:
+            text/plain: {schema: {type: string}}
+  /v1/status:
+    get:
+      operationId: status
+      tags: [admin]
+      summary: This node's totals, its store's health, its load and its reloads
+      responses:
+        "200":
+          description: The figures
+          content:
+            application/json: {schema: {$ref: "#/components/schemas/Status"}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/policy:
+    get:
+      operationId: policy
+      tags: [admin]
+      summary: The rules in force, without values that may be secret
+      responses:
+        "200":
+          description: The policy
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [path, rules]
+                properties:
+                  path: {type: [string, "null"]}
+                  rules: {type: array, items: {$ref: "#/components/schemas/Rule"}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/history:
+    get:
+      operationId: history
+      tags: [admin]
+      summary: This node's traffic in each second of the last five minutes
+      parameters:
+        - {name: after, in: query, description: Only points later than this, schema: {$ref: "#/components/schemas/Time"}}
+      responses:
+        "200":
+          description: Oldest first
+          content:
+            application/json:
+              schema:
+                type: array
+                items:
+                  type: object
+                  required: [time_ms, span_ms, requests, rules]
+                  properties:
+                    time_ms: {$ref: "#/components/schemas/Time", description: The end of the span}
+                    span_ms: {$ref: "#/components/schemas/Count"}
+                    requests: {$ref: "#/components/schemas/Counts"}
+                    rules:
+                      description: The 100 rules that decided most in the span
+                      type: object
+                      additionalProperties: {$ref: "#/components/schemas/Counts"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/top:
+    get:
+      operationId: top
+      tags: [admin]
+      summary: This node's heaviest clients of the last five to ten minutes
+      responses:
+        "200":
+          description: Heaviest first
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [by_use, by_refusals]
+                properties:
+                  by_use: {type: array, maxItems: 100, items: {$ref: "#/components/schemas/TopClient"}}
+                  by_refusals: {type: array, maxItems: 100, items: {$ref: "#/components/schemas/TopClient"}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/explain:
+    post:
+      operationId: explain
+      tags: [admin]
+      summary: Say what would become of a request and why, and charge nothing
+      requestBody: {$ref: "#/components/requestBodies/Request"}
+      responses:
+        "200":
+          description: The decision, and each matching rule as it stands before the request
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [outcome, decision, exempt, tier, bans, rules]
+                properties:
+                  outcome: {$ref: "#/components/schemas/Outcome"}
+                  decision: {$ref: "#/components/schemas/Decision"}
+                  exempt: {type: boolean}
+                  tier: {type: [string, "null"]}
+                  bans: {$ref: "#/components/schemas/Bans"}
+                  rules: {type: array, items: {$ref: "#/components/schemas/Standing"}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/inspect:
+    post:
+      operationId: inspect
+      tags: [admin]
+      summary: What a client has left
+      requestBody: {$ref: "#/components/requestBodies/Counters"}
+      responses:
+        "200":
+          description: Its bans and its balances
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [bans, rules]
+                properties:
+                  bans: {$ref: "#/components/schemas/Bans"}
+                  rules: {type: array, items: {$ref: "#/components/schemas/Standing"}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/reset:
+    post:
+      operationId: reset
+      tags: [admin]
+      summary: Forget what a client has used
+      requestBody: {$ref: "#/components/requestBodies/Counters"}
+      responses:
+        "200":
+          description: What was reset
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [reset]
+                properties:
+                  reset:
+                    type: array
+                    items:
+                      type: object
+                      required: [rule, client]
+                      properties: {rule: {type: string}, client: {$ref: "#/components/schemas/Owner"}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/lookup:
+    post:
+      operationId: lookup
+      tags: [admin]
+      summary: A client's pseudonyms, one for each key that is given
+      requestBody: {$ref: "#/components/requestBodies/Client"}
+      responses:
+        "200":
+          description: The pseudonyms
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [clients]
+                properties:
+                  clients: {type: array, minItems: 1, items: {$ref: "#/components/schemas/Pseudonym"}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/ban:
+    post:
+      operationId: ban
+      tags: [admin]
+      summary: Refuse a user or an address, on every node within a second
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [key]
+              additionalProperties: false
+              properties: {key: {$ref: "#/components/schemas/Key"}, for: {$ref: "#/components/schemas/Length"}}
+            example: {key: 192.0.2.7, for: 1h}
+      responses:
+        "200":
+          description: Banned
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [ban, durable]
+                properties: {ban: {$ref: "#/components/schemas/Ban"}, durable: {$ref: "#/components/schemas/Durable"}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/bans:
+    get:
+      operationId: bans
+      tags: [admin]
+      summary: The bans in force, by operators and by reputation
+      responses:
+        "200":
+          description: The 10,000 that last longest, and the number of all
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [bans, total]
+                properties: {bans: {$ref: "#/components/schemas/Bans"}, total: {$ref: "#/components/schemas/Count"}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/unban:
+    post:
+      operationId: unban
+      tags: [admin]
+      summary: Lift a client's ban, and forget its reputation
+      requestBody: {$ref: "#/components/requestBodies/Client"}
+      responses:
+        "200":
+          description: The bans that it had
+          content:
+            application/json:
+              schema: {type: object, required: [lifted], properties: {lifted: {$ref: "#/components/schemas/Bans"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/override:
+    post:
+      operationId: override
+      tags: [admin]
+      summary: Give a client another limit under one rule, on every node within a second
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [rule, key, limit]
+              additionalProperties: false
+              properties:
+                rule: {type: string}
+                key: {$ref: "#/components/schemas/Key"}
+                limit:
+                  description: A multiplier such as 3x, unlimited, or rates that replace those of the same window
+                  oneOf: [{type: string}, {type: array, minItems: 1, items: {type: string}}]
+                for: {$ref: "#/components/schemas/Length"}
+            example: {rule: api, key: acme, limit: 5000/minute, for: 7d}
+      responses:
+        "200":
+          description: Set
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [override, durable]
+                properties:
+                  override: {$ref: "#/components/schemas/Override"}
+                  durable: {$ref: "#/components/schemas/Durable"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/overrides:
+    get:
+      operationId: overrides
+      tags: [admin]
+      summary: The overrides that operators have set
+      responses:
+        "200":
+          description: Up to 10,000, and the number of all
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [overrides, total]
+                properties:
+                  overrides: {type: array, items: {$ref: "#/components/schemas/Override"}}
+                  total: {$ref: "#/components/schemas/Count"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/clear-override:
+    post:
+      operationId: clearOverride
+      tags: [admin]
+      summary: Remove a client's override
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [rule, key]
+              additionalProperties: false
+              properties: {rule: {type: string}, key: {$ref: "#/components/schemas/Key"}}
+            example: {rule: api, key: acme}
+      responses:
+        "200":
+          description: The override that it had, if any
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [cleared]
+                properties:
+                  cleared: {oneOf: [{$ref: "#/components/schemas/Override"}, {type: "null"}]}
+        default: {$ref: "#/components/responses/Problem"}
+
+components:
+  securitySchemes:
+    token: {type: http, scheme: bearer, description: "--token for decisions, --admin-token for the admin API"}
+
+  requestBodies:
+    Request:
+      required: true
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/Attributes"}
+          example: {user: ann, path: /search, cost: 2}
+    Client:
+      required: true
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [key]
+            additionalProperties: false
+            properties: {key: {$ref: "#/components/schemas/Key"}}
+          example: {key: 192.0.2.7}
+    Counters:
+      required: true
+      content:
+        application/json:
+          schema:
+            type: object
+            minProperties: 1
+            additionalProperties: false
+            properties:
+              key: {$ref: "#/components/schemas/Key", description: A rule whose key is global needs none}
+              rule: {type: string, description: "By default, every rule that counts the client on its own"}
+          example: {key: {user: ann, tier: premium}}
+
+  responses:
+    Decision:
+      description: A decision. The policy's `headers` selects the forms of header.
+      headers:
+        X-RateLimit-Limit: {description: The capacity of the limit that binds, schema: {type: integer}}
+        X-RateLimit-Remaining: {description: What is left of it, schema: {type: integer}}
+        X-RateLimit-Reset: {description: "When it is whole again, in Unix seconds", schema: {type: integer}}
+        RateLimit: {description: What is left of every limit, schema: {type: string}}
+        RateLimit-Policy: {description: Every limit's quota and window, schema: {type: string}}
+        Retry-After: {description: "Seconds to wait, on a refusal that a wait can cure", schema: {type: integer}}
+      content:
+        application/json: {schema: {$ref: "#/components/schemas/Decision"}}
+    Problem:
+      description: >-
+        400 for bad input, 401 without the right token, 403 for a web page or a closed admin API, 413 for a body
+        that is too large, and 503 if the store cannot be reached
+      content:
+        application/problem+json: {schema: {$ref: "#/components/schemas/Problem"}}
+
+  schemas:
+    Count: {type: integer, format: int64, minimum: 0}
+    Time: {type: integer, format: int64, minimum: 0, description: Unix milliseconds}
+    Expiry: {type: [integer, "null"], format: int64, description: "Unix milliseconds, or null if it lasts for good"}
+    Length: {type: string, description: "How long it lasts, such as 15m or 7d. By default, for good"}
+    Durable: {type: boolean, description: "False if the store is memory, so that a restart will lose it"}
+    Pseudonym: {type: string, pattern: "^c-[0-9a-f]{12}$"}
+    Owner:
+      description: Whose counters they are, or null if the rule's key is global
+      oneOf: [{$ref: "#/components/schemas/Pseudonym"}, {type: "null"}]
+    Outcome:
+      type: string
+      enum: [allowed, delayed, degraded, unchecked, refused, shadow, unavailable, blocked, banned]
+    Counts:
+      type: object
+      propertyNames: {$ref: "#/components/schemas/Outcome"}
+      additionalProperties: {$ref: "#/components/schemas/Count"}
+    Attributes:
+      description: "A request: user, ip, path, method, cost, tier, header.NAME and any that the policy declares"
+      type: object
+      maxProperties: 128
+      additionalProperties: {type: [string, number, boolean, "null"]}
+    Key:
+      description: >-
+        A client: its attributes, a pseudonym, an address, or else a value of the first attribute of the named rule's
+        key. With no rule named, that is a user.
+      oneOf: [{type: string}, {type: integer, minimum: 0}, {$ref: "#/components/schemas/Attributes"}]
+    Load:
+      type: object
+      required: [load]
+      additionalProperties: false
+      properties: {load: {type: number, minimum: 0, maximum: 1}}
+    Problem:
+      type: object
+      required: [title, status, detail]
+      properties: {title: {type: string}, status: {type: integer}, detail: {type: string}}
+    Decision:
+      type: object
+      required: [allowed, degraded, delay_ms, retry_after_ms, denied_by, limits]
+      properties:
+        allowed: {type: boolean}
+        degraded: {type: boolean, description: "Allowed, but past the limit: serve something cheaper"}
+        delay_ms: {$ref: "#/components/schemas/Count", description: How long to hold an allowed request first}
+        retry_after_ms: {type: [integer, "null"], format: int64, description: "0 if allowed; null if no wait can help"}
+        denied_by: {type: array, items: {type: string}, description: The rules that refused}
+        limits:
+          type: array
+          items:
+            type: object
+            required: [name, rule, limit, remaining, reset_ms]
+            properties:
+              name: {type: string}
+              rule: {type: string}
+              limit: {$ref: "#/components/schemas/Count", description: The capacity after scaling}
+              remaining: {$ref: "#/components/schemas/Count", description: What is left after this decision}
+              reset_ms: {$ref: "#/components/schemas/Count", description: The time until it is whole again}
+              shadow: {const: true, description: Present if the rule only reports}
+        ticket: {type: string, description: Present if there is something to settle}
+    Ban:
+      type: object
+      required: [client, expires_ms]
+      properties: {client: {$ref: "#/components/schemas/Pseudonym"}, expires_ms: {$ref: "#/components/schemas/Expiry"}}
+    Bans: {type: array, items: {$ref: "#/components/schemas/Ban"}}
+    Override:
+      type: object
+      required: [client, rule, limit, expires_ms]
+      properties:
+        client: {$ref: "#/components/schemas/Pseudonym"}
+        rule: {type: string}
+        limit: {type: string}
+        expires_ms: {$ref: "#/components/schemas/Expiry"}
+    TopClient:
+      type: object
+      required: [client, rule, outcome, count]
+      properties:
+        client: {$ref: "#/components/schemas/Pseudonym"}
+        rule: {type: string}
+        outcome: {$ref: "#/components/schemas/Outcome"}
+        count: {$ref: "#/components/schemas/Count", description: Requests; an estimate in heavy traffic}
+    Standing:
+      type: object
+      required: [rule, client, key, terms, assumed, scale, cost, outcome, limits]
+      properties:
+        rule: {type: string}
+        client: {$ref: "#/components/schemas/Owner"}
+        key: {type: array, items: {type: string}, description: "What it is counted by, in words"}
+        terms:
+          description: The tier or override that applies
+          type: [object, "null"]
+          required: [source, limit, expires_ms]
+          properties:
+            source: {type: string, enum: [tier, policy, admin]}
+            limit: {type: string}
+            expires_ms: {$ref: "#/components/schemas/Expiry"}
+        assumed: {type: boolean, description: True if a tier or override may apply that the key does not reveal}
+        scale: {type: number, description: The multiplier of load and reputation}
+        cost: {type: [integer, "null"], format: int64, description: "In an explanation, what the rule would charge"}
+        outcome:
+          description: In an explanation, what the rule would decide
+          oneOf: [{$ref: "#/components/schemas/Outcome"}, {type: "null"}]
+        limits:
+          description: Empty if the client is unlimited
+          type: array
+          items:
+            type: object
+            required: [name, limit, remaining, reset_ms]
+            properties:
+              name: {type: string}
+              limit: {$ref: "#/components/schemas/Count"}
+              remaining: {$ref: "#/components/schemas/Count"}
+              reset_ms: {$ref: "#/components/schemas/Count"}
+    Rule:
+      type: object
+      required: [name, match, key, limit, algorithm, concurrency, tiers, shadow]
+      properties:
+        name: {type: string}
+        match: {type: [string, "null"], description: "Its match and unless in words, or null for every request"}
+        key: {type: array, items: {type: string}, description: Empty if it is global}
+        limit: {type: array, items: {type: string}}
+        algorithm: {type: string}
+        concurrency: {type: [integer, "null"], format: int64}
+        tiers: {type: object, additionalProperties: {type: string}}
+        shadow: {type: boolean}
+    Status:
+      type: object
+      required: [version, now_ms, started_ms, metrics, requests, load, store, reloads]
+      properties:
+        version: {type: string}
+        now_ms: {$ref: "#/components/schemas/Time", description: The store's time}
+        started_ms: {$ref: "#/components/schemas/Time"}
+        metrics: {type: boolean, description: False under --no-metrics}
+        requests: {$ref: "#/components/schemas/Counts", description: Since the start}
+        load: {type: number, minimum: 0}
+        store:
+          type: object
+          required: [name, keys, bytes, evicted, errors, outage, latency]
+          properties:
+            name: {type: string}
+            keys: {type: [integer, "null"], format: int64}
+            bytes: {type: [integer, "null"], format: int64}
+            evicted: {$ref: "#/components/schemas/Count"}
+            errors: {$ref: "#/components/schemas/Count"}
+            outage: {type: [string, "null"], description: The cause of the present outage}
+            latency:
+              description: In seconds. The memory store is not timed
+              type: object
+              required: [buckets, beyond, sum]
+              properties:
+                buckets:
+                  description: Each upper bound, and the calls between it and the one before
+                  type: array
+                  items: {type: array, minItems: 2, maxItems: 2, items: {type: number}}
+                beyond: {$ref: "#/components/schemas/Count"}
+                sum: {type: number}
+        reloads:
+          type: object
+          required: [succeeded, failed, loaded_ms, error]
+          properties:
+            succeeded: {$ref: "#/components/schemas/Count"}
+            failed: {$ref: "#/components/schemas/Count"}
+            loaded_ms: {$ref: "#/components/schemas/Time", description: When the policy in force was loaded}
+            error: {type: [string, "null"], description: "Why the latest reload failed, if it did"}

@@ -1,0 +1,142 @@
+//! What the admin API does on POST. Each change is logged, under the client's pseudonym.
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tracing::info;
+use weirgate::{Adjustment, Cleared, Micros, Request, Target, parse_duration};
+
+use super::{Admin, Work};
+use crate::api::parse;
+use crate::problem::Problem;
+
+pub fn at(path: &str) -> Option<Work> {
+    Some(match path {
+        "/v1/explain" => |admin, body| Ok(json!(admin.limiter.explain(&parse(body)?).wait()?)),
+        "/v1/lookup" => lookup,
+        "/v1/inspect" => inspect,
+        "/v1/reset" => reset,
+        "/v1/ban" => ban,
+        "/v1/unban" => unban,
+        "/v1/override" => set_override,
+        "/v1/clear-override" => clear_override,
+        _ => return None,
+    })
+}
+
+/// The body of any action on a client.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = r#"an object such as {"key": "ann"}"#)]
+struct Order {
+    #[serde(default)]
+    key: Value,
+    rule: Option<String>,
+    limit: Option<Limit>,
+    #[serde(rename = "for")]
+    length: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = r#"`limit` must be text such as "5000/minute" or "3x", or a list of rates"#)]
+enum Limit {
+    Text(String),
+    List(Vec<String>),
+}
+
+impl Order {
+    /// A field that would be ignored is refused: a ban with a `rule` would reach further than was meant.
+    fn read(body: &[u8], takes: &[&str]) -> Result<Self, Problem> {
+        let mut order: Self = parse(body)?;
+        let given = [("rule", order.rule.is_some()), ("limit", order.limit.is_some()), ("for", order.length.is_some())];
+        if let Some((name, _)) = given.iter().find(|(name, is_given)| *is_given && !takes.contains(name)) {
+            return Err(Problem::bad_request(format_args!("this action takes no `{name}`")));
+        }
+        if order.key.is_u64() {
+            order.key = order.key.to_string().into();
+        }
+        Ok(order)
+    }
+
+    fn with_target<T>(&self, act: impl FnOnce(Target<'_>) -> Result<T, weirgate::Error>) -> Result<T, Problem> {
+        Ok(match &self.key {
+            Value::String(text) => act(text.as_str().into())?,
+            Value::Object(_) => act((&Request::deserialize(&self.key).map_err(Problem::bad_request)?).into())?,
+            Value::Null if self.rule.is_some() => act((&Request::new()).into())?,
+            _ => {
+                let detail = r#"`key` must be a user, an address, a pseudonym, or attributes such as {"org": "acme"}"#;
+                return Err(Problem::bad_request(detail));
+            }
+        })
+    }
+
+    fn required_rule(&self) -> Result<&str, Problem> {
+        self.rule
+            .as_deref()
+            .ok_or_else(|| Problem::bad_request("an override belongs to one rule: give its name as `rule`"))
+    }
+
+    fn length(&self) -> Result<Option<Micros>, Problem> {
+        self.length.as_deref().map(parse_duration).transpose().map_err(Problem::bad_request)
+    }
+
+    fn adjustment(&self) -> Result<Adjustment, Problem> {
+        let parsed = match &self.limit {
+            None => Adjustment::parse::<&str>(&[]),
+            // A comma and a space part rates, as in a listing. A comma alone may be in a number.
+            Some(Limit::Text(text)) => Adjustment::parse(&text.split(", ").collect::<Vec<_>>()),
+            Some(Limit::List(rates)) => Adjustment::parse(rates),
+        };
+        parsed.map_err(|cause| Problem::bad_request(format_args!("`limit`: {cause}")))
+    }
+}
+
+fn lookup(admin: &Admin, body: &[u8]) -> Result<Value, Problem> {
+    Ok(json!({"clients": Order::read(body, &[])?.with_target(|target| admin.limiter.pseudonyms(target))?}))
+}
+
+fn inspect(admin: &Admin, body: &[u8]) -> Result<Value, Problem> {
+    let order = Order::read(body, &["rule"])?;
+    Ok(json!(order.with_target(|target| admin.limiter.inspect(target, order.rule.as_deref()).wait())?))
+}
+
+fn reset(admin: &Admin, body: &[u8]) -> Result<Value, Problem> {
+    let order = Order::read(body, &["rule"])?;
+    let reset = order.with_target(|target| admin.limiter.reset(target, order.rule.as_deref()).wait())?;
+    for Cleared { rule, client } in &reset {
+        info!(rule, client = client.map(tracing::field::display), "an operator reset a client");
+    }
+    Ok(json!({"reset": reset}))
+}
+
+fn ban(admin: &Admin, body: &[u8]) -> Result<Value, Problem> {
+    let order = Order::read(body, &["for"])?;
+    let length = order.length()?;
+    let ban = order.with_target(|target| admin.limiter.ban_target(target, length).wait())?;
+    info!(client = %ban.client, expires_ms = ban.expires_ms, "an operator banned a client");
+    Ok(json!({"ban": ban, "durable": is_durable(admin)}))
+}
+
+fn unban(admin: &Admin, body: &[u8]) -> Result<Value, Problem> {
+    let lifted = Order::read(body, &[])?.with_target(|target| admin.limiter.unban_target(target).wait())?;
+    lifted.iter().for_each(|ban| info!(client = %ban.client, "an operator lifted a ban"));
+    Ok(json!({"lifted": lifted}))
+}
+
+fn set_override(admin: &Admin, body: &[u8]) -> Result<Value, Problem> {
+    let order = Order::read(body, &["rule", "limit", "for"])?;
+    let (rule, limit, length) = (order.required_rule()?, order.adjustment()?, order.length()?);
+    let grant = order.with_target(|target| admin.limiter.override_target(rule, target, limit, length).wait())?;
+    info!(rule, client = %grant.client, limit = grant.limit, expires_ms = grant.expires_ms, "an operator set an override");
+    Ok(json!({"override": grant, "durable": is_durable(admin)}))
+}
+
+fn clear_override(admin: &Admin, body: &[u8]) -> Result<Value, Problem> {
+    let order = Order::read(body, &["rule"])?;
+    let rule = order.required_rule()?;
+    let cleared = order.with_target(|target| admin.limiter.clear_target(rule, target).wait())?;
+    cleared.iter().for_each(|grant| info!(rule, client = %grant.client, "an operator cleared an override"));
+    Ok(json!({"cleared": cleared}))
+}
+
+fn is_durable(admin: &Admin) -> bool {
+    admin.limiter.store().status().name != "memory"
+}

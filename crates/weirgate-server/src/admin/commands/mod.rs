@@ -1,0 +1,161 @@
+//! The subcommands that call a running server's admin API.
+
+mod remote;
+mod text;
+
+use anyhow::Context;
+use serde_json::{Value, json};
+
+use self::remote::Remote;
+
+const KEY: &str = "A user, an address, a pseudonym, or attributes as NAME=VALUE";
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Show the clients that a running server has lately refused most, and admitted most
+    Top {
+        /// The most rows in each list, up to 100
+        #[arg(long, short = 'n', env = "WEIRGATE_ROWS", value_name = "N", default_value_t = 10)]
+        rows: usize,
+        #[command(flatten)]
+        remote: Remote,
+    },
+    /// Say what would become of a request and why, without charging it
+    #[command(after_help = "Example:\n  weirgate explain user=ann method=POST path=/login")]
+    Explain {
+        /// The request's attributes
+        #[arg(value_name = "NAME=VALUE")]
+        attributes: Vec<String>,
+        #[command(flatten)]
+        remote: Remote,
+    },
+    /// Show what a client has left
+    #[command(after_help = "Examples:\n  weirgate inspect ann\n  weirgate inspect org=acme tier=premium")]
+    Inspect(Counters),
+    /// Forget what a client has used
+    #[command(after_help = "Examples:\n  weirgate reset ann\n  weirgate reset 192.0.2.7 --rule login")]
+    Reset(Counters),
+    /// Print the pseudonym that stands for a client in lists and logs
+    #[command(after_help = "Example:\n  grep \"$(weirgate lookup ann)\" weirgate.log")]
+    Lookup(Client),
+    /// Refuse all of a client's requests, on every node
+    #[command(after_help = "Example:\n  weirgate ban 192.0.2.7 --for 1h")]
+    Ban {
+        #[command(flatten)]
+        length: Length,
+        #[command(flatten)]
+        client: Client,
+    },
+    /// Lift a client's ban, and forget its reputation
+    Unban(Client),
+    /// List the bans in force
+    Bans(Remote),
+    /// Give one client another limit under a rule, on every node
+    #[command(
+        after_help = "Examples:\n  weirgate override api acme 5000/minute --for 7d\n  weirgate override api ann 3x"
+    )]
+    Override {
+        /// The rule's name
+        rule: String,
+        #[arg(help = KEY)]
+        key: String,
+        /// A multiplier such as 3x, unlimited, or one or more rates
+        #[arg(required = true)]
+        limit: Vec<String>,
+        #[command(flatten)]
+        length: Length,
+        #[command(flatten)]
+        remote: Remote,
+    },
+    /// Remove a client's override
+    ClearOverride {
+        /// The rule's name
+        rule: String,
+        #[command(flatten)]
+        client: Client,
+    },
+    /// List the overrides that operators have set
+    Overrides(Remote),
+}
+
+#[derive(clap::Args)]
+pub struct Client {
+    #[arg(required = true, help = KEY)]
+    key: Vec<String>,
+    #[command(flatten)]
+    remote: Remote,
+}
+
+#[derive(clap::Args)]
+pub struct Counters {
+    #[arg(required_unless_present = "rule", help = KEY)]
+    key: Vec<String>,
+    /// Only this rule [default: every rule that counts the client]
+    #[arg(long, env = "WEIRGATE_RULE", value_name = "NAME")]
+    rule: Option<String>,
+    #[command(flatten)]
+    remote: Remote,
+}
+
+#[derive(clap::Args)]
+pub struct Length {
+    /// How long it lasts, such as 15m or 7d [default: for good]
+    #[arg(long = "for", env = "WEIRGATE_FOR", value_name = "TIME")]
+    length: Option<String>,
+}
+
+pub fn run(command: Command) -> anyhow::Result<()> {
+    match command {
+        Command::Top { rows, remote } => remote.call("top", None, |top| text::top(top, rows)),
+        Command::Explain { attributes: words, remote } => {
+            remote.call("explain", Some(attributes(&words)?), text::explanation)
+        }
+        Command::Inspect(Counters { key: words, rule, remote }) => {
+            remote.call("inspect", Some(json!({"key": key(&words)?, "rule": rule})), text::inspection)
+        }
+        Command::Reset(Counters { key: words, rule, remote }) => {
+            remote.call("reset", Some(json!({"key": key(&words)?, "rule": rule})), text::reset)
+        }
+        Command::Lookup(client) => client.call("lookup", json!({}), text::pseudonyms),
+        Command::Ban { client, length } => client.call("ban", json!({"for": length.length}), text::banned),
+        Command::Unban(client) => client.call("unban", json!({}), text::unbanned),
+        Command::Bans(remote) => remote.call("bans", None, text::bans),
+        Command::Override { rule, key: word, limit, length, remote } => {
+            let order = json!({"rule": rule, "key": key(&[word])?, "limit": limit.join(", "), "for": length.length});
+            remote.call("override", Some(order), text::overridden)
+        }
+        Command::ClearOverride { rule, client } => client.call("clear-override", json!({"rule": rule}), text::cleared),
+        Command::Overrides(remote) => remote.call("overrides", None, text::overrides),
+    }
+}
+
+impl Client {
+    fn call(&self, action: &str, mut order: Value, tell: fn(&Value) -> String) -> anyhow::Result<()> {
+        order["key"] = key(&self.key)?;
+        self.remote.call(action, Some(order), tell)
+    }
+}
+
+fn key(words: &[String]) -> anyhow::Result<Value> {
+    match words {
+        [word] if pair(word).is_none() => Ok(word.as_str().into()),
+        _ => attributes(words),
+    }
+}
+
+fn attributes(words: &[String]) -> anyhow::Result<Value> {
+    let mut attributes = serde_json::Map::new();
+    for (place, word) in words.iter().enumerate() {
+        // The word is not quoted, because it may be part of a credential.
+        let (name, value) =
+            pair(word).with_context(|| format!("attribute {} is not NAME=VALUE, such as user=ann", place + 1))?;
+        anyhow::ensure!(attributes.insert(name.into(), value.into()).is_none(), "{name} is given twice");
+    }
+    Ok(attributes.into())
+}
+
+/// Base64's padding does not make a pair.
+fn pair(word: &str) -> Option<(&str, &str)> {
+    let is_name = |name: &str| !name.is_empty() && name.chars().all(|it| it.is_alphanumeric() || "_.-".contains(it));
+    word.split_once('=').filter(|(name, value)| is_name(name) && !value.trim_start_matches('=').is_empty())
+}
