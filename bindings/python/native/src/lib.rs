@@ -1,1 +1,27 @@
-//! The native part of the Python package.
+//! The native part of the Python package. `src/weirgate/_native.pyi` describes it from the other side.
+
+mod attributes;
+mod decision;
+mod detached;
+mod error;
+mod gate;
+mod head;
+mod headers;
+mod hold;
+mod pending;
+mod retrier;
+
+#[pyo3::pymodule(gil_used = true)]
+mod _native {
+    #[pymodule_export]
+    use crate::{
+        decision::{Decision, LimitStatus},
+        gate::{Checker, Gate, forget_memory},
+        hold::Hold,
+        pending::Pending,
+        retrier::{Call, Retrier},
+    };
+
+    #[pymodule_export]
+    const PROBLEM_TYPE: &str = weirgate_host::PROBLEM_TYPE;
+}

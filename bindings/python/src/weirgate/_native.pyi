@@ -1,0 +1,175 @@
+from collections.abc import Callable, Coroutine, Iterable, Mapping
+from typing import Any, Final, Generic, TypeVar, final
+
+from typing_extensions import Self, disjoint_base
+
+from weirgate._values import Attribute
+
+__all__ = [
+    "PROBLEM_TYPE",
+    "Call",
+    "Checker",
+    "Decision",
+    "Gate",
+    "Hold",
+    "LimitStatus",
+    "Pending",
+    "Retrier",
+    "forget_memory",
+]
+
+_T = TypeVar("_T")
+
+PROBLEM_TYPE: Final[str]
+
+@final
+class Decision:
+    """The answer to a request. It is true if the request is allowed."""
+
+    @property
+    def allowed(self) -> bool: ...
+    @property
+    def degraded(self) -> bool:
+        """Allowed, but past the limit: do less work for it."""
+
+    @property
+    def status(self) -> int:
+        """200, or the status that the client should get: 429, 403 or 503."""
+
+    @property
+    def delay_ms(self) -> int:
+        """How long an allowed request must wait for its turn. Middleware has done so."""
+
+    @property
+    def retry_after_ms(self) -> int | None:
+        """0 if allowed, and None if no wait can help."""
+
+    @property
+    def denied_by(self) -> list[str]: ...
+    @property
+    def limits(self) -> list[LimitStatus]: ...
+    @property
+    def limit(self) -> int | None:
+        """Like `remaining` and `reset_ms`, it is of the limit that binds, and None if no limit applies."""
+
+    @property
+    def remaining(self) -> int | None: ...
+    @property
+    def reset_ms(self) -> int | None: ...
+    @property
+    def ticket(self) -> str | None: ...
+    def settle(self, /, **settlement: int | None) -> bool:
+        """Reports true costs or the outcome, such as `tokens=812`, and says whether anything was open."""
+
+    def asettle(self, /, **settlement: int | None) -> Coroutine[Any, Any, bool]: ...
+    def __bool__(self) -> bool: ...
+    def __deepcopy__(self, _memo: object) -> Self: ...
+    @staticmethod
+    def _unlimited() -> Decision: ...
+    @property
+    def _is_plain(self) -> bool: ...
+    @property
+    def _body(self) -> bytes: ...
+    def _take_hold(self) -> Hold | None: ...
+    def _write_django_headers(self, response: object) -> None: ...
+    def _asgi_headers(self, present: Iterable[Iterable[bytes]]) -> list[tuple[bytes, bytes]]: ...
+
+@final
+class LimitStatus:
+    """How one limit stands after a decision."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def rule(self) -> str: ...
+    @property
+    def limit(self) -> int: ...
+    @property
+    def remaining(self) -> int: ...
+    @property
+    def reset_ms(self) -> int: ...
+    @property
+    def shadow(self) -> bool: ...
+    def __eq__(self, other: object, /) -> bool: ...
+
+@final
+class Pending(Generic[_T]):
+    def wait(self) -> _T: ...
+    def then(self, done: Callable[[_T | None, Exception | None], None]) -> None: ...
+
+@final
+class Hold:
+    @property
+    def counts_bytes(self) -> bool: ...
+    def finish(
+        self,
+        status: int | None,
+        success: bool | None = None,
+        request_bytes: int | None = None,
+        response_bytes: int | None = None,
+    ) -> None: ...
+
+@final
+class Gate:
+    def __new__(
+        cls,
+        options: str,
+        *,
+        name: str | None = None,
+        custom_attributes: bool = False,
+        defaults: str | None = None,
+        proxies: tuple[str, str] | None = None,
+    ) -> Self: ...
+    @property
+    def enabled(self) -> bool: ...
+    @property
+    def needs_user(self) -> bool: ...
+    def admit_django(
+        self, request: object, user: Attribute, attributes: dict[str, Attribute] | None, earlier: Decision | None, /
+    ) -> Decision | Pending[Decision]: ...
+    def admit_asgi(
+        self,
+        scope: Mapping[str, Any],
+        user: Attribute,
+        attributes: dict[str, Attribute] | None,
+        earlier: Decision | None,
+        /,
+    ) -> Decision | Pending[Decision]: ...
+    def check(self, user: Attribute, attributes: dict[str, Attribute], /) -> Decision | Pending[Decision]: ...
+    def peek(self, user: Attribute, attributes: dict[str, Attribute], /) -> Decision | Pending[Decision]: ...
+    def settle(self, ticket: str, settlement: str) -> bool | Pending[bool]: ...
+    def renew(self, ticket: str) -> bool | Pending[bool]: ...
+    def metrics(self) -> str: ...
+
+@disjoint_base
+class Checker:
+    def __new__(cls, gate: Gate) -> Self: ...
+    @property
+    def _gate(self) -> Gate: ...
+    def check(self, /, user: Attribute = None, **attributes: Attribute) -> Decision:
+        """Counts a request if it fits. The caller waits out `delay_ms` and settles the `ticket`, if there are any."""
+
+@final
+class Retrier:
+    def __new__(
+        cls,
+        *,
+        retries: int | None = None,
+        base_delay: float | None = None,
+        max_delay: float | None = None,
+        deadline: float | None = None,
+        pace: bool | None = None,
+    ) -> Self: ...
+    def begin(self, origin: str, method: str, idempotency_key: bool, replayable: bool, now: float) -> Call: ...
+
+@final
+class Call:
+    def pause(self, now: float) -> float | None: ...
+    def answered(
+        self, status: int, headers: list[tuple[bytes, bytes]], unix_time: float, now: float, random: float
+    ) -> float | None: ...
+    def failed(self, now: float, random: float) -> float | None: ...
+    def time_left(self, now: float) -> float: ...
+
+def forget_memory() -> None:
+    """Empties every memory store, for use between an application's tests."""

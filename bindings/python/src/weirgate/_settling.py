@@ -1,0 +1,30 @@
+"""Settles tickets, for `Decision` and `Limiter`. Each function says whether any ticket was open."""
+
+import json
+from collections.abc import Iterable, Mapping
+from typing import TypeAlias
+
+from weirgate._native import Gate
+from weirgate._values import attribute_text
+from weirgate._waiting import awaiting, blocking
+
+Tickets: TypeAlias = Iterable[tuple[Gate, str | None]]
+
+
+def settle(tickets: Tickets, settlement: Mapping[str, object]) -> bool:
+    text = _json(settlement)
+    were_open = [blocking(gate.settle(ticket, text)) for gate, ticket in tickets if ticket]
+    return any(were_open)
+
+
+async def asettle(tickets: Tickets, settlement: Mapping[str, object]) -> bool:
+    text = _json(settlement)
+    were_open = [await awaiting(gate.settle(ticket, text)) for gate, ticket in tickets if ticket]
+    return any(were_open)
+
+
+def _json(settlement: Mapping[str, object]) -> str:
+    plain = str | int | None
+    return json.dumps(
+        {name: it if isinstance(it, plain) else attribute_text(name, it) for name, it in settlement.items()}
+    )

@@ -1,0 +1,147 @@
+import functools
+import inspect
+from collections.abc import Callable, Hashable, Iterable
+from typing import Any, TypeVar, cast
+
+from asgiref.sync import iscoroutinefunction, markcoroutinefunction
+from django.core.exceptions import ImproperlyConfigured
+
+from weirgate._errors import OptionError
+from weirgate._functions import NAMES, Function
+from weirgate._values import Rates, options_json
+from weirgate.django._guard import Guard
+
+View = TypeVar("View", bound=Callable[..., Any])
+
+# The number of each distinct limit on a view, by the view's name.
+_numbers: dict[str, dict[Hashable, int]] = {}
+
+
+def rate_limit(
+    limit: Rates | None = None, *, method: str | Iterable[str] | None = None, **options: Any
+) -> Callable[[View], View]:
+    """Limits a view: a function, a class or one of its methods, sync or async.
+
+        @rate_limit("100/hour", key="ip")
+
+    The options are `store`, any key of a rule or a policy, and the functions `attributes(request)`, `skip(request)`,
+    `handler(request, decision)` and `was_successful(request, response)`. The `WEIRGATE` setting supplies defaults.
+    Each view has a count of its own, unless several are given one `name`.
+    """
+    if callable(limit):
+        raise ImproperlyConfigured('rate_limit takes a rate, as in @rate_limit("100/hour")')
+    if method is not None:
+        if "match" in options:
+            raise ImproperlyConfigured("rate_limit takes `method` or `match`, not both: put the method in `match`")
+        options["match"] = {"method": method if isinstance(method, str) else sorted(method)}
+    return cast(Callable[[View], View], _Decorator({"limit": limit, **options}))
+
+
+class _Decorator:
+    def __init__(self, options: dict[str, Any]) -> None:
+        self._options = options
+        try:
+            plain = options_json({name: value for name, value in options.items() if name not in NAMES})
+        except OptionError as error:
+            raise ImproperlyConfigured(f"Weirgate, for rate_limit: {error}") from error
+        self._identity = (plain, *(_code(options.get(name)) for name in NAMES))
+        self._guards: dict[tuple[str, int], Guard] = {}
+
+    def __call__(self, view: Any) -> Any:
+        if isinstance(view, type):
+            return self._decorate_class(view)
+        instance = _bound_to(view)
+        if instance is not None:
+            # `method_decorator` applies us anew for each request, to a method that it has bound.
+            guard, is_async = self._for_method(type(instance), view)
+            run = guard.arun if is_async else guard.run
+            limited = _marked(lambda request, *args, **kwargs: run(request, view, (request, *args), kwargs), view)
+            return markcoroutinefunction(limited) if is_async else limited
+        return self._decorate_function(view, _name(view))
+
+    def _decorate_class(self, view: Any) -> Any:
+        if not hasattr(view, "dispatch"):
+            raise ImproperlyConfigured(f"rate_limit cannot decorate {view.__name__}, which is not a view")
+        _refuse_rest_framework(view, self._guard(_name(view), view.dispatch))
+        view.dispatch = self._decorate_function(view.dispatch, _name(view))
+        return view
+
+    def _decorate_function(self, view: Function, name: str) -> Function:
+        """Whether it is a method shows only when it is called: then its first argument is not a request."""
+        own = self._guard(name, view)
+        _refuse_rest_framework(getattr(view, "cls", None), own)
+        for_class: Function = functools.cache(lambda kind: self._for_method(kind, view))
+
+        def limited(request: Any, *args: Any, **kwargs: Any) -> Any:
+            if hasattr(request, "META"):
+                return own.run(request, view, (request, *args), kwargs)
+            guard, is_async = for_class(type(request))
+            run = guard.arun if is_async else guard.run
+            return run(args[0] if args else kwargs["request"], view, (request, *args), kwargs)
+
+        async def limited_async(request: Any, *args: Any, **kwargs: Any) -> Any:
+            if hasattr(request, "META"):
+                return await own.arun(request, view, (request, *args), kwargs)
+            return await limited(request, *args, **kwargs)
+
+        return _marked(limited_async if iscoroutinefunction(view) else limited, view)
+
+    def _for_method(self, kind: type, method: Function) -> tuple[Guard, bool]:
+        """Each class has a count of its own, even for a method that it inherits."""
+        if method.__name__ == "dispatch":
+            # It is a plain function that returns a coroutine if the handlers are async.
+            is_async = iscoroutinefunction(method) or getattr(kind, "view_is_async", False)
+            guard = self._guard(_name(kind), method)
+            _refuse_rest_framework(kind, guard)
+            return guard, is_async
+        return self._guard(f"{_name(kind)}.{method.__name__}", method), iscoroutinefunction(method)
+
+    def _guard(self, name: str, view: Function) -> Guard:
+        key = name, _depth(view)
+        if key not in self._guards:
+            numbers = _numbers.setdefault(name, {})
+            number = numbers.setdefault((self._identity, _depth(view)), len(numbers) + 1)
+            self._guards[key] = Guard(self._options, name if number == 1 else f"{name}-{number}")
+        return self._guards[key]
+
+
+def _name(view: Any) -> str:
+    named = getattr(view, "view_class", None) or getattr(view, "cls", None) or view
+    while isinstance(named, functools.partial):
+        named = named.func
+    named = named if hasattr(named, "__qualname__") else type(named)
+    # `api_view` gives every class one qualified name, and renames only `__name__`.
+    name = named.__qualname__ if named.__qualname__.endswith(named.__name__) else named.__name__
+    return f"{named.__module__}.{name.replace('<locals>.', '')}"
+
+
+def _bound_to(view: Function) -> object | None:
+    def is_bound(function: Function) -> bool:
+        return isinstance(function, functools.partial) and inspect.ismethod(function.func)
+
+    innermost = inspect.unwrap(view, stop=is_bound)
+    return innermost.func.__self__ if is_bound(innermost) and hasattr(innermost, "__wrapped__") else None
+
+
+def _code(function: object) -> object:
+    """The same for a function that is made afresh each time."""
+    return function if isinstance(function, str) else getattr(function, "__code__", type(function))
+
+
+def _depth(view: Function) -> int:
+    """How many limits wrap it already."""
+    return getattr(view, "_rate_limits", 0)
+
+
+def _marked(wrapper: Any, view: Function) -> Function:
+    functools.update_wrapper(wrapper, view)
+    wrapper._rate_limits = _depth(view) + 1
+    return cast(Function, wrapper)
+
+
+def _refuse_rest_framework(kind: Any, guard: Guard) -> None:
+    if hasattr(kind, "throttle_classes") and guard.relies_on_sign_in():
+        raise ImproperlyConfigured(
+            f"rate_limit would run before REST framework signs in the user of {_name(kind)}: decorate the handler "
+            'itself (below @api_view), use weirgate.rest_framework.throttle, or give key="ip"'
+        )

@@ -1,0 +1,43 @@
+from collections.abc import Callable
+from typing import Any
+
+from asgiref.sync import iscoroutinefunction, markcoroutinefunction
+from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
+from django.http import HttpRequest
+
+from weirgate.django._guard import Guard
+
+PATH = "weirgate.django.RateLimitMiddleware"
+_AUTHENTICATION = "django.contrib.auth.middleware.AuthenticationMiddleware"
+
+
+class RateLimitMiddleware:
+    """Applies the `WEIRGATE` setting, such as `{"limit": "100/minute"}` or `{"policy": PATH}`, to every request."""
+
+    sync_capable = True
+    async_capable = True
+    _latest: Guard | None = None
+
+    def __init__(self, get_response: Callable[[HttpRequest], Any]) -> None:
+        RateLimitMiddleware._latest = guard = Guard()
+        if PATH in settings.MIDDLEWARE and guard.relies_on_sign_in():
+            later = settings.MIDDLEWARE[settings.MIDDLEWARE.index(PATH) :]
+            if _AUTHENTICATION in later:
+                raise ImproperlyConfigured(f"{PATH} reads the signed-in user, so list it after {_AUTHENTICATION}")
+        self._get_response = get_response
+        self._run = guard.run
+        if iscoroutinefunction(get_response):
+            self._run = guard.arun
+            markcoroutinefunction(self)
+
+    def __call__(self, request: HttpRequest) -> Any:
+        return self._run(request, self._get_response, (request,), {})
+
+
+def metrics() -> str:
+    """The middleware's metrics for this process, in Prometheus's text format."""
+    guard = RateLimitMiddleware._latest
+    if guard is None:
+        raise ImproperlyConfigured(f"{PATH} is not in MIDDLEWARE")
+    return guard.gate.metrics()
