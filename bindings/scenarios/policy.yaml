@@ -1,3 +1,5 @@
+# A busy test machine must not look like an outage.
+store_timeout: 30s
 trusted_proxies: [127.0.0.1]
 attributes: [tokens]
 docs_url: https://example.com/limits

@@ -1,0 +1,1 @@
+export { forgetMemory, Limiter, rateLimit } from './index.cjs';

@@ -1,0 +1,48 @@
+'use strict';
+// Turns JavaScript's values into what the native part takes.
+const { fileURLToPath } = require('node:url');
+const { native } = require('./native.cjs');
+
+/** @import { Gate } from './native.cjs' */
+
+/** @type {(options: object, name: string | undefined, customAttributes: boolean) => Gate} */
+function openGate(options, name, customAttributes) {
+  const plain = Object.entries(options).map(([option, value]) => {
+    // JSON would drop a function and turn NaN into null, and the option would silently take its default.
+    if (typeof value === 'function') throw new TypeError(`option \`${option}\` cannot be a function`);
+    if (typeof value === 'number' && !Number.isFinite(value)) throw new TypeError(`option \`${option}\` cannot be ${value}`);
+    return [option, value instanceof URL && value.protocol === 'file:' ? fileURLToPath(value) : value];
+  });
+  return new native.Gate(JSON.stringify(Object.fromEntries(plain)), name, customAttributes);
+}
+
+/** @type {(options: unknown) => void} */
+function expectOptions(options) {
+  if (typeof options !== 'object' || !options || Array.isArray(options)) {
+    throw new TypeError("options must be an object, such as { limit: '100/minute' }");
+  }
+}
+
+/** @type {(name: string, value: unknown) => string} */
+function attributeText(name, value) {
+  // Lone surrogates would all become one replacement character, and so share a counter.
+  if (typeof value === 'string' && value.isWellFormed()) return value;
+  if (typeof value === 'bigint' || typeof value === 'boolean' || Number.isFinite(value)) return String(value);
+  throw new TypeError(`attribute \`${name}\` must be a well-formed string, a finite number or a boolean`);
+}
+
+/** @type {(attributes: unknown) => string[] | undefined} */
+function flatten(attributes) {
+  if (attributes == null) return undefined;
+  if (typeof attributes !== 'object' || Symbol.iterator in attributes) {
+    throw new TypeError("attributes must be an object, such as { user: 'ann' }");
+  }
+  const flat = [];
+  for (const name of Object.keys(attributes)) {
+    const value = /** @type {Record<string, unknown>} */ (attributes)[name];
+    if (value != null) flat.push(name, attributeText(name, value));
+  }
+  return flat;
+}
+
+module.exports = { attributeText, expectOptions, flatten, openGate };

@@ -1,0 +1,61 @@
+import assert from 'node:assert/strict';
+import { once } from 'node:events';
+import { createRequire } from 'node:module';
+import { test } from 'node:test';
+import { Worker } from 'node:worker_threads';
+import { forgetMemory, Limiter } from 'weirgate';
+import { redis } from './support/environment.mjs';
+
+const stores = { memory: () => 'memory', 'the default store': () => undefined, Redis: async (t) => (await redis(t)).store };
+
+for (const [name, open] of Object.entries(stores)) {
+  test(`on ${name}`, async (t) => {
+    const store = await open(t);
+    const storeTimeout = '30s';
+
+    await t.test('checks are exact, and peeking is free', async () => {
+      const limiter = new Limiter({ limit: '50/24h', store, storeTimeout });
+      assert.equal((await limiter.peek('ann')).allowed, true);
+      const decisions = await Promise.all(Array.from({ length: 80 }, () => limiter.check('ann')));
+      assert.equal(decisions.filter((decision) => decision.allowed).length, 50);
+      const refused = await limiter.check({ user: 'ann' });
+      assert.deepEqual([refused.status, refused.remaining, refused.retryAfterMs > 0], [429, 0, true]);
+      assert.equal((await limiter.check({ user: 'bo', cost: 51 })).retryAfterMs, null);
+      await assert.rejects(limiter.check({ cost: 'many' }), /cost/);
+    });
+
+    await t.test('an estimate settles once', async () => {
+      const limiter = new Limiter({ limit: '1000/2400h', cost: 'tokens', estimate: 100, store, storeTimeout });
+      const decision = await limiter.check('ann');
+      assert.deepEqual([await decision.settle({ tokens: 700 }), await decision.settle({ tokens: 1 })], [true, false]);
+      assert.equal((await limiter.check('ann')).remaining, 200);
+    });
+
+    await t.test('a ticket holds a slot', async () => {
+      const limiter = new Limiter({ concurrency: 1, store, storeTimeout });
+      const { ticket } = await limiter.check();
+      assert.deepEqual([(await limiter.check()).allowed, await limiter.renew(ticket)], [false, true]);
+      assert.deepEqual([await limiter.settle(ticket), (await limiter.check()).allowed], [true, true]);
+    });
+  });
+}
+
+test('metrics count decisions', async () => {
+  const limiter = new Limiter({ name: 'counted', store: 'memory' });
+  await limiter.check();
+  assert.match(limiter.metrics(), /^weirgate_decisions_total\{rule="counted",outcome="allowed"\} 1$/m);
+});
+
+test('forgetMemory empties memory stores', async () => {
+  const limiter = new Limiter({ limit: '1/hour', store: 'memory' });
+  await limiter.check();
+  forgetMemory();
+  assert.equal((await limiter.check()).allowed, true);
+});
+
+test('worker threads count together', async () => {
+  const entry = JSON.stringify(createRequire(import.meta.url).resolve('weirgate'));
+  const code = `new (require(${entry}).Limiter)({ limit: '9/24h' }).check()`;
+  await Promise.all([1, 2].map(() => once(new Worker(code, { eval: true }), 'exit')));
+  assert.equal((await new Limiter({ limit: '9/24h' }).check()).remaining, 6);
+});
