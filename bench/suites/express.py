@@ -1,0 +1,68 @@
+"""Express middleware.
+
+64 keep-alive connections send requests as 10,000 users to an Express 5 route, and all are admitted. Each package has
+its default store and headers: for Weirgate a file that workers share, for express-rate-limit one process's memory.
+
+Weirgate's middleware also speeds up the rest of a request: it keeps V8 from making hidden classes for each one, and
+runs handlers in batches. So the time that it adds can be negative. The `tuned` application has those two changes and
+no limiter.
+"""
+
+from harness import (
+    ROOT,
+    Row,
+    Sitting,
+    at_most,
+    cpu_per_request,
+    free_port,
+    get,
+    http_load,
+    need_apt,
+    ratio_at_most,
+    shell,
+)
+
+PEER = "express-rate-limit"
+
+
+def install() -> None:
+    need_apt("wrk", "wrk")
+    if not (ROOT / "bench/node/node_modules").exists():
+        shell("npm", "install", "--prefix", "bench/node", "--no-audit", "--no-fund")
+
+
+def build() -> None:
+    shell("node", "bindings/node/scripts/build.mjs", "--release", "--workspace", "--lib", "--examples")
+
+
+def measure(sitting: Sitting) -> list[Row]:
+    env = {"STATE_DIRECTORY": str(sitting.folder), "NODE_ENV": "production"}
+    requests = [get("/", {"X-User": f"user-{number}"}) for number in range(10_000)]
+    applications = {name: [name] for name in ("bare", "tuned", "weirgate", PEER)} | {"memory": ["weirgate", "memory"]}
+    contenders = {}
+    for name, arguments in applications.items():
+        port = free_port()
+        server = sitting.server(["node", ROOT / "bench/node/express.mjs", port, *arguments], port, env=env)
+        http_load(sitting, server, requests, seconds=3)()
+        contenders[name] = cpu_per_request(sitting, server, requests)
+        if name in ("bare", "weirgate", PEER):
+            contenders[f"{name} alone"] = cpu_per_request(sitting, server, requests, connections=1)
+    cpu = sitting.compare(contenders)
+    added = {name: figure - cpu["bare alone" if "alone" in name else "bare"] for name, figure in cpu.items()}
+    half = ratio_at_most(0.5)
+    return [
+        Row("An Express request with no limiter, server CPU", "µs", cpu["bare"]),
+        Row("CPU added to it", "µs", added["weirgate"], PEER, added[PEER], half),
+        Row("The same, `store: 'memory'`", "µs", added["memory"], PEER, added[PEER]),
+        Row("The same, on one connection", "µs", added["weirgate alone"], PEER, added[f"{PEER} alone"], half),
+        Row("Limiting alone, over an Express with the same speed-ups", "µs", cpu["weirgate"] - cpu["tuned"]),
+        exactness(sitting, env),
+    ]
+
+
+def exactness(sitting: Sitting, env: dict[str, str]) -> Row:
+    port = free_port()
+    command = ["node", ROOT / "bench/node/cluster.mjs", port]
+    load = http_load(sitting, sitting.server(command, port, env=env), [get("/")], seconds=3)()
+    wrong = abs(load.requests - load.refused - 100)
+    return Row("4 cluster workers, limit 100: admitted beyond or short of 100", "", wrong, target=at_most(0))
