@@ -33,7 +33,10 @@ impl Mul for Factor {
 
     #[inline]
     fn mul(self, other: Self) -> Self {
-        Self { billionths: other.scale(self.billionths) }
+        match (self, other) {
+            (Self::ONE, factor) | (factor, Self::ONE) => factor,
+            _ => Self { billionths: other.scale(self.billionths) },
+        }
     }
 }
 

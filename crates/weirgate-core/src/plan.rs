@@ -172,13 +172,14 @@ pub struct Plan {
 }
 
 impl Default for Plan {
+    #[inline(always)]
     fn default() -> Self {
         Self::new()
     }
 }
 
 impl Plan {
-    #[inline]
+    #[inline(always)]
     pub fn new() -> Self {
         Self {
             counters: SmallVec::new(),
@@ -203,9 +204,12 @@ impl Plan {
     /// Adds a counter, unless the plan already has one with that key.
     #[inline]
     pub fn counter(&mut self, counter: Counter) -> CounterId {
-        if let Some(known) = self.find(counter.key) {
-            return known;
-        }
+        self.find(counter.key).unwrap_or_else(|| self.new_counter(counter))
+    }
+
+    /// Adds a counter that the plan is known not to have.
+    #[inline(always)]
+    pub fn new_counter(&mut self, counter: Counter) -> CounterId {
         self.counters.push(counter);
         if self.counters.len() > SCAN_LIMIT {
             self.extend_index();
@@ -227,6 +231,17 @@ impl Plan {
     pub fn group(&mut self, group: Group) -> &mut Self {
         self.groups.push((group, Span::empty_at(self.options.len())));
         self
+    }
+
+    /// Adds the usual group in one step: one option, with one charge that must fit, on a counter that is new to the plan.
+    #[inline(always)]
+    pub fn require(&mut self, group: Group, counter: Counter, cost: u64) {
+        let cost = cost.min(MAX_USE);
+        let counter = self.new_counter(Counter { need: cost, ..counter });
+        let one_at = |position: usize| Span { start: position as u32, end: position as u32 + 1 };
+        self.groups.push((group, one_at(self.options.len())));
+        self.options.push((one_at(self.charges.len()), false));
+        self.charges.push(Charge { counter, cost: cost as i64, forced: false });
     }
 
     /// Starts an option of the latest group.

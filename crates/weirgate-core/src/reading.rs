@@ -20,7 +20,7 @@ pub enum Reading {
 }
 
 impl Reading {
-    #[inline]
+    #[inline(always)]
     pub fn fits(&self, limit: &Limit, cost: i64, now: Micros) -> bool {
         let Ok(cost) = u64::try_from(cost) else { return true };
         match self {
@@ -32,7 +32,7 @@ impl Reading {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn charge(&mut self, counter: &Counter, cost: i64, now: Micros) {
         match self {
             Self::Bucket(bucket) => bucket.charge(&counter.limit, cost),
@@ -44,7 +44,7 @@ impl Reading {
     }
 
     /// The units in use, rounded up. In debt, they exceed the capacity.
-    #[inline]
+    #[inline(always)]
     pub fn used(&self, limit: &Limit, now: Micros) -> u64 {
         match self {
             Self::Bucket(bucket) => bucket.used(limit),
@@ -55,13 +55,13 @@ impl Reading {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn remaining(&self, limit: &Limit, now: Micros) -> u64 {
         limit.capacity.saturating_sub(self.used(limit, now))
     }
 
     /// The time until the counter is whole again.
-    #[inline]
+    #[inline(always)]
     pub fn reset(&self, limit: &Limit, now: Micros) -> Micros {
         let clears_at = match self {
             Self::Bucket(bucket) => bucket.clears_at(limit),
@@ -74,7 +74,7 @@ impl Reading {
     }
 
     /// How long the `cost` that was just charged must wait for its turn in a leaky bucket.
-    #[inline]
+    #[inline(always)]
     pub fn delay(&self, limit: &Limit, cost: i64, now: Micros) -> Micros {
         match self {
             Self::Bucket(queue) if limit.algorithm == Algorithm::LeakyBucket => {

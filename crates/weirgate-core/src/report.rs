@@ -1,22 +1,29 @@
-use smallvec::SmallVec;
-
 use crate::{
-    Algorithm, Alternative, Charge, Choice, Decision, Group, LimitStatus, MILLISECOND, Micros, Options, Outcome, Plan,
-    Reading, Refusal, reading::UNKNOWN_WAIT,
+    Algorithm, Alternative, Charge, Choice, Counter, Decision, Group, LimitStatus, MILLISECOND, Micros, Options,
+    Outcome, Plan, Reading, Refusal, reading::UNKNOWN_WAIT,
 };
 
 /// A wait that nothing ends. It is the largest, so `min` and `max` treat it rightly.
 const NEVER: Micros = Micros::MAX;
 
 /// Works out what remains and how long to wait. Waits round up to the millisecond.
+#[inline(always)]
 pub fn report(plan: &Plan, outcome: &Outcome) -> Decision {
     let mut decision = Decision::allow(outcome.now);
-    let listed = SmallVec::from_elem(false, plan.counters().len());
-    let mut report = Report { plan, outcome, decision: &mut decision, listed, position: 0 };
+    fill(&mut decision, plan, outcome);
+    decision
+}
+
+/// Apart from `report`, so that the decision is built where its caller wants it and never copied.
+fn fill(decision: &mut Decision, plan: &Plan, outcome: &Outcome) {
+    let (counters, Outcome { readings, now, outage, .. }) = (plan.counters(), outcome);
+    let listed = Listed { first: 0, rest: vec![false; counters.len().saturating_sub(64)] };
+    let mut report = Report { counters, readings, now: *now, outage: *outage, decision, listed, position: 0 };
     let mut wait = 0;
     for ((group, options), choice) in plan.groups().zip(&outcome.choices) {
         match *choice {
-            Choice::Option(index) => report.passed(group, options, index as usize),
+            Choice::Option(0) if !options.get(0).degraded => report.charged(group, options.get(0)),
+            Choice::Option(index) => report.passed_otherwise(group, options, index as usize),
             Choice::Refused => wait = wait.max(report.refused(group, options)),
             Choice::Unchecked => {}
             Choice::Unavailable => {
@@ -29,7 +36,6 @@ pub fn report(plan: &Plan, outcome: &Outcome) -> Decision {
     if !decision.allowed {
         (decision.degraded, decision.delay_ms, decision.retry_after_ms) = (false, 0, in_millis(wait));
     }
-    decision
 }
 
 #[inline]
@@ -38,17 +44,49 @@ fn in_millis(wait: Micros) -> Option<u64> {
 }
 
 struct Report<'a> {
-    plan: &'a Plan,
-    outcome: &'a Outcome,
+    counters: &'a [Counter],
+    readings: &'a [Reading],
+    now: Micros,
+    outage: bool,
     decision: &'a mut Decision,
-    listed: SmallVec<[bool; 16]>,
+    listed: Listed,
     /// The place of the group in hand.
     position: u32,
 }
 
+/// Which counters are already in the decision.
+struct Listed {
+    first: u64,
+    rest: Vec<bool>,
+}
+
+impl Listed {
+    /// Returns false if it was already listed.
+    #[inline(always)]
+    fn insert(&mut self, index: usize) -> bool {
+        let before = self.first;
+        match index.checked_sub(64) {
+            None => self.first |= 1 << index,
+            Some(index) => return !std::mem::replace(&mut self.rest[index], true),
+        }
+        self.first != before
+    }
+}
+
 impl Report<'_> {
-    #[inline]
-    fn passed(&mut self, group: &Group, options: Options<'_>, index: usize) {
+    #[inline(always)]
+    fn charged(&mut self, group: &Group, option: Alternative<'_>) {
+        for charge in option.conditions() {
+            self.push(group, charge, 0);
+            let index = charge.counter.index();
+            let delay = self.readings[index].delay(&self.counters[index].limit, charge.cost, self.now);
+            if delay > 0 && !group.shadow {
+                self.decision.delay_ms = self.decision.delay_ms.max(delay.div_ceil(MILLISECOND));
+            }
+        }
+    }
+
+    fn passed_otherwise(&mut self, group: &Group, options: Options<'_>, index: usize) {
         let chosen = options.get(index);
         if group.shadow && index > 0 && index + 1 == options.iter().len() {
             return options.get(0).conditions().for_each(|charge| self.list(group, charge, self.wait(charge)));
@@ -57,15 +95,7 @@ impl Report<'_> {
             self.decision.degraded |= !group.shadow;
             options.get(0).conditions().for_each(|charge| self.list(group, charge, 0));
         }
-        for charge in chosen.conditions() {
-            self.list(group, charge, 0);
-            let index = charge.counter.index();
-            let delay =
-                self.outcome.readings[index].delay(&self.plan.counters()[index].limit, charge.cost, self.outcome.now);
-            if delay > 0 && !group.shadow {
-                self.decision.delay_ms = self.decision.delay_ms.max(delay.div_ceil(MILLISECOND));
-            }
-        }
+        self.charged(group, chosen);
     }
 
     /// Lists the option that will fit soonest, and returns its wait.
@@ -100,17 +130,22 @@ impl Report<'_> {
 
     fn wait(&self, charge: &Charge) -> Micros {
         let index = charge.counter.index();
-        match self.outcome.readings[index].wait(&self.plan.counters()[index].limit, charge.cost, self.outcome.now) {
-            Some(1..) if self.outcome.outage => UNKNOWN_WAIT,
+        match self.readings[index].wait(&self.counters[index].limit, charge.cost, self.now) {
+            Some(1..) if self.outage => UNKNOWN_WAIT,
             wait => wait.unwrap_or(NEVER),
         }
     }
 
-    #[inline]
+    #[inline(never)]
     fn list(&mut self, group: &Group, charge: &Charge, wait: Micros) {
+        self.push(group, charge, wait);
+    }
+
+    #[inline(always)]
+    fn push(&mut self, group: &Group, charge: &Charge, wait: Micros) {
         let index = charge.counter.index();
-        let (counter, reading, now) = (&self.plan.counters()[index], &self.outcome.readings[index], self.outcome.now);
-        if matches!(reading, Reading::Unknown) || std::mem::replace(&mut self.listed[index], true) {
+        let (counter, reading, now) = (&self.counters[index], &self.readings[index], self.now);
+        if matches!(reading, Reading::Unknown) || !self.listed.insert(index) {
             return;
         }
         let limit = &counter.limit;

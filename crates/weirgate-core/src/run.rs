@@ -1,6 +1,6 @@
 use smallvec::SmallVec;
 
-use crate::{Alternative, Charge, Micros, Plan, Reading, State, plan::INLINE};
+use crate::{Alternative, Charge, Counter, Micros, Options, Plan, Reading, State, plan::INLINE};
 
 pub type Readings = SmallVec<[Reading; INLINE]>;
 
@@ -18,7 +18,7 @@ pub enum Choice {
 }
 
 /// A store's answer to a plan.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Outcome {
     /// The store's time.
     pub now: Micros,
@@ -31,6 +31,23 @@ pub struct Outcome {
 }
 
 impl Outcome {
+    /// [`decide`], into an outcome that is still empty. That saves copying it.
+    #[inline(always)]
+    pub fn decide(&mut self, plan: &Plan, before: &[Reading], now: Micros) {
+        self.now = now;
+        before.iter().for_each(|reading| self.readings.push(*reading));
+        let (readings, counters) = (self.readings.as_mut_slice(), plan.counters());
+        let mut admitted = true;
+        for (_, options) in plan.groups() {
+            let choice = charge_first_that_fits(options, counters, readings, now);
+            admitted &= choice != Choice::Refused;
+            self.choices.push(choice);
+        }
+        if !admitted {
+            readings.copy_from_slice(before);
+        }
+    }
+
     #[inline]
     pub fn admitted(&self) -> bool {
         self.choices.iter().all(|choice| matches!(choice, Choice::Option(_) | Choice::Unchecked))
@@ -50,36 +67,39 @@ impl Outcome {
         let refused = plan.groups().zip(&self.choices).filter(|(_, choice)| **choice == Choice::Refused);
         refused
             .flat_map(|((_, options), _)| options.iter().flat_map(Alternative::conditions))
-            .filter(|charge| !fits(plan, &self.readings, charge, self.now))
+            .filter(|charge| !fits(plan.counters(), &self.readings, charge, self.now))
     }
 }
 
-#[inline]
-fn fits(plan: &Plan, readings: &[Reading], charge: &Charge, now: Micros) -> bool {
+#[inline(always)]
+fn fits(counters: &[Counter], readings: &[Reading], charge: &Charge, now: Micros) -> bool {
     let index = charge.counter.index();
-    readings[index].fits(&plan.counters()[index].limit, charge.cost, now)
+    readings[index].fits(&counters[index].limit, charge.cost, now)
 }
 
 /// Decides a plan from a reading of each of its counters. Each group sees the charges of the groups before it.
 #[inline]
 pub fn decide(plan: &Plan, before: &[Reading], now: Micros) -> Outcome {
-    let mut outcome = Outcome { now, choices: SmallVec::new(), readings: SmallVec::from_slice(before), outage: false };
-    let readings = outcome.readings.as_mut_slice();
-    let mut admitted = true;
-    for (_, options) in plan.groups() {
-        let chosen =
-            options.iter().position(|option| option.conditions().all(|charge| fits(plan, readings, charge, now)));
-        for charge in chosen.map_or(&[][..], |index| options.get(index).charges) {
-            let index = charge.counter.index();
-            readings[index].charge(&plan.counters()[index], charge.cost, now);
-        }
-        admitted &= chosen.is_some();
-        outcome.choices.push(chosen.map_or(Choice::Refused, |index| Choice::Option(index as u32)));
-    }
-    if !admitted {
-        readings.copy_from_slice(before);
-    }
+    let mut outcome = Outcome::default();
+    outcome.decide(plan, before, now);
     outcome
+}
+
+#[inline(always)]
+fn charge_first_that_fits(options: Options<'_>, counters: &[Counter], readings: &mut [Reading], now: Micros) -> Choice {
+    'options: for (position, option) in options.iter().enumerate() {
+        for charge in option.charges {
+            if !charge.forced && !fits(counters, readings, charge, now) {
+                continue 'options;
+            }
+        }
+        for charge in option.charges {
+            let index = charge.counter.index();
+            readings[index].charge(&counters[index], charge.cost, now);
+        }
+        return Choice::Option(position as u32);
+    }
+    Choice::Refused
 }
 
 /// Decides a plan, given the state of each of its counters, and commits it if the plan says so.

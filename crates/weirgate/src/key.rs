@@ -130,12 +130,15 @@ impl KeyHasher {
         let Some([high, low]) = &self.0 else { return stable_hash(parts) };
         let (mut high, mut low) = (FoldHasher::with_seed(high.0, &high.1), FoldHasher::with_seed(low.0, &low.1));
         for part in parts {
-            part.feed(|head, bytes| {
-                for hasher in [&mut high, &mut low] {
-                    hasher.write_u64(head);
-                    hasher.write(bytes);
-                }
-            });
+            part.feed(
+                #[inline(always)]
+                |head, bytes| {
+                    for hasher in [&mut high, &mut low] {
+                        hasher.write_u64(head);
+                        hasher.write(bytes);
+                    }
+                },
+            );
         }
         u128::from(high.finish()) << 64 | u128::from(low.finish())
     }

@@ -47,7 +47,11 @@ impl<T> Reply<T> {
     /// Blocks this thread until the answer is here.
     #[inline]
     pub fn wait(self) -> T {
-        self.ready().unwrap_or_else(pollster::block_on)
+        match self.0 {
+            Inner::Ready(value) => value,
+            Inner::Pending(future) => pollster::block_on(future),
+            Inner::Taken => panic!("a reply was waited for after it had finished"),
+        }
     }
 
     #[inline]

@@ -52,6 +52,7 @@ impl Bucket {
         };
     }
 
+    #[inline]
     fn drains_at(&self, limit: &Limit, level: u128) -> Micros {
         if level == 0 { 0 } else { later(self.at, div_ceil(level, limit.count)) }
     }
@@ -60,6 +61,7 @@ impl Bucket {
         self.drains_at(limit, self.excess(limit, cost))
     }
 
+    #[inline]
     pub fn clears_at(&self, limit: &Limit) -> Micros {
         self.drains_at(limit, self.level)
     }

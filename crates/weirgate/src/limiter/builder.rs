@@ -1,4 +1,7 @@
-use std::sync::{Arc, atomic::AtomicU64};
+use std::{
+    any::Any,
+    sync::{Arc, atomic::AtomicU64},
+};
 
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
@@ -131,6 +134,8 @@ impl Builder {
             reloader: Mutex::new(Reloader::new(self.choice, &self.policy, self.clock.now())),
             live: ArcSwap::from_pointee(Live { policy: Arc::new(self.policy), overrides: Default::default() }),
             hasher: store.hasher().clone(),
+            memory: (store.clone() as Arc<dyn Any + Send + Sync>).downcast().ok(),
+            everyone: store.hasher().hash(&[]),
             observer: Observer::new(self.metrics, (store.status().name != "memory").then(|| self.clock.clone())),
             store,
             clock: self.clock,

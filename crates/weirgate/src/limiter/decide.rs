@@ -164,13 +164,27 @@ impl Limiter {
         // If the caller gives up while the store is being asked, dropping this frees the slots.
         let slots = draft.slots.take().filter(|_| draft.plan.commit).map(|slots| HeldSlots::new(self, slots));
         let started = self.0.observer.start();
+        let Some(memory) = &self.0.memory else { return self.ask_store(started, draft, slots, stream) };
+        let mut outcome = Outcome::default();
+        memory.run_into(&draft.plan, &mut outcome);
+        self.conclude(started, draft, Ok(&outcome), slots, stream)
+    }
+
+    #[inline(never)]
+    fn ask_store<A: Answer>(
+        &self,
+        started: Started,
+        draft: &mut Draft,
+        slots: Option<HeldSlots>,
+        stream: Option<Box<Request<'static>>>,
+    ) -> Reply<Result<A, Error>> {
         match self.0.store.apply(&draft.plan).ready() {
-            Ok(ref outcome) => self.conclude(started, draft, outcome, slots, stream),
+            Ok(ref outcome) => self.conclude(started, draft, outcome.as_ref(), slots, stream),
             Err(pending) => {
                 let (limiter, mut draft) = (self.clone(), std::mem::take(draft));
                 Reply::later(async move {
                     let outcome = pending.await;
-                    limiter.conclude(started, &mut draft, &outcome, slots, stream).await
+                    limiter.conclude(started, &mut draft, outcome.as_ref(), slots, stream).await
                 })
             }
         }
@@ -181,7 +195,7 @@ impl Limiter {
         &self,
         started: Started,
         draft: &mut Draft,
-        outcome: &Result<Outcome, StoreError>,
+        outcome: Result<&Outcome, &StoreError>,
         slots: Option<HeldSlots>,
         stream: Option<Box<Request<'static>>>,
     ) -> Reply<Result<A, Error>> {

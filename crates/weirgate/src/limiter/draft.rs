@@ -35,12 +35,16 @@ pub(super) enum Demand {
 }
 
 impl Draft {
-    /// Adds a rule at its price.
-    #[inline]
+    /// Adds a rule at its price. The plan must not yet have this rule for this subject.
+    #[inline(always)]
     pub(super) fn add(&mut self, planner: &Planner<'_>, selection: &Selection<'_>, price: Price) {
         let (rule, amount) = (selection.rule, price.amount.min(MAX_USE));
         if price.estimated || rule.count.is_some() || rule.clear_on_success {
             self.leave_open(rule, amount, price.estimated);
+        }
+        if selection.recipe.is_plain() && !rule.group.shadow {
+            self.subjects.push(selection.own_subject());
+            return self.plan.require(rule.group, selection.counter(&selection.recipe.meters[0]), amount);
         }
         let holder = if rule.concurrency().is_some() { self.holder(planner, selection) } else { 0 };
         self.add_group(
@@ -49,7 +53,7 @@ impl Draft {
         );
     }
 
-    #[inline]
+    #[inline(never)]
     pub(super) fn add_group(&mut self, selection: &Selection<'_>, demand: impl Fn(&Meter) -> Demand) {
         let (rule, plan) = (selection.rule, &mut self.plan);
         let mut charges = SmallVec::<[Option<Charge>; 8]>::new();
@@ -85,9 +89,10 @@ impl Draft {
         if rule.group.shadow {
             plan.option();
         }
-        self.subjects.push((!rule.key.is_empty()).then_some(selection.subject));
+        self.subjects.push(selection.own_subject());
     }
 
+    #[inline(never)]
     fn holder(&mut self, planner: &Planner<'_>, selection: &Selection<'_>) -> u64 {
         planner.distinct_holder(selection.rule).unwrap_or_else(|| {
             let slots = self.slots.get_or_insert_with(|| Slots::new(planner.shared.next_holder.fetch_add(1, Relaxed)));
@@ -97,6 +102,7 @@ impl Draft {
         })
     }
 
+    #[inline(never)]
     fn leave_open(&mut self, rule: &Rule, amount: u64, estimated: bool) {
         let (cost, stream) = match &rule.cost {
             Cost::Of { attribute, stream, .. } if estimated => (Some(attribute.name.clone()), *stream),

@@ -49,7 +49,13 @@ use self::{
     reload::Reloader,
     standing::Mark,
 };
-use crate::{Clock, Error, Policy, key::KeyHasher, load::LoadMeter, observe::Observer, store::Store};
+use crate::{
+    Clock, Error, Policy,
+    key::KeyHasher,
+    load::LoadMeter,
+    observe::Observer,
+    store::{MemoryStore, Store},
+};
 
 /// Decides requests by a [`Policy`]. Clones are cheap, and share their counters.
 ///
@@ -68,7 +74,11 @@ pub struct Limiter(Arc<Shared>);
 struct Shared {
     live: ArcSwap<Live>,
     store: Arc<dyn Store>,
+    /// The same store, if it is memory: there, passing an outcome through a reply takes as long as working it out.
+    memory: Option<Arc<MemoryStore>>,
     hasher: KeyHasher,
+    /// The subject of a rule whose key is `global`.
+    everyone: u128,
     clock: Clock,
     node: String,
     load: LoadMeter,

@@ -10,7 +10,7 @@ use crate::{
     Error, Request, Value,
     policy::{
         Adjustment, Rule,
-        attribute::Attribute,
+        attribute::{Attribute, Source},
         classes::Class,
         facts::Facts,
         index::Candidates,
@@ -35,7 +35,7 @@ pub(super) struct Selection<'a> {
 
 impl<'a> Selection<'a> {
     /// Returns `None` if the terms are unlimited.
-    #[inline]
+    #[inline(always)]
     pub(super) fn new(rule: &'a Rule, subject: u128, terms: Option<&'a Terms>, pressure: Factor) -> Option<Self> {
         let (granted, recipe) = match terms {
             None => (Factor::ONE, &rule.recipe),
@@ -46,7 +46,13 @@ impl<'a> Selection<'a> {
         Some(Self { rule, recipe, subject, granted, factor: granted * pressure, anchor: None })
     }
 
-    #[inline]
+    /// The subject, unless the rule is global.
+    #[inline(always)]
+    pub(super) fn own_subject(&self) -> Option<u128> {
+        (!self.rule.key.is_empty()).then_some(self.subject)
+    }
+
+    #[inline(always)]
     pub(super) fn counter(&self, meter: &Meter) -> Counter {
         let is_quota = meter.is_calendar_quota();
         let limit = meter.limit.scaled(if is_quota { self.granted } else { self.factor });
@@ -66,6 +72,12 @@ pub(super) struct Price {
     pub estimated: bool,
 }
 
+impl Price {
+    fn of_unknown(estimate: Option<u64>) -> Self {
+        Self { amount: estimate.unwrap_or(1), estimated: estimate.is_some() }
+    }
+}
+
 pub(super) struct Planner<'a> {
     pub shared: &'a Shared,
     pub live: &'a Live,
@@ -78,14 +90,14 @@ pub(super) struct Planner<'a> {
 }
 
 impl<'a> Planner<'a> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn new(shared: &'a Shared, live: &'a Live, request: &'a Request<'a>) -> Self {
         let facts = Facts::new(request, &live.policy, &shared.clock, &shared.node);
         Self { shared, live, facts, standing: Factor::ONE, last_subject: Cell::new(None), load: OnceCell::new() }
     }
 
     /// Visits the rules that match, in the policy's order.
-    #[inline]
+    #[inline(always)]
     pub(super) fn each_rule(&self, mut visit: impl FnMut(&'a Rule) -> Result<(), Error>) -> Result<(), Error> {
         let (policy, mut room) = (&*self.live.policy, Candidates::new());
         for &number in policy.index.candidates(&self.facts, &mut room) {
@@ -100,12 +112,14 @@ impl<'a> Planner<'a> {
     }
 
     /// Returns `None` if the client is unlimited under this rule.
-    #[inline]
+    #[inline(always)]
     pub(super) fn select(&self, rule: &'a Rule) -> Result<Option<Selection<'a>>, Error> {
         let subject = self.subject(rule);
         let terms = self.override_terms(rule, subject).or_else(|| self.tier_terms(rule));
         let Some(mut selection) = Selection::new(rule, subject, terms, self.pressure(rule)) else { return Ok(None) };
-        if let Some(class) = Class::find(&rule.classes, &self.facts, rule.matcher.as_ref()) {
+        if !rule.classes.is_empty()
+            && let Some(class) = Class::find(&rule.classes, &self.facts, rule.matcher.as_ref())
+        {
             selection.recipe = &class.recipe;
         }
         if let Some(attribute) = &rule.anchor {
@@ -114,9 +128,10 @@ impl<'a> Planner<'a> {
         Ok(Some(selection))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn subject(&self, rule: &Rule) -> u128 {
         match self.last_subject.get() {
+            _ if rule.key.is_empty() => self.shared.everyone,
             Some((number, subject)) if number == rule.key_number => subject,
             _ => {
                 let subject = self.facts.subject(&rule.key, &[rule.matcher.as_ref()], &self.shared.hasher);
@@ -127,24 +142,28 @@ impl<'a> Planner<'a> {
     }
 
     /// An operator's override wins over the policy's. Both go by the first part of the key.
-    #[inline]
+    #[inline(always)]
     pub(super) fn override_terms(&self, rule: &'a Rule, subject: u128) -> Option<&'a Terms> {
         if self.live.overrides.is_empty() && rule.overrides.is_empty() {
             return None;
         }
+        self.find_override(rule, subject)
+    }
+
+    fn find_override(&self, rule: &'a Rule, subject: u128) -> Option<&'a Terms> {
         let lead = self.facts.key_part(rule.key.first()?, &[rule.matcher.as_ref()]);
         let lead_subject = if rule.key.len() == 1 { subject } else { self.shared.hasher.hash(&[lead.part()]) };
         let operators = self.live.overrides.get(rule, lead_subject, &*self.shared.store);
         operators.or_else(|| rule.overrides.get(&self.live.policy.hasher.hash(&[lead.part()])))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn tier_terms(&self, rule: &'a Rule) -> Option<&'a Terms> {
         if rule.tiers.is_empty() { None } else { self.facts.tier()?.with_text(|tier| rule.tiers.get(tier)) }
     }
 
     /// The factor of load and reputation. One client's reputation must not shrink a counter that all share.
-    #[inline]
+    #[inline(always)]
     pub(super) fn pressure(&self, rule: &Rule) -> Factor {
         let standing = if rule.key.is_empty() { Factor::ONE } else { self.standing };
         if !rule.follows_load() {
@@ -153,12 +172,19 @@ impl<'a> Planner<'a> {
         standing * rule.load_factor(*self.load.get_or_init(|| self.shared.load.level()))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn price(&self, rule: &Rule) -> Result<Price, Error> {
         let (attribute, estimate) = match &rule.cost {
             Cost::Fixed(amount) => return Ok(Price { amount: *amount, estimated: false }),
             Cost::Of { attribute, estimate, .. } => (attribute, *estimate),
         };
+        if attribute.source == Source::Cost && self.facts.cost().is_none() {
+            return Ok(Price::of_unknown(estimate));
+        }
+        self.given_price(rule, attribute, estimate)
+    }
+
+    fn given_price(&self, rule: &Rule, attribute: &Attribute, estimate: Option<u64>) -> Result<Price, Error> {
         // A client that repeats a header or parameter pays the highest value.
         let (mut highest, mut is_bad) = (None, false);
         self.facts.each_value(attribute, &[rule.matcher.as_ref()], |value| match value.number() {
@@ -168,7 +194,7 @@ impl<'a> Planner<'a> {
         match highest {
             _ if is_bad => Err(Error::Input(format!("`{}` must be a whole number, 0 or more", attribute.name))),
             Some(amount) => Ok(Price { amount, estimated: false }),
-            None => Ok(Price { amount: estimate.unwrap_or(1), estimated: estimate.is_some() }),
+            None => Ok(Price::of_unknown(estimate)),
         }
     }
 

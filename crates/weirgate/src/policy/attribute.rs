@@ -43,7 +43,10 @@ pub(crate) enum Source {
     Path,
     /// A segment of the path that the rule matched.
     Capture,
+    User,
     Tier,
+    /// `cost`, where `identity:` does not fill it.
+    Cost,
     Node,
 }
 
@@ -54,7 +57,9 @@ impl Attribute {
             "ip" => Source::Address,
             "path" => Source::Path,
             "node" => Source::Node,
+            "user" => Source::User,
             "tier" => Source::Tier,
+            "cost" if !identified => Source::Cost,
             _ if name.starts_with("path.") => Source::Capture,
             _ if identified => Source::Identity,
             _ => Source::Request,

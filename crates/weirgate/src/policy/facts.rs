@@ -25,19 +25,50 @@ pub(crate) struct Facts<'a> {
     policy: &'a Policy,
     clock: &'a Clock,
     node: &'a str,
+    common: Common<'a>,
     client: OnceCell<Option<IpAddr>>,
     path: OnceCell<Option<RequestPath<'a>>>,
     identified: OnceCell<Identified>,
 }
 
+/// What nearly every decision asks for, found in one pass. An HTTP head supplies none of it.
+#[derive(Default)]
+struct Common<'a> {
+    user: Option<&'a Value<'a>>,
+    tier: Option<&'a Value<'a>>,
+    cost: Option<&'a Value<'a>>,
+}
+
+impl<'a> Common<'a> {
+    #[inline(always)]
+    fn of(request: &'a Request<'a>) -> Self {
+        let mut common = Self::default();
+        request.iter().for_each(|(name, value)| match name {
+            _ if is_empty(value) => {}
+            "user" => common.user = Some(value),
+            "tier" => common.tier = Some(value),
+            "cost" => common.cost = Some(value),
+            _ => {}
+        });
+        common
+    }
+}
+
+/// An empty value counts as absent.
+#[inline(always)]
+fn is_empty(value: &Value<'_>) -> bool {
+    matches!(value, Value::Text(text) if text.is_empty())
+}
+
 impl<'a> Facts<'a> {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn new(request: &'a Request<'a>, policy: &'a Policy, clock: &'a Clock, node: &'a str) -> Self {
         Self {
             request,
             policy,
             clock,
             node,
+            common: Common::of(request),
             client: OnceCell::new(),
             path: OnceCell::new(),
             identified: OnceCell::new(),
@@ -60,32 +91,38 @@ impl<'a> Facts<'a> {
         self.path.get_or_init(|| self.request.get("path").map(RequestPath::new)).as_ref()
     }
 
-    /// An empty value counts as absent.
     #[inline]
     fn given(&self, name: &str) -> Option<Value<'a>> {
-        self.request.value(name).filter(|value| !matches!(value, Value::Text(text) if text.is_empty()))
+        self.request.value(name).filter(|value| !is_empty(value))
     }
 
-    #[inline]
+    fn identified(&self, name: &str) -> Option<Value<'_>> {
+        let identity = self.policy.identity.as_ref()?;
+        let identify = || {
+            let trusted = self.policy.trusted_proxies.trusts(self.request);
+            identity.resolve(self.request, self.client(), trusted, self.clock.now())
+        };
+        self.identified.get_or_init(identify).get(name).filter(|text| !text.is_empty()).map(Value::from)
+    }
+
     fn given_or_identified(&self, name: &str) -> Option<Value<'_>> {
-        self.given(name).or_else(|| {
-            let identity = self.policy.identity.as_ref()?;
-            let identify = || {
-                let trusted = self.policy.trusted_proxies.trusts(self.request);
-                identity.resolve(self.request, self.client(), trusted, self.clock.now())
-            };
-            self.identified.get_or_init(identify).get(name).filter(|text| !text.is_empty()).map(Value::from)
-        })
+        self.given(name).or_else(|| self.identified(name))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn user(&self) -> Option<Value<'_>> {
-        self.given_or_identified("user")
+        self.common.user.map_or_else(|| self.identified("user"), |user| Some(user.borrowed()))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn tier(&self) -> Option<Value<'_>> {
-        self.given_or_identified("tier").or_else(|| self.user().is_none().then(|| "anonymous".into()))
+        let otherwise = || self.identified("tier").or_else(|| self.user().is_none().then(|| "anonymous".into()));
+        self.common.tier.map_or_else(otherwise, |tier| Some(tier.borrowed()))
+    }
+
+    #[inline(always)]
+    pub(crate) fn cost(&self) -> Option<&Value<'_>> {
+        self.common.cost
     }
 
     #[inline]
@@ -93,7 +130,9 @@ impl<'a> Facts<'a> {
         match attribute.source {
             Source::Request => self.given(&attribute.name),
             Source::Identity => self.given_or_identified(&attribute.name),
+            Source::User => self.user(),
             Source::Tier => self.tier(),
+            Source::Cost => self.cost().map(Value::borrowed),
             Source::Address => self.client().map(Value::Address),
             Source::Path => self.path().map(|path| Value::Text(path.canonical())),
             Source::Node => self.given("node").or(Some(self.node.into())),
@@ -132,11 +171,22 @@ impl<'a> Facts<'a> {
     }
 
     /// The hash of whose counter it is.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn subject(&self, key: &[Attribute], scope: &Scope<'_>, hasher: &KeyHasher) -> u128 {
-        if let [attribute] = key {
-            return hasher.hash(&[self.key_part(attribute, scope).part()]);
+        match (key, self.common.user) {
+            ([Attribute { source: Source::User, .. }], Some(Value::Text(user))) => {
+                hasher.hash(&[Part::from_text(user)])
+            }
+            ([attribute], _) => self.subject_of_one(attribute, scope, hasher),
+            _ => self.subject_of_several(key, scope, hasher),
         }
+    }
+
+    fn subject_of_one(&self, attribute: &Attribute, scope: &Scope<'_>, hasher: &KeyHasher) -> u128 {
+        hasher.hash(&[self.key_part(attribute, scope).part()])
+    }
+
+    fn subject_of_several(&self, key: &[Attribute], scope: &Scope<'_>, hasher: &KeyHasher) -> u128 {
         let held: SmallVec<[KeyPart<'_>; 4]> = key.iter().map(|attribute| self.key_part(attribute, scope)).collect();
         hasher.hash(&held.iter().map(KeyPart::part).collect::<SmallVec<[Part<'_>; 4]>>())
     }

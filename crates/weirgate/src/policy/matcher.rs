@@ -79,16 +79,16 @@ impl Matcher {
     /// Whether some reading of the request fits. This decides what is limited or blocked.
     #[inline]
     pub(crate) fn may_fit(&self, facts: &Facts<'_>, captures: Option<&Self>) -> bool {
-        self.fits(facts, captures, false)
+        !self.clauses.is_empty() && self.fits(facts, captures, false)
     }
 
     /// Whether every reading fits. This decides what is let off.
     #[inline]
     pub(crate) fn must_fit(&self, facts: &Facts<'_>, captures: Option<&Self>) -> bool {
-        self.fits(facts, captures, true)
+        !self.clauses.is_empty() && self.fits(facts, captures, true)
     }
 
-    #[inline]
+    #[inline(never)]
     fn fits(&self, facts: &Facts<'_>, captures: Option<&Self>, strictly: bool) -> bool {
         let scope = [Some(self), captures];
         self.clauses.iter().any(|clause| clause.iter().all(|condition| condition.holds(facts, &scope, strictly)))

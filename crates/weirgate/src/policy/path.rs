@@ -38,12 +38,17 @@ pub(crate) struct RequestPath<'a> {
 impl<'a> RequestPath<'a> {
     #[inline]
     pub(super) fn new(target: Cow<'a, str>) -> Self {
-        let bytes = target.as_bytes();
-        let is_odd = |byte: &u8| matches!(byte, b'%' | b';' | b'\\' | b'?' | b'#');
-        if bytes.first() == Some(&b'/') && !bytes.iter().any(is_odd) && !bytes.windows(2).any(|pair| pair == b"/.") {
-            return Self { raw: target, readings: Vec::new() };
+        let (mut is_odd, mut previous) = (!target.starts_with('/'), 0);
+        for byte in target.bytes() {
+            is_odd |= matches!(byte, b'%' | b';' | b'\\' | b'?' | b'#') | (byte == b'.' && previous == b'/');
+            previous = byte;
         }
-        let raw = without_host_or_query(&target).to_owned();
+        if is_odd { Self::odd(&target) } else { Self { raw: target, readings: Vec::new() } }
+    }
+
+    #[inline(never)]
+    fn odd(target: &str) -> Self {
+        let raw = without_host_or_query(target).to_owned();
         Self { readings: readings_of(&raw), raw: raw.into() }
     }
 
@@ -108,6 +113,8 @@ pub(super) struct Pattern {
     /// Whether it also covers everything below.
     pub open: bool,
     trailing_slash: bool,
+    /// The usual way to ask for it, which can be recognised at a glance.
+    spelling: Option<Box<str>>,
 }
 
 impl Pattern {
@@ -136,7 +143,12 @@ impl Pattern {
             _ => Ok(Segment::Literal(percent_decode_str(segment).decode_utf8_lossy().replace('/', "%2F").into())),
         };
         let segments = segments(stem).map(segment).collect::<Result<_, _>>()?;
-        Ok(Self { segments, open, trailing_slash: text.ends_with('/') })
+        Ok(Self {
+            segments,
+            open,
+            trailing_slash: text.ends_with('/'),
+            spelling: (!stem.contains('{')).then(|| stem.into()),
+        })
     }
 
     #[inline]
@@ -151,13 +163,16 @@ impl Pattern {
 
     #[inline]
     fn covers(&self, reading: &str) -> bool {
-        self.fits(reading, str::eq_ignore_ascii_case)
+        self.fits(reading, |literal, segment| literal == segment || literal.eq_ignore_ascii_case(segment))
     }
 
     /// Whether some backend would route the request here.
     #[inline]
     pub(super) fn may_match(&self, path: &RequestPath<'_>) -> bool {
-        path.readings().any(|reading| self.covers(reading))
+        match &path.readings[..] {
+            [] => self.spelling.as_deref() == Some(&path.raw) || self.covers(&path.raw),
+            readings => readings.iter().any(|reading| self.covers(reading)),
+        }
     }
 
     /// Whether every backend would.

@@ -67,6 +67,14 @@ pub(crate) struct Recipe {
     pub ways: Vec<Way>,
 }
 
+impl Recipe {
+    /// Whether it is one rate and nothing else.
+    #[inline]
+    pub(crate) fn is_plain(&self) -> bool {
+        matches!((&self.meters[..], &self.ways[..]), ([meter], [_]) if !meter.is_slots())
+    }
+}
+
 /// What a tier or an override does to a rule.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Adjustment {

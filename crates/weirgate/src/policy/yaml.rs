@@ -112,6 +112,8 @@ pub fn explain(error: &Error, text: &str) -> Mistake {
 fn hint(line: &str) -> &'static str {
     if line[..line.len() - line.trim_start().len()].contains('\t') {
         ": indent with spaces, not tabs"
+    } else if line.contains('\u{a0}') {
+        ": replace the no-break space on this line with a plain one"
     } else if (line.contains("/{") || line.contains(" *") || line.contains("[*")) && !line.contains(['"', '\'']) {
         ": put a value that has { or starts with * in quotes"
     } else {

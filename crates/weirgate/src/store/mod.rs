@@ -12,6 +12,8 @@ mod open;
 #[cfg(feature = "redis")]
 mod redis;
 
+use std::any::Any;
+
 use weirgate_core::{Micros, Outcome, Plan};
 
 #[cfg(feature = "file")]
@@ -72,7 +74,7 @@ pub struct StoreStatus {
 ///
 /// Calls take effect in the order in which they are made, whether or not their replies are awaited: dropping a reply
 /// does not cancel its call.
-pub trait Store: Send + Sync + 'static {
+pub trait Store: Any + Send + Sync {
     /// How the subjects of this store's keys must be hashed.
     fn hasher(&self) -> &KeyHasher;
 

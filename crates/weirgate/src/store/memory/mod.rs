@@ -1,20 +1,20 @@
 //! Counters in this process, in locked shards and under a cap on their size.
 
+mod locked;
 mod packed;
 mod records;
 mod shard;
 
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
-use parking_lot::{Mutex, MutexGuard};
-use smallvec::SmallVec;
-use weirgate_core::{Counter, Limit, Micros, Outcome, Plan, SECOND, State, run, shape::Bucket};
+use parking_lot::Mutex;
+use weirgate_core::{Counter, Limit, Micros, Outcome, Plan, SECOND, shape::Bucket};
 
-use self::{packed::Slot, records::Records, shard::Shard};
+use self::{locked::Locked, packed::Slot, records::Records, shard::Shard};
 use super::{DEFAULT_MAX_MEMORY, Listing, RecordKind, Store, StoreReply, StoreStatus};
 use crate::{Reply, clock::Clock, key::KeyHasher};
 
-/// One for each bit of the mask in `apply`.
+/// One for each bit of the mask that says which to lock.
 const SHARDS: usize = 64;
 
 /// Traffic visits the shards in turn, one in this time, so that sweeping needs no thread.
@@ -23,11 +23,11 @@ const SWEEP_STEP: Micros = 4 * SECOND / SHARDS as Micros;
 /// On a cache line of its own, so that threads on different shards do not slow each other.
 #[repr(align(128))]
 #[derive(Default)]
-struct Locked(Mutex<Shard>);
+struct Padded(Mutex<Shard>);
 
 /// The store for one process.
 pub struct MemoryStore {
-    shards: Box<[Locked; SHARDS]>,
+    shards: Box<[Padded; SHARDS]>,
     records: [Mutex<Records>; 4],
     hasher: KeyHasher,
     clock: Clock,
@@ -61,7 +61,7 @@ impl MemoryStore {
     /// Creates a store whose counters and records stay within `max_bytes`.
     pub fn new(clock: Clock, max_bytes: usize) -> Self {
         Self {
-            shards: Box::new(std::array::from_fn(|_| Locked::default())),
+            shards: Box::new(std::array::from_fn(|_| Padded::default())),
             records: Default::default(),
             hasher: KeyHasher::seeded(),
             swept_step: AtomicU64::new(clock.now() / SWEEP_STEP),
@@ -74,39 +74,19 @@ impl MemoryStore {
     /// [`Store::apply`], which here can neither fail nor wait.
     #[inline]
     pub fn run(&self, plan: &Plan) -> Outcome {
-        let mut now = self.read_clock();
-        let counters = plan.counters();
-        // Locking in the order of the shards rules out deadlock.
-        let wanted = counters.iter().fold(0u64, |mask, counter| mask | 1 << shard_of(counter.key));
-        let mut locked = SmallVec::<[MutexGuard<'_, Shard>; 4]>::new();
-        let mut unlocked = wanted;
-        while unlocked != 0 {
-            let shard = self.shards[unlocked.trailing_zeros() as usize].0.lock();
-            now = now.max(shard.swept_at);
-            locked.push(shard);
-            unlocked &= unlocked - 1;
-        }
-        let place = |counter: &Counter| (wanted & ((1 << shard_of(counter.key)) - 1)).count_ones() as usize;
-
-        let mut states = SmallVec::<[State; 4]>::new();
-        for counter in counters {
-            states.push(locked[place(counter)].check_out(counter));
-        }
-        let outcome = run(plan, &mut states, now);
-        let mut refused = SmallVec::<[bool; 16]>::from_elem(false, counters.len());
-        if plan.commit && !outcome.admitted() {
-            outcome.refusing(plan).for_each(|charge| refused[charge.counter.index()] = true);
-        }
-        for ((counter, state), refused) in counters.iter().zip(states.drain(..)).zip(&refused) {
-            locked[place(counter)].put_back(counter.key, state, *refused);
-        }
-
-        let growth = locked.iter_mut().map(|shard| shard.growth()).sum();
-        drop(locked);
-        if self.account(growth) {
-            self.make_room(counters, now);
-        }
+        let mut outcome = Outcome::default();
+        self.run_into(plan, &mut outcome);
         outcome
+    }
+
+    /// `outcome` must be empty.
+    pub(crate) fn run_into(&self, plan: &Plan, outcome: &mut Outcome) {
+        let (now, mut locked) = (self.read_clock(), Locked::none());
+        let now = now.max(locked.acquire(&self.shards, plan.counters()));
+        locked.run(plan, now, outcome);
+        if self.account(locked.release()) {
+            self.make_room(plan.counters(), now);
+        }
     }
 
     /// Charges a bucket without a plan, in a store where every counter has this one limit.
@@ -117,6 +97,7 @@ impl MemoryStore {
     pub(crate) fn charge_known_bucket(&self, key: u128, limit: &Limit, cost: u64) -> Option<(bool, Bucket, Micros)> {
         let (slot, now) = (Slot::new(key), self.read_clock());
         let mut shard = self.shards[shard_of(key)].0.lock();
+        shard.warm(slot);
         let entry = shard.packed.find_mut(slot.hash(), |entry| entry.slot == slot)?;
         let mut bucket = entry.bucket().drained(limit, now);
         let fits = bucket.fits(limit, cost);

@@ -5,7 +5,7 @@ use std::hash::BuildHasher;
 use foldhash::fast::FixedState;
 use hashbrown::HashTable;
 use weirgate_core::{
-    Algorithm, Limit, Micros, Shape, State,
+    Algorithm, Counter, Limit, Micros, Reading, Shape, State,
     shape::{Bucket, Parked, Window},
 };
 
@@ -47,29 +47,54 @@ impl Packed {
     /// Returns `None` if the state is too large to pack.
     #[inline]
     pub(super) fn new(slot: Slot, state: &State, limit_index: impl FnOnce() -> Option<usize>) -> Option<Self> {
-        let (amount, time) = match &state.shape {
-            Shape::Bucket(bucket, parked) if parked.until <= bucket.at => (bucket.level.try_into().ok()?, bucket.at),
-            Shape::Window(window) if state.limit.algorithm == Algorithm::FixedWindow => (window.current, window.end),
-            Shape::Window(window) if window.current | window.previous <= u32::MAX.into() => {
-                (window.current << 32 | window.previous, window.end)
-            }
+        let reading = match state.shape {
+            Shape::Bucket(bucket, parked) if parked.until <= bucket.at => Reading::Bucket(bucket),
+            Shape::Window(window) => Reading::Window(window),
             _ => return None,
         };
-        (time <= TIME_MASK).then_some(())?;
-        Some(Self { slot, amount, rest: time | (limit_index()? as u64) << TIME_BITS })
+        let mut packed = Self { slot, amount: 0, rest: 0 };
+        packed.write(state.limit.algorithm, &reading).then_some(())?;
+        packed.rest |= (limit_index()? as u64) << TIME_BITS;
+        Some(packed)
     }
 
     #[inline]
     pub(super) fn unpack(&self, limits: &Limits) -> State {
-        let (limit, end) = (limits.all[self.limit_index()], self.time());
-        let shape = match limit.algorithm {
-            Algorithm::FixedWindow => Shape::Window(Window { end, current: self.amount, previous: 0 }),
-            Algorithm::SlidingWindow => {
-                Shape::Window(Window { end, current: self.amount >> 32, previous: self.amount & u64::from(u32::MAX) })
-            }
-            _ => Shape::Bucket(self.bucket(), Parked::default()),
-        };
+        let limit = *limits.of(self);
+        let shape = self.window(limit.algorithm).map_or(Shape::Bucket(self.bucket(), Parked::default()), Shape::Window);
         State { limit, shape }
+    }
+
+    /// How it stands at `now`, if it was written under the counter's limit.
+    #[inline(always)]
+    pub(super) fn read(&self, counter: &Counter, now: Micros) -> Reading {
+        match self.window(counter.limit.algorithm) {
+            Some(window) => Reading::Window(window.rolled(&counter.limit, counter.anchor, now)),
+            None => Reading::Bucket(self.bucket().drained(&counter.limit, now)),
+        }
+    }
+
+    /// Returns false, and changes nothing, if the reading is too large to pack.
+    #[inline(always)]
+    pub(super) fn write(&mut self, algorithm: Algorithm, reading: &Reading) -> bool {
+        match reading {
+            Reading::Bucket(bucket) => self.set_bucket(*bucket),
+            Reading::Window(window) if algorithm == Algorithm::FixedWindow => self.set(window.current, window.end),
+            Reading::Window(Window { end, current, previous }) => {
+                current | previous <= u32::MAX.into() && self.set(current << 32 | previous, *end)
+            }
+            _ => false,
+        }
+    }
+
+    #[inline(always)]
+    fn window(&self, algorithm: Algorithm) -> Option<Window> {
+        let (current, previous) = match algorithm {
+            Algorithm::FixedWindow => (self.amount, 0),
+            Algorithm::SlidingWindow => (self.amount >> 32, self.amount & u64::from(u32::MAX)),
+            _ => return None,
+        };
+        Some(Window { end: self.time(), current, previous })
     }
 
     #[inline]
@@ -80,9 +105,15 @@ impl Packed {
     /// Returns false, and changes nothing, if the bucket is too large to pack.
     #[inline]
     pub(super) fn set_bucket(&mut self, bucket: Bucket) -> bool {
-        let (Ok(level), ..=TIME_MASK) = (bucket.level.try_into(), bucket.at) else { return false };
-        (self.amount, self.rest) = (level, self.rest & !TIME_MASK | bucket.at);
-        true
+        bucket.level.try_into().is_ok_and(|level| self.set(level, bucket.at))
+    }
+
+    #[inline(always)]
+    fn set(&mut self, amount: u64, time: Micros) -> bool {
+        if time <= TIME_MASK {
+            (self.amount, self.rest) = (amount, self.rest & !TIME_MASK | time);
+        }
+        time <= TIME_MASK
     }
 
     #[inline]
@@ -114,6 +145,11 @@ pub(super) struct Limits {
 }
 
 impl Limits {
+    #[inline(always)]
+    pub(super) fn of(&self, entry: &Packed) -> &Limit {
+        &self.all[entry.limit_index()]
+    }
+
     /// Finds or adds a limit, trying the `likely` place first. Returns `None` if the table is full.
     #[inline]
     pub(super) fn index_of(&mut self, limit: &Limit, likely: usize) -> Option<usize> {

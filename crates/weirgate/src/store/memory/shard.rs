@@ -1,7 +1,10 @@
 //! The counters behind one lock.
 
 use hashbrown::HashTable;
-use weirgate_core::{Algorithm, Counter, Limit, Micros, Shape, State, shape::Window};
+use weirgate_core::{
+    Algorithm, Counter, Limit, Micros, Reading, Shape, State,
+    shape::{Parked, Window},
+};
 
 use super::packed::{Limits, Packed, Slot};
 
@@ -36,6 +39,60 @@ pub(super) struct Shard {
 }
 
 impl Shard {
+    /// Starts to fetch the place where a key most likely is. A search would first wait for the table's control bytes,
+    /// and in a large table each of the two is a trip to main memory.
+    #[inline(always)]
+    pub(super) fn warm(&self, slot: Slot) {
+        if let Some(entry) = self.packed.get_bucket(slot.hash() as usize & (self.packed.num_buckets() - 1)) {
+            std::hint::black_box(entry.refused());
+        }
+    }
+
+    /// Reads a bucket or window that is packed under this very limit, with its index; or one that is new, with none.
+    #[inline(always)]
+    pub(super) fn read_packed(&self, counter: &Counter, now: Micros) -> Option<(Option<usize>, Reading)> {
+        let slot = Slot::new(counter.key);
+        self.warm(slot);
+        let Some(index) = self.packed.find_bucket_index(slot.hash(), |entry| entry.slot == slot) else {
+            return self.read_new(counter, now).map(|reading| (None, reading));
+        };
+        let entry = self.packed.get_bucket(index).filter(|entry| *self.limits.of(entry) == counter.limit)?;
+        Some((Some(index), entry.read(counter, now)))
+    }
+
+    #[inline(never)]
+    fn read_new(&self, counter: &Counter, now: Micros) -> Option<Reading> {
+        let slot = Slot::new(counter.key);
+        let packs = !matches!(counter.limit.algorithm, Algorithm::SlidingLog | Algorithm::Concurrency);
+        (packs && !counter.limit.is_closed() && self.large.find(slot.hash(), |entry| entry.slot == slot).is_none())
+            .then(|| State::new(counter.limit).read(counter, now))
+    }
+
+    /// Returns false, and changes nothing, if the reading has grown too large to pack.
+    #[inline(always)]
+    pub(super) fn write_packed(&mut self, index: usize, counter: &Counter, reading: &Reading) -> bool {
+        self.packed.get_bucket_mut(index).is_some_and(|entry| entry.write(counter.limit.algorithm, reading))
+    }
+
+    /// Stores what came of [`read_packed`](Self::read_packed), wherever it now belongs.
+    #[inline(never)]
+    pub(super) fn put_reading(&mut self, counter: &Counter, reading: &Reading) {
+        let shape = match *reading {
+            Reading::Bucket(bucket) => Shape::Bucket(bucket, Parked::default()),
+            Reading::Window(window) => Shape::Window(window),
+            _ => unreachable!("only buckets and windows are packed"),
+        };
+        self.put_back(counter.key, State { limit: counter.limit, shape });
+    }
+
+    pub(super) fn mark_refused(&mut self, slot: Slot) {
+        if let Some(entry) = self.packed.find_mut(slot.hash(), |entry| entry.slot == slot) {
+            entry.mark_refused(true);
+        } else if let Some(entry) = self.large.find_mut(slot.hash(), |entry| entry.slot == slot) {
+            entry.refused = true;
+        }
+    }
+
     /// Lends out a counter's state, which must come back through [`put_back`](Self::put_back).
     #[inline]
     pub(super) fn check_out(&mut self, counter: &Counter) -> State {
@@ -54,29 +111,28 @@ impl Shard {
     }
 
     #[inline]
-    pub(super) fn put_back(&mut self, key: u128, state: State, refused: bool) {
+    pub(super) fn put_back(&mut self, key: u128, state: State) {
         let slot = Slot::new(key);
         if let Some(entry) = self.packed.find_mut(slot.hash(), |entry| entry.slot == slot)
             && let Some(mut packed) =
                 Packed::new(slot, &state, || self.limits.index_of(&state.limit, entry.limit_index()))
         {
-            packed.mark_refused(refused | entry.refused());
+            packed.mark_refused(entry.refused());
             *entry = packed;
         } else {
-            self.place(slot, state, refused);
+            self.place(slot, state);
         }
     }
 
-    fn place(&mut self, slot: Slot, state: State, mut refused: bool) {
+    fn place(&mut self, slot: Slot, state: State) {
         self.resized = true;
         if let Some(entry) = self.large.find_mut(slot.hash(), |entry| entry.slot == slot) {
             self.large_bytes += weight(&state);
-            (*entry.state, entry.refused) = (state, entry.refused | refused);
+            *entry.state = state;
             return;
         }
-        if let Ok(outgrown) = self.packed.find_entry(slot.hash(), |entry| entry.slot == slot) {
-            refused |= outgrown.remove().0.refused();
-        }
+        let outgrown = self.packed.find_entry(slot.hash(), |entry| entry.slot == slot);
+        let refused = outgrown.is_ok_and(|entry| entry.remove().0.refused());
         if state.expires_at() == 0 {
             return;
         }

@@ -1,0 +1,101 @@
+//! Runs a plan on the shards that hold its counters.
+
+use arrayvec::ArrayVec;
+use parking_lot::MutexGuard;
+use smallvec::SmallVec;
+use weirgate_core::{Counter, Micros, Outcome, Plan, Reading, State, run};
+
+use super::{Padded, SHARDS, packed::Slot, shard::Shard, shard_of};
+
+/// The most counters that are decided where they lie.
+const IN_PLACE: usize = 8;
+
+pub(super) struct Locked<'a> {
+    guards: ArrayVec<MutexGuard<'a, Shard>, SHARDS>,
+    /// Where each shard's guard is.
+    places: [u8; SHARDS],
+}
+
+impl<'a> Locked<'a> {
+    #[inline(always)]
+    pub(super) fn none() -> Self {
+        Self { guards: ArrayVec::new(), places: [0; SHARDS] }
+    }
+
+    /// Locks in the order of the shards, which rules out deadlock. Returns the time before which they must not go.
+    #[inline(always)]
+    pub(super) fn acquire(&mut self, shards: &'a [Padded; SHARDS], counters: &[Counter]) -> Micros {
+        let (mut wanted, mut swept_at) = (counters.iter().fold(0u64, |mask, it| mask | 1 << shard_of(it.key)), 0);
+        while wanted != 0 {
+            let index = wanted.trailing_zeros() as usize;
+            let shard = shards[index].0.lock();
+            (swept_at, self.places[index]) = (swept_at.max(shard.swept_at), self.guards.len() as u8);
+            self.guards.push(shard);
+            wanted &= wanted - 1;
+        }
+        swept_at
+    }
+
+    /// Unlocks the shards, and returns by how many bytes they have grown.
+    #[inline(always)]
+    pub(super) fn release(&mut self) -> isize {
+        std::iter::from_fn(|| self.guards.pop()).map(|mut shard| shard.growth()).sum()
+    }
+
+    #[inline(always)]
+    fn shard(&mut self, counter: &Counter) -> &mut Shard {
+        &mut self.guards[usize::from(self.places[shard_of(counter.key)])]
+    }
+
+    /// The reading of a bucket or window is all of its state, so most plans need no [`State`] to be unpacked.
+    #[inline(always)]
+    pub(super) fn run(&mut self, plan: &Plan, now: Micros, outcome: &mut Outcome) {
+        let counters = plan.counters();
+        let (mut entries, mut before) = (ArrayVec::<_, IN_PLACE>::new(), ArrayVec::<Reading, IN_PLACE>::new());
+        for counter in counters {
+            let found = (counters.len() <= IN_PLACE).then(|| self.shard(counter).read_packed(counter, now)).flatten();
+            let Some((entry, reading)) = found else { return *outcome = self.run_on_states(plan, now) };
+            entries.push(entry);
+            before.push(reading);
+        }
+        outcome.decide(plan, &before, now);
+        if plan.commit {
+            // Placing a counter may move others, so from then on none is written by its index.
+            let mut unmoved = true;
+            for ((counter, entry), reading) in counters.iter().zip(&entries).zip(&outcome.readings) {
+                let shard = self.shard(counter);
+                if !(unmoved && entry.is_some_and(|entry| shard.write_packed(entry, counter, reading))) {
+                    shard.put_reading(counter, reading);
+                    unmoved = false;
+                }
+            }
+            if !outcome.admitted() {
+                self.mark_refusals(plan, outcome);
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn run_on_states(&mut self, plan: &Plan, now: Micros) -> Outcome {
+        let mut states = SmallVec::<[State; 4]>::new();
+        for counter in plan.counters() {
+            states.push(self.shard(counter).check_out(counter));
+        }
+        let outcome = run(plan, &mut states, now);
+        for (counter, state) in plan.counters().iter().zip(states.drain(..)) {
+            self.shard(counter).put_back(counter.key, state);
+        }
+        if plan.commit && !outcome.admitted() {
+            self.mark_refusals(plan, &outcome);
+        }
+        outcome
+    }
+
+    #[inline(never)]
+    fn mark_refusals(&mut self, plan: &Plan, outcome: &Outcome) {
+        outcome.refusing(plan).for_each(|charge| {
+            let counter = &plan.counters()[charge.counter.index()];
+            self.shard(counter).mark_refused(Slot::new(counter.key));
+        });
+    }
+}
