@@ -6,18 +6,13 @@ use std::{
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
 
-use super::{
-    Limiter, Live, Shared,
-    housekeeping::{self, Chores},
-    mirror::Mirror,
-    reload::Reloader,
-};
+use super::{Household, Limiter, Live, Shared, reload::Reloader};
 use crate::{
     Clock, Error, Policy,
     key::random,
     load::LoadMeter,
     observe::{Observer, check_secret},
-    store::{self, MemoryStore, RecordKind, Store, StoreSettings},
+    store::{self, MemoryStore, Store, StoreSettings},
 };
 
 /// The settings of a [`Limiter`] that its policy does not hold.
@@ -25,6 +20,7 @@ use crate::{
 pub struct Builder {
     policy: Policy,
     choice: StoreChoice,
+    household: Option<Arc<Household>>,
     clock: Clock,
     node: Option<String>,
     watch: bool,
@@ -54,6 +50,7 @@ impl Limiter {
         Builder {
             policy,
             choice: StoreChoice::default(),
+            household: None,
             clock: Clock::system(),
             node: None,
             watch: false,
@@ -65,8 +62,8 @@ impl Limiter {
     /// call [`tick`](Self::tick) about once for each second of it.
     pub fn simulated(policy: Policy, clock: Clock) -> Self {
         let store = Arc::new(MemoryStore::new(clock.clone(), policy.store.max_memory));
-        let builder = Self::builder(policy).store(store.clone()).clock(clock).metrics(false);
-        builder.assemble(store, Chores::none())
+        let household = Household::without_thread(store.clone());
+        Self::builder(policy).store(store).clock(clock).metrics(false).assemble(household)
     }
 }
 
@@ -80,6 +77,13 @@ impl Builder {
     /// Uses a store that is already open.
     pub fn store(mut self, store: Arc<dyn Store>) -> Self {
         self.choice.store = Some(store);
+        self
+    }
+
+    /// Shares another limiter's store and thread.
+    pub fn household(mut self, household: Arc<Household>) -> Self {
+        self.choice.store = Some(household.store.clone());
+        self.household = Some(household);
         self
     }
 
@@ -118,19 +122,16 @@ impl Builder {
             Some(store) => store.clone(),
             None => store::open(&self.choice.settings(&self.policy).unwrap_or_default(), self.clock.clone())?,
         };
-        let (watch, (chores, queue)) = (self.watch, Chores::new());
-        let limiter = self.assemble(store, chores);
-        limiter.0.observer.learn_keys(&limiter.policy());
-        limiter.refresh_mirrors();
-        housekeeping::start(&limiter, queue, watch);
-        Ok(limiter)
+        let household = self.household.clone().unwrap_or_else(|| Household::start(store));
+        Ok(self.assemble(household))
     }
 
-    fn assemble(self, store: Arc<dyn Store>, chores: Chores) -> Limiter {
+    fn assemble(self, household: Arc<Household>) -> Limiter {
+        let store = household.store.clone();
         let node = self.node.or_else(|| std::env::var("WEIRGATE_NODE").ok());
-        let load = if chores.has_thread() { LoadMeter::new() } else { LoadMeter::simulated() };
+        let load = if household.chores.has_thread() { LoadMeter::new() } else { LoadMeter::simulated() };
         load.configure(self.policy.load_source.as_ref());
-        Limiter(Arc::new(Shared {
+        let limiter = Limiter(Arc::new(Shared {
             reloader: Mutex::new(Reloader::new(self.choice, &self.policy, self.clock.now())),
             live: ArcSwap::from_pointee(Live { policy: Arc::new(self.policy), overrides: Default::default() }),
             hasher: store.hasher().clone(),
@@ -143,9 +144,10 @@ impl Builder {
             load,
             next_holder: AtomicU64::new(random()),
             renewals: Default::default(),
-            marks: Mirror::new(RecordKind::Ban),
-            overrides: Mirror::new(RecordKind::Override),
-            chores,
-        }))
+            household,
+            watcher: self.watch.then(Mutex::default),
+        }));
+        limiter.0.household.admit(&limiter);
+        limiter
     }
 }

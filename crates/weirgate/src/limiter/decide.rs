@@ -84,7 +84,7 @@ impl Planner<'_> {
             Screening::Blocked
         } else if policy.exempt.must_fit(&self.facts, None) {
             Screening::Exempt
-        } else if self.shared.marks.is_empty() {
+        } else if self.shared.household.marks.is_empty() {
             Screening::Proceed
         } else {
             self.read_standing().map_or(Screening::Proceed, Screening::Banned)

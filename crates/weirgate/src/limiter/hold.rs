@@ -57,7 +57,7 @@ impl Hold {
         if !stored.is_empty() {
             let (limiter, settlement) = (self.limiter.clone(), settlement.clone());
             let closing = Reply::eager(async move { drop(limiter.take_and_close(stored, &settlement).await) });
-            self.limiter.0.chores.finish(closing);
+            self.limiter.0.household.chores.finish(closing);
         }
     }
 

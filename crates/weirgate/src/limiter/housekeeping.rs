@@ -13,8 +13,12 @@ use std::{
 use parking_lot::Mutex;
 use weirgate_core::{MILLISECOND, Micros};
 
-use super::{Limiter, Shared, reload::Watcher};
-use crate::{Clock, Reply, policy::Rule};
+use super::{Limiter, Shared, mirror::Mirror, overrides::Override, standing::Mark};
+use crate::{
+    Clock, Reply,
+    policy::Rule,
+    store::{RecordKind, Store},
+};
 
 const BEAT: Micros = 250 * MILLISECOND;
 
@@ -25,21 +29,12 @@ const BEATS_FOR_STORE: u64 = 4;
 /// Hands replies to the thread. A simulated limiter has none, and no reply of its store is ever pending.
 pub(super) struct Chores(Option<Sender<Arc<Chore>>>);
 
-pub(super) struct Chore {
+struct Chore {
     reply: Mutex<Option<Reply<()>>>,
     queue: Sender<Arc<Chore>>,
 }
 
 impl Chores {
-    pub(super) fn new() -> (Self, Receiver<Arc<Chore>>) {
-        let (sender, receiver) = mpsc::channel();
-        (Self(Some(sender)), receiver)
-    }
-
-    pub(super) fn none() -> Self {
-        Self(None)
-    }
-
     pub(super) fn has_thread(&self) -> bool {
         self.0.is_some()
     }
@@ -65,13 +60,63 @@ impl Chore {
     }
 }
 
-pub(super) fn start(limiter: &Limiter, chores: Receiver<Arc<Chore>>, watch: bool) {
-    let shared = Arc::downgrade(&limiter.0);
-    let thread = std::thread::Builder::new().name("weirgate".into());
-    thread.spawn(move || keep_house(&shared, &chores, watch.then(Watcher::default))).expect("a thread can be started");
+/// A store, with what the limiters on it can share: one thread, and one copy of its bans and overrides.
+///
+/// An application with many limiters passes that of the first to [`Builder::household`](super::Builder::household).
+pub struct Household {
+    pub(super) store: Arc<dyn Store>,
+    pub(super) marks: Mirror<Mark>,
+    pub(super) overrides: Mirror<Override>,
+    pub(super) chores: Chores,
+    members: Mutex<Vec<Weak<Shared>>>,
 }
 
-fn keep_house(shared: &Weak<Shared>, chores: &Receiver<Arc<Chore>>, mut watcher: Option<Watcher>) {
+impl Household {
+    pub(super) fn without_thread(store: Arc<dyn Store>) -> Arc<Self> {
+        Self::new(store, Chores(None))
+    }
+
+    /// The thread ends when the household is dropped.
+    pub(super) fn start(store: Arc<dyn Store>) -> Arc<Self> {
+        let (queue, chores) = mpsc::channel();
+        let household = Self::new(store, Chores(Some(queue)));
+        household.refresh_mirrors();
+        let (thread, weak) = (std::thread::Builder::new().name("weirgate".into()), Arc::downgrade(&household));
+        thread.spawn(move || keep_house(&weak, &chores)).expect("a thread can be started");
+        household
+    }
+
+    fn new(store: Arc<dyn Store>, chores: Chores) -> Arc<Self> {
+        let (marks, overrides) = (Mirror::new(RecordKind::Ban), Mirror::new(RecordKind::Override));
+        Arc::new(Self { store, marks, overrides, chores, members: Mutex::default() })
+    }
+
+    pub(super) fn admit(&self, limiter: &Limiter) {
+        let mut members = self.members.lock();
+        members.retain(|member| member.strong_count() > 0);
+        members.push(Arc::downgrade(&limiter.0));
+        drop(members);
+        limiter.apply_overrides();
+    }
+
+    fn members(&self) -> Vec<Limiter> {
+        self.members.lock().iter().filter_map(Weak::upgrade).map(Limiter).collect()
+    }
+
+    fn refresh_mirrors(&self) {
+        // No one else writes to the store of a simulated limiter.
+        if self.chores.has_thread() {
+            self.marks.refresh(&*self.store);
+            if self.overrides.refresh(&*self.store) {
+                self.members().iter().for_each(Limiter::apply_overrides);
+            }
+        }
+        self.marks.sweep(self.store.now());
+        self.overrides.sweep(self.store.now());
+    }
+}
+
+fn keep_house(household: &Weak<Household>, chores: &Receiver<Arc<Chore>>) {
     let clock = Clock::system();
     for beat in 1.. {
         let next_beat = clock.now() + BEAT;
@@ -82,25 +127,31 @@ fn keep_house(shared: &Weak<Shared>, chores: &Receiver<Arc<Chore>>, mut watcher:
                 Err(RecvTimeoutError::Disconnected) => return,
             }
         }
-        let Some(limiter) = shared.upgrade().map(Limiter) else { return };
-        limiter.follow_load();
-        limiter.renew_held_slots();
-        watcher.iter_mut().for_each(|watcher| watcher.look(&limiter, clock.now()));
+        let Some(household) = household.upgrade() else { return };
+        for limiter in household.members() {
+            limiter.follow_load();
+            limiter.renew_held_slots();
+            limiter.0.watcher.iter().for_each(|watcher| watcher.lock().look(&limiter, clock.now()));
+        }
         if beat % BEATS_FOR_MIRRORS == 0 {
-            limiter.refresh_mirrors();
+            household.refresh_mirrors();
         }
         if beat % BEATS_FOR_STORE == 0 {
-            limiter.0.store.maintain();
+            household.store.maintain();
         }
     }
 }
 
 impl Limiter {
+    pub fn household(&self) -> &Arc<Household> {
+        &self.0.household
+    }
+
     /// Does now what the limiter's thread does by itself, for a caller that moves the clock.
     pub fn tick(&self) {
         self.follow_load();
         self.renew_held_slots();
-        self.refresh_mirrors();
+        self.0.household.refresh_mirrors();
         self.0.store.maintain();
     }
 
@@ -108,18 +159,5 @@ impl Limiter {
         if self.policy().rules().any(Rule::follows_load) {
             self.0.load.tick(self.0.clock.now());
         }
-    }
-
-    pub(super) fn refresh_mirrors(&self) {
-        let Shared { store, marks, overrides, chores, .. } = &*self.0;
-        // No one else writes to the store of a simulated limiter.
-        if chores.has_thread() {
-            marks.refresh(&**store);
-            if overrides.refresh(&**store) {
-                self.apply_overrides();
-            }
-        }
-        marks.sweep(store.now());
-        overrides.sweep(store.now());
     }
 }

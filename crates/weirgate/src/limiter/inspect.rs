@@ -190,7 +190,7 @@ impl Limiter {
     ) -> Unread {
         let terms = found.terms(rule, subject).map(|(terms, source)| {
             let record_key = found.lead_subject(rule, subject).map(|lead| rule.override_family.key(lead));
-            let until = self.0.overrides.read(|records| Some(records.get(&record_key?)?.expires_at));
+            let until = self.0.household.overrides.read(|records| Some(records.get(&record_key?)?.expires_at));
             let expires_ms = until.filter(|_| source == "admin").and_then(expires_ms);
             Applied { source, limit: terms.adjustment.to_string(), expires_ms }
         });

@@ -32,6 +32,7 @@ pub use self::{
     builder::Builder,
     decide::Admission,
     hold::Hold,
+    housekeeping::Household,
     inspect::{Applied, Balance, Cleared, Explanation, Inspection, RuleStanding},
     orders::{Ban, Grant},
     pacing::Pace,
@@ -43,11 +44,8 @@ pub use self::{
 };
 use self::{
     hold::Renewals,
-    housekeeping::Chores,
-    mirror::Mirror,
-    overrides::{Override, Overrides},
-    reload::Reloader,
-    standing::Mark,
+    overrides::Overrides,
+    reload::{Reloader, Watcher},
 };
 use crate::{
     Clock, Error, Policy,
@@ -85,11 +83,10 @@ struct Shared {
     /// Starts at a random number, so that nodes do not name their slots alike.
     next_holder: AtomicU64,
     renewals: Renewals,
-    marks: Mirror<Mark>,
-    overrides: Mirror<Override>,
+    household: Arc<Household>,
     /// Whoever changes `live` holds this.
     reloader: Mutex<Reloader>,
-    chores: Chores,
+    watcher: Option<Mutex<Watcher>>,
     observer: Observer,
 }
 

@@ -152,7 +152,7 @@ impl Limiter {
 
     pub(super) fn live_bans(&self, policy: &Policy) -> Vec<LiveBan> {
         let (now, mut families) = (self.0.store.now(), HashMap::default());
-        self.0.marks.read(|marks| {
+        self.0.household.marks.read(|marks| {
             let live = marks.iter().filter(|(_, mark)| mark.until > now && *mark.namespace == policy.namespace);
             let bans = live.filter_map(|(&key, mark)| {
                 let by = mark.banned_by.clone()?;
@@ -168,7 +168,7 @@ impl Limiter {
         let now = self.0.store.now();
         let keyed: HashMap<_, _> =
             policy.rules().filter(|rule| !rule.key.is_empty()).map(|rule| (rule.name(), rule)).collect();
-        self.0.overrides.read(|records| {
+        self.0.household.overrides.read(|records| {
             let live =
                 records.iter().filter(|(_, record)| record.expires_at > now && record.namespace == policy.namespace);
             let overrides = live.filter_map(|(&key, record)| {

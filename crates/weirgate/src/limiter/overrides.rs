@@ -105,7 +105,11 @@ impl Limiter {
                     expires_at,
                 })
             };
-            Ok(self.0.overrides.write(store, rule.override_family.key(subject), limit.map(record).transpose()?))
+            Ok(self.0.household.overrides.write(
+                store,
+                rule.override_family.key(subject),
+                limit.map(record).transpose()?,
+            ))
         });
         self.apply_overrides();
         match written {
@@ -123,7 +127,7 @@ impl Limiter {
     /// The caller holds the reloader's lock.
     pub(super) fn publish(&self, policy: Arc<Policy>) {
         self.0.observer.learn_keys(&policy);
-        let overrides = self.0.overrides.read(|records| Overrides::new(&policy, records));
+        let overrides = self.0.household.overrides.read(|records| Overrides::new(&policy, records));
         self.0.live.store(Arc::new(Live { policy, overrides }));
     }
 }

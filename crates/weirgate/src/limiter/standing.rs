@@ -62,7 +62,7 @@ impl Planner<'_> {
             user.map(|user| policy.user_bans.key(user)),
             reputed.map(|(reputation, client)| reputation.bans.key(client)),
         ];
-        self.shared.marks.read(|marks| {
+        self.shared.household.marks.read(|marks| {
             let left = |key: u128| marks.get(&key).map_or(0, |mark| mark.until.saturating_sub(now));
             if let Some((reputation, client)) = reputed {
                 self.standing = reputation.factor(score_for(&reputation.bucket, left(reputation.scores.key(client))));
@@ -108,7 +108,7 @@ impl Limiter {
         let (policy, until) = (self.policy(), self.0.store.now().saturating_add(length).min(END_OF_TIME));
         let key = Family::of_bans(&policy.namespace, by).key(subject);
         let mark = Mark { banned_by: Some(by.into()), ..score_mark(&policy, until) };
-        self.0.marks.write(&*self.0.store, key, Some(mark)).map(|written| Ok(written?))
+        self.0.household.marks.write(&*self.0.store, key, Some(mark)).map(|written| Ok(written?))
     }
 
     pub(super) fn unban_subject(&self, subject: u128) -> Reply<Result<(), Error>> {
@@ -118,7 +118,8 @@ impl Limiter {
             drop(self.0.store.apply(&forced([(score_counter(reputation, subject), RESET)])));
             families.extend([reputation.bans, reputation.scores]);
         }
-        let removals = families.iter().map(|family| self.0.marks.write(&*self.0.store, family.key(subject), None));
+        let removals =
+            families.iter().map(|family| self.0.household.marks.write(&*self.0.store, family.key(subject), None));
         Reply::all(removals.collect()).map(|removed| Ok(removed.into_iter().collect::<Result<(), _>>()?))
     }
 
@@ -130,6 +131,7 @@ impl Limiter {
         let scored = self.0.store.apply(&forced([(score_counter(reputation, client), points as i64)]));
         let limiter = self.clone();
         self.0
+            .household
             .chores
             .finish(scored.map(move |outcome| outcome.iter().for_each(|outcome| limiter.judge(client, outcome))));
     }
@@ -141,7 +143,8 @@ impl Limiter {
         let (bucket, reading) = (&reputation.bucket, outcome.readings[0]);
         let (score, clears_at) = (reading.used(bucket, now), now + reading.reset(bucket, now));
         let (ban_key, score_key) = (reputation.bans.key(client), reputation.scores.key(client));
-        let known = |key| self.0.marks.read(|marks| marks.get(&key).filter(|mark| mark.expires_at > now).cloned());
+        let known =
+            |key| self.0.household.marks.read(|marks| marks.get(&key).filter(|mark| mark.expires_at > now).cloned());
         if reputation.ban_at.is_some_and(|ban_at| score >= ban_at) {
             let earlier = known(ban_key);
             // Requests that were in flight when it began do not lengthen a ban.
@@ -151,8 +154,8 @@ impl Limiter {
                 let (banned_by, expires_at) = (Some(reputation.by.clone()), until + reputation.forget_after);
                 let ban =
                     Mark { banned_by, strikes: strikes.saturating_add(1), expires_at, ..score_mark(&policy, until) };
-                drop(self.0.marks.write(store, ban_key, Some(ban)));
-                drop(self.0.marks.write(store, score_key, None));
+                drop(self.0.household.marks.write(store, ban_key, Some(ban)));
+                drop(self.0.household.marks.write(store, score_key, None));
             }
             drop(store.apply(&forced([(score_counter(reputation, client), RESET)])));
         } else if reputation.tightens_at(score) {
@@ -160,7 +163,7 @@ impl Limiter {
             let factor_changed =
                 reputation.factor(score) != reputation.factor(score_for(bucket, published.saturating_sub(now)));
             if factor_changed || clears_at >= published + SECOND {
-                drop(self.0.marks.write(store, score_key, Some(score_mark(&policy, clears_at))));
+                drop(self.0.household.marks.write(store, score_key, Some(score_mark(&policy, clears_at))));
             }
         }
     }

@@ -90,3 +90,19 @@ fn bans_scores_and_overrides_reach_other_nodes_through_the_store() {
         assert_eq!((gate.check("user=a").status(), gate.admits(3, "user=b")), (403, 3));
     }
 }
+
+#[test]
+fn limiters_of_one_household_share_bans_and_overrides() {
+    let policy = || Policy::from_limit("1/hour").unwrap();
+    let first = Limiter::new(policy()).unwrap();
+    first.set_override("default", "b", Adjustment::Unlimited, None).wait().unwrap();
+    let second = Gate {
+        limiter: Limiter::builder(policy()).household(first.household().clone()).build().unwrap(),
+        clock: Clock::system(),
+    };
+    first.ban(Client::User("a"), 3600 * SECOND).wait().unwrap();
+    assert_eq!((second.check("user=a").status(), second.admits(3, "user=b")), (403, 3));
+    first.clear_override("default", "b").wait().unwrap();
+    drop(first);
+    weirgate_testkit::wait_until("the override to go", || !second.allows("user=b"));
+}
