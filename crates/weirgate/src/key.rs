@@ -57,7 +57,15 @@ impl fmt::Display for Part<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
             Self::Text(text) => f.write_str(text),
-            Self::Address(bits) => Ipv6Addr::from_bits(bits).to_canonical().fmt(f),
+            Self::Address(bits) => match Ipv6Addr::from_bits(bits).to_canonical() {
+                // A replay writes one for each line, and the standard formatter takes longer than the decision.
+                IpAddr::V4(address) => {
+                    ["", ".", ".", "."].into_iter().zip(address.octets()).try_for_each(|(dot, octet)| {
+                        f.write_str(dot).and_then(|()| f.write_str(itoa::Buffer::new().format(octet)))
+                    })
+                }
+                address => address.fmt(f),
+            },
             Self::Number(number) => number.fmt(f),
             Self::Missing => f.write_str("-"),
         }

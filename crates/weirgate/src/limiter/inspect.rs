@@ -10,7 +10,6 @@ use super::{
     orders::{expires_ms, flatten},
     planner::{Planner, Selection},
     target::{Found, no_rule},
-    ticket::forced,
 };
 use crate::{
     Error, Reply, Request,
@@ -21,7 +20,7 @@ use crate::{
         attribute::{Attribute, Source},
         rule::Terms,
     },
-    store::StoreError,
+    store::{StoreError, forced},
 };
 
 /// What would become of a request, and why.

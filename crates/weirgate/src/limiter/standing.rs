@@ -8,11 +8,12 @@ use std::net::IpAddr;
 use serde::{Deserialize, Serialize};
 use weirgate_core::{Counter, END_OF_TIME, Label, Limit, MAX_USE, Micros, Outcome, RESET, SECOND};
 
-use super::{Limiter, mirror::Record, planner::Planner, ticket::forced};
+use super::{Limiter, mirror::Record, planner::Planner};
 use crate::{
     Error, Policy, Reply,
     key::{Family, Part},
     policy::reputation::Reputation,
+    store::forced,
 };
 
 /// Someone whom an operator can ban.

@@ -6,14 +6,14 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use weirgate_core::{Algorithm, Counter, Group, Label, Limit, MAX_USE, Micros, Outcome, Plan, RESET, Reading};
+use weirgate_core::{Algorithm, Counter, Label, Limit, MAX_USE, Micros, Outcome, Plan, RESET, Reading};
 
 use super::{Limiter, Settlement};
 use crate::{
     Error, Reply,
     key::random,
     policy::{Direction, MAX_RULES, rule::Cost, statuses::Statuses},
-    store::{RecordKind, StoreError, StoreReply},
+    store::{RecordKind, StoreError, StoreReply, forced},
 };
 
 #[derive(Clone, Copy)]
@@ -150,21 +150,6 @@ impl Due {
     pub(super) fn outlives_response(&self) -> bool {
         matches!(self, Self::Charged(Charged { cost: Some(_), stream: None, .. }))
     }
-}
-
-/// A plan of charges that need not fit.
-pub(super) fn forced(charges: impl IntoIterator<Item = (Counter, i64)>) -> Plan {
-    let mut plan = Plan::new();
-    plan.group(Group::new(Label::DEFAULT.name)).option();
-    for (counter, cost) in charges {
-        // An option names a counter once. Classes of one call may share an ancestor, and each has a group.
-        if plan.find(counter.key).is_some() {
-            plan.group(Group::new(Label::DEFAULT.name)).option();
-        }
-        let counter = plan.counter(counter);
-        plan.force(counter, cost);
-    }
-    plan
 }
 
 impl Limiter {

@@ -17,24 +17,36 @@ pub(super) struct Given<'a> {
 }
 
 impl<'a> Given<'a> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn get(&self, name: &str) -> Option<&Option<Value<'a>>> {
-        let is_named = |(known, _): &&Pair<'a>| same_name(known, name);
-        self.first.iter().find(is_named).or_else(|| self.rest.iter().find(is_named)).map(|(_, value)| value)
+        for (known, value) in &self.first {
+            if same_name(known, name) {
+                return Some(value);
+            }
+        }
+        if self.rest.is_empty() {
+            None
+        } else {
+            self.rest.iter().find(|pair| same_name(&pair.0, name)).map(|pair| &pair.1)
+        }
     }
 
     /// Returns the value that it replaces.
-    #[inline]
+    #[inline(always)]
     pub(super) fn put(&mut self, name: Cow<'a, str>, value: Option<Value<'a>>) -> Option<Value<'a>> {
-        let is_named = |(known, _): &&mut Pair<'a>| same_name(known, &name);
-        if let Some((_, old)) = self.first.iter_mut().find(is_named).or_else(|| self.rest.iter_mut().find(is_named)) {
+        if self.first.is_full() || self.first.iter().any(|(known, _)| same_name(known, &name)) {
+            return self.replace_or_spill(name, value);
+        }
+        self.first.push((name, value));
+        None
+    }
+
+    #[inline(never)]
+    fn replace_or_spill(&mut self, name: Cow<'a, str>, value: Option<Value<'a>>) -> Option<Value<'a>> {
+        if let Some((_, old)) = self.first.iter_mut().chain(&mut self.rest).find(|(known, _)| same_name(known, &name)) {
             return std::mem::replace(old, value);
         }
-        if self.first.is_full() {
-            self.rest.push((name, value))
-        } else {
-            self.first.push((name, value))
-        }
+        self.rest.push((name, value));
         None
     }
 

@@ -88,7 +88,7 @@ impl<'a> Request<'a> {
     }
 
     /// Adds or replaces a value. It wins over what the HTTP head says.
-    #[inline]
+    #[inline(always)]
     pub fn set(&mut self, name: impl Into<Cow<'a, str>>, value: impl Into<Value<'a>>) {
         let (name, value) = (name.into(), value.into());
         let value = match value {
