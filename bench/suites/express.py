@@ -21,6 +21,7 @@ from harness import (
     ratio_at_most,
     shell,
 )
+from harness.process import Command
 
 PEER = "express-rate-limit"
 
@@ -62,7 +63,7 @@ def measure(sitting: Sitting) -> list[Row]:
 
 def exactness(sitting: Sitting, env: dict[str, str]) -> Row:
     port = free_port()
-    command = ["node", ROOT / "bench/node/cluster.mjs", port]
+    command: Command = ["node", ROOT / "bench/node/cluster.mjs", port]
     load = http_load(sitting, sitting.server(command, port, env=env), [get("/")], seconds=3)()
     wrong = abs(load.requests - load.refused - 100)
     return Row("4 cluster workers, limit 100: admitted beyond or short of 100", "", wrong, target=at_most(0))
