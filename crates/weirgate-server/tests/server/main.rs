@@ -9,4 +9,5 @@ mod keys;
 mod limiting;
 mod reload;
 mod support;
+mod trials;
 mod upstream;

@@ -18,7 +18,7 @@ use hyper_util::server::conn::auto::Builder;
 use rustls::ServerConfig;
 use serde_json::{Map, Value, json};
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::{TcpListener, TcpStream, UnixListener};
+use tokio::net::{TcpListener, TcpSocket, TcpStream, UnixListener};
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 use weirgate_testkit::PATIENCE;
@@ -28,6 +28,7 @@ use weirgate_testkit::PATIENCE;
 /// - `/echo` streams the request's body and trailers back;
 /// - `/socket` echoes a WebSocket's bytes;
 /// - `/flood` sends a body without end;
+/// - `/silent` never answers, and `/halting` never sends the body that it announces;
 /// - any other path describes the request as JSON.
 pub struct App {
     pub url: String,
@@ -63,7 +64,10 @@ impl App {
     }
 
     async fn listen(tls: Option<TlsAcceptor>) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let socket = TcpSocket::new_v4().unwrap();
+        socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+        // Room for the bursts of the trials.
+        let listener = socket.listen(4096).unwrap();
         let url = format!("{}://{}", if tls.is_some() { "https" } else { "http" }, listener.local_addr().unwrap());
         let connections = Arc::new(AtomicUsize::new(0));
         let count = connections.clone();
@@ -95,6 +99,8 @@ async fn answer(request: Request<Incoming>) -> Result<Response<Body>, http::Erro
     match request.uri().path() {
         "/echo" => response.header("trailer", "x-sum").body(Body::new(request.into_body())),
         "/flood" => response.body(Body::new(Flood)),
+        "/silent" => std::future::pending().await,
+        "/halting" => response.body(Body::new(Halting)),
         "/socket" => {
             tokio::spawn(async move {
                 let Ok(socket) = hyper::upgrade::on(request).await else { return };
@@ -130,6 +136,17 @@ impl http_body::Body for Flood {
 
     fn poll_frame(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
         Poll::Ready(Some(Ok(Frame::data(Bytes::from_static(&[b'x'; 16 << 10])))))
+    }
+}
+
+struct Halting;
+
+impl http_body::Body for Halting {
+    type Data = Bytes;
+    type Error = Infallible;
+
+    fn poll_frame(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
+        Poll::Pending
     }
 }
 

@@ -1,0 +1,42 @@
+//! Floods and faults that are too long for every test run. `scripts/trials` runs them, and they print what they saw.
+
+mod floods;
+mod limits;
+mod manners;
+mod reloads;
+mod soak;
+
+use std::fs;
+use std::time::Duration;
+
+use tokio::time::{sleep, timeout};
+use weirgate_testkit::{PATIENCE, Process};
+
+const MB: u64 = 1_000_000;
+
+fn status_bytes(process: &Process, field: &str) -> u64 {
+    let status = fs::read_to_string(format!("/proc/{}/status", process.id())).unwrap();
+    1024 * status.split_once(field).unwrap().1.split_whitespace().next().unwrap().parse::<u64>().unwrap()
+}
+
+fn resident_bytes(process: &Process) -> u64 {
+    status_bytes(process, "VmRSS:")
+}
+
+fn peak_bytes(process: &Process) -> u64 {
+    status_bytes(process, "VmHWM:")
+}
+
+fn descriptors(process: &Process) -> usize {
+    fs::read_dir(format!("/proc/{}/fd", process.id())).unwrap().count()
+}
+
+async fn wait_for_descriptors(process: &Process, most: usize) {
+    let closing = async {
+        while descriptors(process) > most {
+            sleep(Duration::from_millis(100)).await;
+        }
+    };
+    let closed = timeout(PATIENCE, closing).await;
+    assert!(closed.is_ok(), "{} descriptors are open, and {most} were at the start", descriptors(process));
+}
