@@ -36,7 +36,10 @@ pub type Serve = Box<dyn Fn(Socket, Rc<Client>) -> LocalFuture>;
 pub type Door = Arc<dyn Fn() -> Serve + Send + Sync>;
 
 pub fn runtime() -> io::Result<LocalRuntime> {
-    Builder::new_current_thread().enable_all().event_interval(TURNS_BETWEEN_POLLS).build_local(LocalOptions::default())
+    let mut builder = Builder::new_current_thread();
+    // The streams that a reply from Redis wakes must all run before their connection does, or it writes once for each.
+    builder.global_queue_interval(1);
+    builder.enable_all().event_interval(TURNS_BETWEEN_POLLS).build_local(LocalOptions::default())
 }
 
 enum Message {
