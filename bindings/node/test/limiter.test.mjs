@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
+import { readdirSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { test } from 'node:test';
 import { Worker } from 'node:worker_threads';
@@ -44,6 +45,14 @@ test('metrics count decisions', async () => {
   const limiter = new Limiter({ name: 'counted', store: 'memory' });
   await limiter.check();
   assert.match(limiter.metrics(), /^weirgate_decisions_total\{rule="counted",outcome="allowed"\} 1$/m);
+});
+
+test('many limiters share a thread', async () => {
+  const threads = () => readdirSync('/proc/self/task').length;
+  const before = threads();
+  const limiters = Array.from({ length: 50 }, (_, number) => new Limiter({ name: `many-${number}` }));
+  assert.ok(threads() - before < 10);
+  assert.equal((await limiters[49].check()).remaining, 99);
 });
 
 test('forgetMemory empties memory stores', async () => {

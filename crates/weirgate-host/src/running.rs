@@ -5,8 +5,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
-use weirgate::store::Store;
-use weirgate::{Limiter, Policy};
+use weirgate::{Household, Limiter, Policy};
 
 use crate::Error;
 use crate::options::Options;
@@ -16,12 +15,13 @@ use crate::process::PerProcess;
 static ERA: AtomicU32 = AtomicU32::new(0);
 static STORES: PerProcess<Mutex<Stores>> = PerProcess::new();
 
-/// By sharing, limits of one name count together in memory too, and a hundred views make one connection to Redis.
+/// By sharing, limits of one name count together in memory too, and a hundred views have one thread and one
+/// connection to Redis.
 #[derive(Default)]
 struct Stores {
-    open: HashMap<String, Weak<dyn Store>>,
+    open: HashMap<String, Weak<Household>>,
     /// Counts in memory must outlive a gate, as they would in any other store.
-    kept: Vec<Arc<dyn Store>>,
+    kept: Vec<Arc<Household>>,
     era: u32,
 }
 
@@ -44,17 +44,14 @@ impl Running {
         if let Some(url) = &options.store {
             builder = builder.store_url(url);
         }
-        // The library finds the default folder, and opens each folder once.
-        let Some(url) = url else { return Ok(Self { limiter: builder.build()?, era }) };
-
-        let key = format!("{url} {era:?} {}", options.store_settings);
+        let key = format!("{} {era:?} {}", url.unwrap_or_else(default_place), options.store_settings);
         let build = |stores: &Mutex<Stores>| {
             let mut stores = stores.lock();
-            if let Some(store) = stores.open.get(&key).and_then(Weak::upgrade) {
-                return builder.store(store).build();
+            if let Some(household) = stores.open.get(&key).and_then(Weak::upgrade) {
+                return builder.household(household).build();
             }
             let limiter = builder.build()?;
-            stores.add(key, limiter.store(), era);
+            stores.add(key, limiter.household(), era);
             Ok(limiter)
         };
         Ok(Self { limiter: STORES.with(|_| Ok(Mutex::default()), build)??, era })
@@ -66,15 +63,20 @@ impl Running {
     }
 }
 
+/// What the default folder depends on, beside the policy's path. An application's tests may change any of it.
+fn default_place() -> String {
+    format!("{:?}", (std::env::current_dir().ok(), ["STATE_DIRECTORY", "XDG_STATE_HOME"].map(std::env::var_os)))
+}
+
 impl Stores {
-    fn add(&mut self, key: String, store: &Arc<dyn Store>, era: Option<u32>) {
+    fn add(&mut self, key: String, household: &Arc<Household>, era: Option<u32>) {
         if let Some(era) = era {
             if std::mem::replace(&mut self.era, era) != era {
                 self.kept.clear();
             }
-            self.kept.push(store.clone());
+            self.kept.push(household.clone());
         }
-        self.open.retain(|_, store| store.strong_count() > 0);
-        self.open.insert(key, Arc::downgrade(store));
+        self.open.retain(|_, open| open.strong_count() > 0);
+        self.open.insert(key, Arc::downgrade(household));
     }
 }
