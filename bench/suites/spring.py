@@ -23,7 +23,7 @@ PROFILES = {
     "bucket4j": "X-Rate-Limit-Remaining",
 }
 CONNECTIONS = 8
-WARM_UP_ROUNDS = 6
+WARM_UP_ROUNDS = 5
 
 
 def install() -> None:
