@@ -17,7 +17,7 @@ final class Gates {
     Gates(WeirgateProperties properties, boolean customAttributes, ResourceLoader resources) {
         this.options = properties.options();
         this.customAttributes = customAttributes;
-        String policy = Objects.requireNonNullElse(properties.policy(), "");
+        String policy = Objects.toString(options.get("policy"), "");
         try {
             // A resource in a jar is not a file that the engine could read.
             policyText = policy.startsWith("classpath:")

@@ -3,6 +3,7 @@ package io.weirgate.spring;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.regex.Pattern;
 import org.springframework.boot.context.properties.ConfigurationProperties;
 import org.springframework.boot.context.properties.bind.DefaultValue;
 
@@ -52,6 +53,9 @@ public record WeirgateProperties(
         @DefaultValue("0") int filterOrder,
         @DefaultValue("/login") List<String> signInPaths) {
 
+    /** Spring splits a list at every comma, that of 1,000/hour too. */
+    private static final Pattern BETWEEN_RATES = Pattern.compile("(?<!\\d),|,(?!\\d{3})");
+
     /** The options of the filter. Annotations take from them all but the limits. */
     Map<String, Object> options() {
         Map<String, Object> options = new LinkedHashMap<>();
@@ -70,10 +74,12 @@ public record WeirgateProperties(
         options.put("on-store-failure", onStoreFailure);
         options.put("policy", policy);
         options.put("watch", watch);
-        options.put("limit", limit);
+        options.put("limit", limit == null ? null : BETWEEN_RATES.split(String.join(",", limit)));
         options.put("key", key);
         options.put("algorithm", algorithm);
         options.put("name", policy == null ? "default" : null);
+        // A properties file keeps the spaces at the end of a line.
+        options.replaceAll((name, value) -> value instanceof String text ? text.strip() : value);
         return options;
     }
 

@@ -82,6 +82,13 @@ class FilterTest {
     }
 
     @Test
+    void propertiesReadAsPeopleTypeThem() {
+        try (App app = new App(Routes.class, "weirgate.limit=100/s,1,000/hour ", "weirgate.store=memory ")) {
+            assertThat(App.header(app.get("/a"), "RateLimit-Policy")).contains("q=100;w=1,", "q=1000;w=3600");
+        }
+    }
+
+    @Test
     void aReloadedPolicyReadsItsNewHeaders() throws IOException {
         try (App app = new App(Routes.class, policy("rules: [{name: a, limit: 7/hour}]"))) {
             assertThat(app.remaining("/a")).isEqualTo("6");

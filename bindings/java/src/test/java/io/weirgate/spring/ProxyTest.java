@@ -50,7 +50,7 @@ class ProxyTest {
 
     @Test
     void aPolicysProxiesServeAnnotationsTooAndAPrefixEscapesNoRule() {
-        try (App app = new App(Routes.class, FRAMEWORK, "weirgate.policy=classpath:behind-proxy.yaml")) {
+        try (App app = new App(Routes.class, FRAMEWORK, "weirgate.policy=classpath:behind-proxy.yaml ")) {
             assertThat(remaining(app, "/annotated", "203.0.113.1", "203.0.113.2", "192.0.2.1, 203.0.113.1"))
                     .containsExactly("2", "2", "1");
             assertThat(app.remaining("/a", "X-Forwarded-Prefix", "/elsewhere")).isEqualTo("4");
