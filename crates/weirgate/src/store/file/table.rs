@@ -24,6 +24,9 @@ const FORMAT: u32 = 1;
 const SUMMARY_KEY: &[u8] = &[0];
 const ROW_KEY_BYTES: usize = 17;
 
+/// What LMDB makes of a write that only partly fitted.
+const EIO: i32 = 5;
+
 pub(super) type Database = heed::Database<'static, Bytes, Bytes>;
 pub(super) type Key = SmallVec<[u8; 40]>;
 
@@ -36,6 +39,8 @@ pub(super) enum Fault {
     Lmdb(heed::Error),
     #[error("the disk is full ({0})")]
     DiskFull(io::Error),
+    #[error("the disk is full or failing ({0})")]
+    ShortWrite(io::Error),
     #[error(
         "data.mdb is damaged, or not Weirgate's. It was left as it is: restore it, or move it away to count afresh"
     )]
@@ -61,6 +66,7 @@ impl From<io::Error> for Fault {
         match error.kind() {
             StorageFull | QuotaExceeded | FileTooLarge => Self::DiskFull(error),
             UnexpectedEof => Self::Damaged,
+            _ if cfg!(unix) && error.raw_os_error() == Some(EIO) => Self::ShortWrite(error),
             _ => Self::Lmdb(heed::Error::Io(error)),
         }
     }

@@ -43,15 +43,11 @@ impl Guarded {
         Self(Arc::new(Node { store: Box::new(store), reach, peers, recall, leases, outage }))
     }
 
-    /// Sends a plan to the store, after whatever its counters are owed.
-    fn send(&self, plan: &Plan) -> (u64, StoreReply<Outcome>) {
-        self.0.outage.repay_before(plan, &*self.0.store);
-        (self.0.recall.number(plan), self.0.store.apply(plan))
-    }
-
     /// For the plans of leases, which must not be decided without the store.
     fn send_for_lease(&self, plan: Plan) -> StoreReply<Outcome> {
-        let ((number, reply), node) = (self.send(&plan), self.0.clone());
+        let node = self.0.clone();
+        node.outage.repay_before(&plan, &*node.store);
+        let (number, reply) = (node.recall.number(&plan), node.store.apply(&plan));
         reply.map(move |result| result.inspect(|outcome| node.recall.note(number, &plan, outcome)))
     }
 }
@@ -63,7 +59,7 @@ impl Node {
                 self.recall.note(number, plan, &outcome);
                 outcome
             }
-            None => self.outage.decide(plan, &self.recall, self.peers.count(), self.store.now()),
+            None => self.outage.stand_in(plan, &self.recall, self.peers.count(), self.store.now()),
         }
     }
 }
@@ -86,7 +82,11 @@ impl Store for Guarded {
                 return Reply::now(Ok(outcome));
             }
         }
-        let (number, reply) = self.send(plan);
+        node.outage.repay_before(plan, &*node.store);
+        if let Some(outcome) = node.outage.refusal(plan, &node.recall, node.peers.count(), &*node.store) {
+            return Reply::now(Ok(outcome));
+        }
+        let (number, reply) = (node.recall.number(plan), node.store.apply(plan));
         match reply.ready() {
             Ok(result) => Reply::now(Ok(node.conclude(number, plan, result.ok()))),
             Err(pending) => {

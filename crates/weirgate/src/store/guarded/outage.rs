@@ -9,11 +9,14 @@ use parking_lot::Mutex;
 use smallvec::{SmallVec, smallvec};
 use weirgate_core::{
     Algorithm, Charge, Choice, Counter, Fallback, Group, Limit, Micros, Options, Outcome, Period, Plan, RESET, Reading,
-    Shape, State,
+    SECOND, Shape, State,
     shape::{Bucket, LogReading, SlotsReading, Window},
 };
 
-use super::{poll_now, recall::Recall};
+use super::{
+    poll_now,
+    recall::{Recall, units},
+};
 use crate::{
     clock::Clock,
     store::{MemoryStore, Store, StoreReply, forced},
@@ -22,6 +25,10 @@ use crate::{
 /// Past this many counters, what is admitted is still counted on this node, but not charged afterwards.
 const MOST_DEBTS: usize = 100_000;
 const DEBTS_AT_ONCE: usize = 256;
+
+/// Once the store is back, a key that had used up its share is held to it for this long. Otherwise the first node to
+/// recover would spend what the others have yet to pay for.
+const GRACE: Micros = SECOND;
 
 pub(super) struct Outage {
     max_memory: usize,
@@ -36,6 +43,8 @@ struct Ledger {
     shares: MemoryStore,
     debts: HashMap<u128, Debt>,
     payments: Vec<(Debt, StoreReply<Outcome>)>,
+    /// Keys that were refused, and when their grace ends.
+    exhausted: HashMap<u128, Micros>,
 }
 
 /// What this node has admitted. It recovers as the counter does, so a long outage ends in no more than one limit's
@@ -48,10 +57,7 @@ struct Debt {
 impl Debt {
     fn amount(&self, now: Micros) -> u64 {
         let limit = self.admitted.limit;
-        match self.admitted.read(&Counter { limit, ..self.counter }, now) {
-            Reading::Bucket(bucket) => bucket.level.div_ceil(limit.period.micros.into()) as u64,
-            reading => reading.used(&limit, now),
-        }
+        units(self.admitted.read(&Counter { limit, ..self.counter }, now), &limit, now)
     }
 
     /// A plan has one holder for each counter, so slots are repaid one by one.
@@ -71,13 +77,43 @@ impl Outage {
         Self { max_memory, is_open: AtomicBool::new(false), ledger: Mutex::new(None) }
     }
 
-    pub fn decide(&self, plan: &Plan, recall: &Recall, nodes: u64, now: Micros) -> Outcome {
+    /// Decides a plan that the store could not.
+    pub fn stand_in(&self, plan: &Plan, recall: &Recall, nodes: u64, now: Micros) -> Outcome {
+        let outcome = self.decide(plan, recall, nodes, now);
+        if nodes > 1 && plan.commit && !outcome.admitted() {
+            let refused =
+                outcome.refusing(plan).map(|charge| (plan.counters()[charge.counter.index()].key, now + GRACE));
+            self.with_ledger(|ledger| {
+                ledger.exhausted.extend(refused.take(MOST_DEBTS.saturating_sub(ledger.exhausted.len())))
+            });
+        }
+        outcome
+    }
+
+    /// Refuses a plan whose key is still held to its share, although the store is back.
+    pub fn refusal(&self, plan: &Plan, recall: &Recall, nodes: u64, store: &dyn Store) -> Option<Outcome> {
+        if !self.is_open.load(Relaxed) {
+            return None;
+        }
+        let now = store.now();
+        let is_held = self.with_ledger(|ledger| {
+            plan.counters().iter().any(|counter| ledger.exhausted.get(&counter.key).is_some_and(|until| now < *until))
+        });
+        if !is_held || store.status().outage.is_some() {
+            return None;
+        }
+        let mut peek = plan.clone();
+        peek.commit = false;
+        Some(self.decide(&peek, recall, nodes, now)).filter(|outcome| outcome.choices.contains(&Choice::Refused))
+    }
+
+    fn decide(&self, plan: &Plan, recall: &Recall, nodes: u64, now: Micros) -> Outcome {
         let mut ledger = self.ledger.lock();
         let ledger = ledger.get_or_insert_with(|| {
             self.is_open.store(true, Relaxed);
             let clock = Clock::manual(now);
             let shares = MemoryStore::new(clock.clone(), self.max_memory);
-            Ledger { clock, shares, debts: HashMap::new(), payments: Vec::new() }
+            Ledger { clock, shares, debts: HashMap::new(), payments: Vec::new(), exhausted: HashMap::new() }
         });
         ledger.clock.set(now);
 
@@ -139,6 +175,7 @@ impl Outage {
         let keys: Vec<u128> = self.with_ledger(|ledger| {
             ledger.clock.set(now);
             ledger.shares.maintain();
+            ledger.exhausted.retain(|_, until| *until > now);
             ledger.debts.retain(|_, debt| debt.admitted.expires_at() > now);
             ledger.debts.keys().copied().collect()
         });
@@ -179,7 +216,7 @@ impl Ledger {
     /// The counter under this node's share of its limit. The share starts from what the key had left when last seen.
     fn share(&self, counter: &Counter, recall: &Recall, nodes: u64, now: Micros) -> Counter {
         let (capacity, mut share) =
-            (counter.limit.capacity, Counter { limit: share_of(counter.limit, nodes), ..*counter });
+            (room(&counter.limit), Counter { limit: share_of(counter.limit, nodes), ..*counter });
         if counter.limit.algorithm == Algorithm::Concurrency {
             // Nobody here will see those slots come free, so they come off the limit.
             if let Some(held @ 1..) = recall.used(counter, now) {
@@ -189,9 +226,7 @@ impl Ledger {
             let used = used + self.debts.get(&counter.key).map_or(0, |debt| debt.amount(now));
             let taken = match used {
                 0 => 0,
-                _ => {
-                    share.limit.capacity - capacity.saturating_sub(used) / nodes + used.saturating_sub(capacity) / nodes
-                }
+                _ => room(&share.limit) - capacity.saturating_sub(used) / nodes + used.saturating_sub(capacity) / nodes,
             };
             self.shares.run(&forced([(share, RESET), (share, taken as i64)]));
         }
@@ -242,12 +277,17 @@ fn verdict(plan: &Plan, group: &Group, options: Options<'_>) -> Option<Choice> {
 /// One of `nodes` equal parts of a limit. Counts round down, but not to 0.
 fn share_of(limit: Limit, nodes: u64) -> Limit {
     let part = |whole: u64| (whole / nodes).max(whole.min(1));
+    let slower = Period::fixed(limit.period.micros * nodes);
     match limit.algorithm {
-        Algorithm::TokenBucket | Algorithm::LeakyBucket => {
-            Limit { capacity: part(limit.capacity), period: Period::fixed(limit.period.micros * nodes), ..limit }
-        }
+        Algorithm::TokenBucket => Limit { capacity: part(limit.capacity), period: slower, ..limit },
+        Algorithm::LeakyBucket => Limit { capacity: part(room(&limit)) - 1, period: slower, ..limit },
         _ => Limit { capacity: part(limit.capacity), count: part(limit.count), ..limit },
     }
+}
+
+/// How many units fit at once. A queue also holds the one that is leaving.
+fn room(limit: &Limit) -> u64 {
+    limit.capacity + u64::from(limit.algorithm == Algorithm::LeakyBucket)
 }
 
 /// A share's reading in terms of the whole limit, with as much remaining and as long a delay.

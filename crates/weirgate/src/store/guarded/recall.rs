@@ -44,6 +44,14 @@ pub(super) fn aged(reading: Reading, limit: &Limit, anchor: Option<Micros>, now:
     }
 }
 
+/// The units in use. Unlike [`Reading::used`], it counts the one that is leaving a queue.
+pub(super) fn units(reading: Reading, limit: &Limit, now: Micros) -> u64 {
+    match reading {
+        Reading::Bucket(bucket) => bucket.level.div_ceil(limit.period.micros.into()) as u64,
+        _ => reading.used(limit, now),
+    }
+}
+
 impl Recall {
     pub fn new() -> Self {
         Self {
@@ -116,7 +124,7 @@ impl Recall {
     /// What the counter had in use when last seen, less what has recovered since.
     pub fn used(&self, counter: &Counter, now: Micros) -> Option<u64> {
         let seen = self.sightings.get(&counter.key)?;
-        Some(aged(seen.reading, &seen.limit, counter.anchor, now).used(&seen.limit, now))
+        Some(units(aged(seen.reading, &seen.limit, counter.anchor, now), &seen.limit, now))
     }
 
     /// As [`used`](Self::used), but only once for each sighting.

@@ -57,7 +57,7 @@ impl Link {
         let connection = context.connector.connect(&address).await?;
         let mut link = Self { context, address, connection, in_cluster, offset: None, scripts_lost: false };
         if let Some(tag) = tag {
-            match probe(&link.trip(), &link.context.keys, tag).exec_async(&mut link.connection).await {
+            match probe(&link.trip(), &link.context.keys, tag, in_cluster).exec_async(&mut link.connection).await {
                 Err(error) if !in_cluster || error.redirect_node().is_none() => return Err(error.into()),
                 _ => {}
             }

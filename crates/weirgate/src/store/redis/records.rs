@@ -52,10 +52,12 @@ impl RecordCall {
     }
 }
 
-/// A write, since a full or read-only Redis still answers reads. Its reply starts with Redis's time.
-pub(super) fn probe(trip: &Trip, keys: &Keys, tag: u16) -> Cmd {
-    let mut command = RECORDS.call(&Trip { with_source: true, ..*trip }, 1, 100);
-    command.arg(keys.named(tag, "probe")).arg(times(trip, 0, 0)).arg("probe");
+/// A write, since a full or read-only Redis still answers reads. The second key makes a cluster that was taken
+/// for one server say so.
+pub(super) fn probe(trip: &Trip, keys: &Keys, tag: u16, in_cluster: bool) -> Cmd {
+    let mut command = RECORDS.call(&Trip { with_source: true, ..*trip }, 2, 100);
+    command.arg(keys.named(tag, "probe")).arg(keys.named(if in_cluster { tag } else { !tag }, "probe"));
+    command.arg(times(trip, 0, 0)).arg("probe");
     command
 }
 

@@ -12,8 +12,12 @@ local clock = time[1] * 1e6 + time[2]
 local now, slack = decode('<d', ARGV[1]), 3600
 if now < 0 then now, slack = clock, 0 end
 
--- A key's TTL in seconds, if it is needed for this many microseconds.
+-- A key's TTL in seconds, if it is needed for this many microseconds. Formatting is slow, and a batch needs few values.
+local lifetimes = {}
 local function lifetime(micros)
-  local seconds = micros / 1e6 + 1.002
-  return format('%d', seconds + slack)
+  local seconds = micros / 1e6 + 1.002 + slack
+  seconds = seconds - seconds % 1
+  local text = lifetimes[seconds] or format('%d', seconds)
+  lifetimes[seconds] = text
+  return text
 end
