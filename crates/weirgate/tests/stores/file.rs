@@ -1,6 +1,6 @@
 //! What only the file store does.
 
-use std::{fs, path::Path, sync::Arc, time::Duration};
+use std::{fs, path::Path, process::Command, sync::Arc, time::Duration};
 
 use tempfile::TempDir;
 use weirgate::{
@@ -17,11 +17,6 @@ fn open(folder: &Path) -> Arc<dyn Store> {
 
 fn refusal(folder: &Path) -> String {
     FileStore::open(folder, Clock::manual(START), 1 << 30).err().expect("the store is refused").0
-}
-
-fn finish(mut child: Process) -> String {
-    assert!(child.wait_for_exit().success());
-    child.log()
 }
 
 #[test]
@@ -83,31 +78,19 @@ fn a_killed_writer_loses_no_acknowledged_charge() {
 }
 
 #[test]
-#[expect(unsafe_code, reason = "the standard library cannot fork")]
 fn a_forked_child_counts_with_its_parent() {
-    unsafe extern "C" {
-        fn fork() -> i32;
-        fn waitpid(child: i32, status: &mut i32, options: i32) -> i32;
-        fn _exit(status: i32) -> !;
-    }
-    // In a process of its own, so that no other test holds a lock at the fork.
-    if child_task().is_none() {
-        return drop(finish(Process::spawn(&mut child("fork"))));
+    // No other test may hold a lock at the fork.
+    if in_own_process().is_some() {
+        return;
     }
     let (folder, counter) = (TempDir::new().unwrap(), bucket("fork", "100000/hour"));
     let store = open(folder.path());
+    // The other thread is nearly always inside a transaction.
+    let busy = FileStore::open(folder.path(), Clock::manual(START), 1 << 30).unwrap();
     std::thread::scope(|scope| {
-        scope.spawn(|| store.admitted(counter, 3000));
+        scope.spawn(|| busy.admitted(counter, 3000));
         for _ in 0..10 {
-            // SAFETY: the child runs only the store, and leaves without unwinding into the parent's test.
-            unsafe {
-                let (process, mut status) = (fork(), -1);
-                if process == 0 {
-                    let both = || store.admitted(counter, 5) + open(folder.path()).admitted(counter, 5);
-                    _exit(i32::from(std::panic::catch_unwind(std::panic::AssertUnwindSafe(both)).ok() != Some(10)));
-                }
-                assert_eq!((waitpid(process, &mut status, 0), status), (process, 0));
-            }
+            assert!(in_fork(|| store.admitted(counter, 5) + open(folder.path()).admitted(counter, 5) == 10));
         }
     });
     assert_eq!(store.remaining(counter), 100_000 - 3100);
@@ -221,4 +204,22 @@ fn the_default_folder_is_named_after_the_policy() {
         ["plain/api-", "file:FOLDER", "redis://", "store: memory"].iter().all(|part| error.contains(part)),
         "{error}"
     );
+}
+
+#[test]
+fn a_full_disk_is_named_and_limiting_goes_on() {
+    if let Some(folder) = child_task() {
+        let (store, throttled) = (open(folder.as_ref()), bucket("throttled", "2/hour"));
+        assert_eq!(store.admitted(throttled, 1), 1);
+        assert!((0..5000).all(|index| store.check(bucket(&index.to_string(), "5/hour")).allowed));
+        assert_eq!(store.admitted(throttled, 3), 1);
+        let error = store.put(RecordKind::Override, 1, &[0; 500_000], SECOND).wait().unwrap_err();
+        return assert!(error.0.contains("disk is full") && error.0.contains(&folder), "{error}");
+    }
+    // A limit on the size of files stands in for the disk's.
+    let folder = TempDir::new().unwrap();
+    let (mut limited, test) = (Command::new("sh"), child(folder.path().to_str().unwrap()));
+    limited.args(["-c", r#"trap '' XFSZ; ulimit -f 256; exec "$@""#, "sh"]);
+    finish(Process::spawn(wrap(&mut limited, &test)));
+    assert_eq!(open(folder.path()).remaining(bucket("0", "5/hour")), 4);
 }

@@ -13,9 +13,15 @@ use weirgate::{
     Algorithm, Clock, Counter, Decision, Group, Label, Limit, Micros, Plan, SECOND,
     key::{KeyHasher, Part},
     report,
-    store::{self, Store, StoreSettings},
+    store::{self, RecordKind, RedisStore, Store, StoreSettings},
 };
-use weirgate_testkit::redis::{Cluster, Redis};
+use weirgate_testkit::{
+    Process,
+    redis::{Cluster, Redis},
+    wait_until,
+};
+
+use crate::relay::Relay;
 
 /// Monday 4 January 2027, 00:00 UTC.
 pub const START: Micros = 1_799_020_800 * SECOND;
@@ -154,6 +160,95 @@ impl Rig {
     }
 }
 
+/// Nodes on one injected clock that know of each other, and reach one Redis each by a way of its own.
+pub struct Fleet {
+    pub nodes: Vec<Arc<dyn Store>>,
+    pub relays: Vec<Relay>,
+    pub clock: Clock,
+    pub server: Redis,
+}
+
+impl Fleet {
+    pub fn of(size: usize) -> Self {
+        let (server, clock) = (Redis::start(), Clock::manual(START - SECOND));
+        let relays: Vec<Relay> = (0..size).map(|_| Relay::to(&server)).collect();
+        let nodes = relays.iter().map(|relay| store::open(&settings(&relay.url()), clock.clone()).unwrap()).collect();
+        let fleet = Self { nodes, relays, clock, server };
+        fleet.tick();
+        fleet
+    }
+
+    /// Lets a second pass, with its chores.
+    pub fn tick(&self) {
+        self.clock.advance(Duration::from_secs(1));
+        self.nodes.iter().for_each(|node| node.maintain());
+    }
+
+    pub fn cut(&self) {
+        self.relays.iter().for_each(Relay::cut);
+        self.nodes.iter().for_each(|node| wait_for_outage(&**node));
+    }
+
+    pub fn mend(&self) {
+        self.relays.iter().for_each(|relay| relay.point_to(&self.server));
+        self.nodes.iter().for_each(|node| wait_for_recovery(&**node));
+    }
+
+    /// What Redis itself holds.
+    pub fn remaining(&self, counter: Counter) -> u64 {
+        bare(&self.server.url(), &self.clock).remaining(counter)
+    }
+}
+
+pub fn bare(url: &str, clock: &Clock) -> RedisStore {
+    RedisStore::open(&settings(url), clock.clone()).unwrap()
+}
+
+#[track_caller]
+pub fn wait_for_outage(store: &dyn Store) {
+    wait_until("the outage", || store.get(RecordKind::Ticket, 0).wait().is_err() && store.status().outage.is_some());
+}
+
+#[track_caller]
+pub fn wait_for_recovery(store: &dyn Store) {
+    wait_until("recovery", || store.get(RecordKind::Ticket, 0).wait().is_ok() && store.status().outage.is_none());
+}
+
+/// How many times a server has run a script.
+pub fn script_calls(server: &Redis) -> usize {
+    let stats = server.ask(&["info", "commandstats"]);
+    let scripts = stats.lines().filter(|line| line.starts_with("cmdstat_eval"));
+    scripts.map(|line| line.split(['=', ',']).nth(1).unwrap().parse::<usize>().unwrap()).sum()
+}
+
+/// Runs the calling test in a process of its own, and returns its output there. In that process it returns `None`.
+pub fn in_own_process() -> Option<String> {
+    child_task().is_none().then(|| finish(Process::spawn(&mut child("alone"))))
+}
+
+pub fn finish(mut child: Process) -> String {
+    assert!(child.wait_for_exit().success());
+    child.log()
+}
+
+/// Runs `work` in a forked child, and says whether it returned true.
+#[expect(unsafe_code, reason = "the standard library cannot fork")]
+pub fn in_fork(work: impl FnOnce() -> bool) -> bool {
+    unsafe extern "C" {
+        fn fork() -> i32;
+        fn waitpid(child: i32, status: &mut i32, options: i32) -> i32;
+        fn _exit(status: i32) -> !;
+    }
+    // SAFETY: the child runs only `work`, and leaves without unwinding into the parent's test.
+    unsafe {
+        let (process, mut status) = (fork(), -1);
+        if process == 0 {
+            _exit(i32::from(!std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).unwrap_or(false)));
+        }
+        waitpid(process, &mut status, 0) == process && status == 0
+    }
+}
+
 const ROLE: &str = "WEIRGATE_TEST_CHILD";
 
 /// Runs the calling test again in another process, where [`child_task`] gives `task`.
@@ -166,4 +261,10 @@ pub fn child(task: &str) -> Command {
 
 pub fn child_task() -> Option<String> {
     std::env::var(ROLE).ok()
+}
+
+/// Has `wrapper` run `command`.
+pub fn wrap<'a>(wrapper: &'a mut Command, command: &Command) -> &'a mut Command {
+    let variables = command.get_envs().filter_map(|(name, value)| Some((name, value?)));
+    wrapper.arg(command.get_program()).args(command.get_args()).envs(variables)
 }

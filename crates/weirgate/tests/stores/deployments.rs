@@ -1,0 +1,204 @@
+//! Passwords, TLS, replicas, Sentinel and Cluster.
+
+use std::fs;
+
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use tempfile::TempDir;
+use weirgate::{
+    Algorithm, Clock, Counter, SECOND,
+    store::{self, RecordKind, RedisStore, Store, StoreSettings},
+};
+use weirgate_testkit::{
+    Port,
+    redis::{Cluster, Redis, Watched},
+    wait_until,
+};
+
+use crate::{differential::compare_script, relay::Relay, support::*};
+
+fn complaint(url: &str) -> String {
+    match store::open(&settings(url), Clock::system()) {
+        Ok(store) => store.status().outage.expect("an outage"),
+        Err(error) => error.0,
+    }
+}
+
+fn counts(url: &str) -> bool {
+    bare(url, &Clock::system()).admitted(bucket(url, "2/hour"), 3) == 2
+}
+
+fn wait_for_replica(replica: &Redis, counter: Counter) {
+    let name = format!("*{:028x}", counter.key << 16 >> 16);
+    wait_until("the charge to be replicated", || !replica.ask(&["keys", &name]).is_empty());
+}
+
+#[test]
+fn a_wrong_password_stops_start_up_and_is_not_shown() {
+    let server = Redis::with(&["--requirepass", "p@ss/word"]);
+    let url = |credentials: &str| server.url().replace("//", &format!("//{credentials}"));
+    assert!(counts(&url(":p@ss/word@")) && counts(&url("default:p%40ss%2Fword@")));
+    for (credentials, cause) in [("", "needs a password"), (":guess@", "password or user name is wrong")] {
+        let error = store::open(&settings(&url(credentials)), Clock::system()).err().unwrap().0;
+        assert!(error.contains(cause) && error.contains(&server.url()) && !error.contains("guess"), "{error}");
+    }
+}
+
+#[test]
+fn the_manuals_acl_is_enough() {
+    let manual = include_str!("../../../../docs/stores.md");
+    let rules = manual.split("ACL SETUSER weirgate ").nth(1).unwrap().split("```").next().unwrap();
+    let server = Redis::start();
+    let command: Vec<&str> = ["acl", "setuser", "weirgate"].into_iter().chain(rules.split_whitespace()).collect();
+    assert_eq!(server.ask(&command), "OK");
+    let url = format!("{}/1", server.url().replace("//", "//weirgate:PASSWORD@"));
+    compare_script(&url, 0..24, 1);
+    let store = bare(&url, &Clock::system());
+    for kind in [RecordKind::Ticket, RecordKind::Ban] {
+        store.put(kind, 1, b"x", 60 * SECOND).wait().unwrap();
+        store.list(RecordKind::Ban, None).wait().unwrap();
+        assert!(store.take(kind, 1).wait().unwrap().is_some());
+    }
+    let elsewhere = StoreSettings { prefix: Some("other:".into()), ..settings(&url) };
+    assert!(RedisStore::open(&elsewhere, Clock::system()).err().unwrap().0.contains("NOPERM"));
+}
+
+#[test]
+fn a_unix_socket_serves() {
+    let folder = TempDir::new().unwrap();
+    let socket = folder.path().join("redis.sock");
+    let _server = Redis::with(&["--unixsocket", socket.to_str().unwrap()]);
+    assert!(counts(&format!("redis+unix://{}?db=2", socket.display())));
+}
+
+#[test]
+fn tls_checks_both_ends() {
+    let folder = TempDir::new().unwrap();
+    let save = |name: &str, pem: String| {
+        fs::write(folder.path().join(name), pem).unwrap();
+        folder.path().join(name).to_str().unwrap().to_owned()
+    };
+    let authority = || {
+        let mut params = CertificateParams::default();
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        params.distinguished_name.push(DnType::CommonName, "authority");
+        CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap()
+    };
+    let (issuer, key) = (authority(), KeyPair::generate().unwrap());
+    let cert = CertificateParams::new(["127.0.0.1".into()]).unwrap().signed_by(&key, &issuer).unwrap();
+    let (cert, key) = (save("cert.pem", cert.pem()), save("key.pem", key.serialize_pem()));
+    let (ca, stranger, port) = (save("ca.pem", issuer.pem()), save("other.pem", authority().pem()), Port::reserve());
+    let files = ["--tls-cert-file", &cert, "--tls-key-file", &key, "--tls-ca-cert-file", &ca];
+    let _server = Redis::with(&[&["--tls-port", &port.to_string()], &files[..]].concat());
+
+    let url = |ca: &str| format!("rediss://127.0.0.1:{port}?ca={ca}&cert={cert}&key={key}");
+    assert!(counts(&url(&ca)));
+    assert!(counts(&url(&save("windows.pem", format!("\u{feff}{}", issuer.pem().replace('\n', "\r\n"))))));
+    assert!(complaint(&url(&stranger)).contains("certificate"));
+    assert!(complaint(&url(&save("empty.pem", String::new()))).contains("empty.pem is not a PEM file"));
+    assert!(complaint(&format!("rediss://127.0.0.1:{port}?ca={ca}")).contains(&port.to_string()));
+}
+
+#[test]
+fn the_wrong_kind_of_url_is_explained() {
+    let (server, node) = (Redis::start(), Cluster::start());
+    assert!(complaint(&server.url().replace("redis:", "redis+cluster:")).contains("cluster support disabled"));
+    assert!(complaint(&format!("{}/main", server.url().replace("redis:", "redis+sentinel:"))).contains("Sentinel"));
+    assert!(node.iter().all(|node| complaint(&node.url()).contains("redis+cluster://")));
+}
+
+#[test]
+fn a_primary_that_became_a_replica_is_left_for_its_successor() {
+    let (old, counter) = (Redis::start(), bucket("swap", "5/365d"));
+    let (new, address) = (Redis::replica_of(&old), Relay::to(&old));
+    let store = bare(&address.url(), &Clock::system());
+    assert!(store.decide(&plan(&[counter], 2)).allowed);
+    wait_for_replica(&new, counter);
+    new.ask(&["replicaof", "no", "one"]);
+    old.ask(&["replicaof", "127.0.0.1", &new.port().to_string()]);
+    address.point_to(&new);
+    assert_eq!(store.admitted(counter, 4), 3);
+}
+
+#[test]
+fn sentinels_lead_to_the_new_primary() {
+    let (mut watched, counter) = (Watched::start(), bucket("failover", "5/365d"));
+    assert!(complaint(&watched.url().replace("/main", "/mian")).contains("no primary named \"mian\""));
+    let (store, old) = (bare(&watched.url(), &Clock::system()), watched.primary());
+    assert!(store.decide(&plan(&[counter], 2)).allowed);
+    wait_for_replica(&watched.servers[1 - old], counter);
+    watched.sentinels[0].kill();
+    watched.servers[old].kill();
+    wait_until("the failover", || watched.primary() != old);
+    wait_for_recovery(&store);
+    assert_eq!(store.admitted(counter, 4), 3);
+}
+
+/// A counter whose hash tag puts it on this node of a new cluster, and its slot.
+fn on_node(cluster: &Cluster, node: usize, algorithm: Algorithm, rate: &str) -> (Counter, String) {
+    let mut candidates = (0..)
+        .map(|index| counter(&format!("{node} {index}"), algorithm, rate))
+        .map(|counter| (counter, cluster[0].ask(&["cluster", "keyslot", &format!("{:04x}", counter.key >> 112)])));
+    candidates.find(|(_, slot)| slot.parse::<usize>().unwrap() * 3 / 16384 == node).unwrap()
+}
+
+#[test]
+fn a_race_across_slots_admits_no_more_than_either_limit_and_refunds_the_rest() {
+    let rig = Rig::cluster();
+    let site = counter("site", Algorithm::FixedWindow, "50/hour");
+    let users = Algorithm::ALL.map(|algorithm| counter("user", algorithm, "40/hour"));
+    let requests = users.iter().cycle().take(180).zip([&rig.store, &rig.other].into_iter().cycle());
+    let ask = |(user, node): (&Counter, &std::sync::Arc<dyn Store>)| {
+        node.apply(&plan(&[Counter { holder: fastrand::u64(..), ..*user }, site], 1))
+    };
+    let replies: Vec<_> = requests.map(ask).collect();
+    assert_eq!(replies.into_iter().map(|reply| reply.wait().unwrap()).filter(|outcome| outcome.admitted()).count(), 50);
+    let used = |user: &Counter| user.limit.capacity - rig.store.remaining(*user);
+    // A queue does not count the request that is leaving it.
+    wait_until("the refunds", || (49..=50).contains(&users.iter().map(used).sum::<u64>()));
+}
+
+#[test]
+fn counting_stays_exact_while_a_slot_moves() {
+    let cluster = Cluster::start();
+    let (source, target) = (&cluster[0], &cluster[1]);
+    let (old, slot) = on_node(&cluster, 0, Algorithm::TokenBucket, "8/365d");
+    let new = Counter { key: old.key ^ 1, limit: limit(Algorithm::SlidingLog, "9/365d"), ..old };
+    let store = bare(&cluster.url(), &Clock::system());
+    let both = |tries| {
+        let replies: Vec<_> = (0..tries).map(|_| store.apply(&plan(&[old, new], 1))).collect();
+        replies.into_iter().map(|reply| reply.wait().unwrap()).filter(|outcome| outcome.admitted()).count()
+    };
+    assert_eq!(store.admitted(old, 1), 1);
+
+    let [source_id, target_id] = [source, target].map(|node| node.ask(&["cluster", "myid"]));
+    assert_eq!(target.ask(&["cluster", "setslot", &slot, "importing", &source_id]), "OK");
+    assert_eq!(source.ask(&["cluster", "setslot", &slot, "migrating", &target_id]), "OK");
+    assert_eq!(both(2), 2);
+    store.put(RecordKind::Ticket, old.key, b"dues", 60 * SECOND).wait().unwrap();
+    for key in source.ask(&["cluster", "getkeysinslot", &slot, "9"]).lines() {
+        source.ask(&["migrate", "127.0.0.1", &target.port().to_string(), key, "0", "30000"]);
+    }
+    assert_eq!(both(2), 2);
+    for node in [target, source, &cluster[2]] {
+        assert_eq!(node.ask(&["cluster", "setslot", &slot, "node", &target_id]), "OK");
+    }
+    assert_eq!((both(9), store.remaining(new)), (3, 2));
+    assert_eq!(store.take(RecordKind::Ticket, old.key).wait(), Ok(Some(b"dues".to_vec())));
+}
+
+#[test]
+fn a_dead_node_fails_only_its_own_slots_until_its_replica_takes_over() {
+    let mut cluster = Cluster::start();
+    cluster.replicate(0);
+    let [lost, safe] = [0, 1].map(|node| on_node(&cluster, node, Algorithm::TokenBucket, "5/365d").0);
+    let store = store::open(&settings(&cluster.url()), Clock::system()).unwrap();
+    assert!(store.decide(&plan(&[lost], 2)).allowed);
+    wait_for_replica(&cluster[3], lost);
+
+    cluster.0[0].kill();
+    let in_outage = |counter| store.apply(&plan(&[counter], 0)).wait().unwrap().outage;
+    assert!((0..5).all(|_| in_outage(lost) && !in_outage(safe)));
+    assert_eq!(cluster[3].ask(&["cluster", "failover", "takeover"]), "OK");
+    wait_until("the replica to serve", || !in_outage(lost) && store.status().outage.is_none());
+    assert_eq!(store.admitted(lost, 4), 3);
+}

@@ -1,0 +1,151 @@
+//! What is stored must stay readable. A fixture is never changed: a new format gets a new one.
+
+use std::path::Path;
+
+use heed::{CommitOrAbort, EnvOpenOptions, types::Bytes};
+use redis::{Commands, Connection};
+use tempfile::TempDir;
+use weirgate::{
+    Algorithm, Clock, Counter, SECOND,
+    store::{FileStore, RecordKind, Store},
+};
+use weirgate_testkit::redis::Redis;
+
+use crate::support::*;
+
+const FILE_1: &str = include_str!("fixtures/file-1.txt");
+const REDIS_1: &str = include_str!("fixtures/redis-1.txt");
+
+fn counters() -> [Counter; 6] {
+    Algorithm::ALL.map(|algorithm| Counter { holder: 1, ..counter("fixture", algorithm, "10/hour") })
+}
+
+/// What the fixtures were made from.
+fn fill(store: &dyn Store, clock: &Clock) {
+    for (holder, time) in [(1, START), (2, START + SECOND)] {
+        clock.set(time);
+        store.decide(&plan(&counters().map(|counter| Counter { holder, ..counter }), 2));
+    }
+    store.decide(&plan(&[bucket("parked", "10/hour")], 8));
+    store.check(bucket("parked", "2/hour"));
+    for kind in [RecordKind::Ticket, RecordKind::Ban] {
+        store.put(kind, 7, b"record", 3600 * SECOND).wait().unwrap();
+    }
+}
+
+fn assert_filled(store: &dyn Store) {
+    assert_eq!(counters().map(|counter| store.remaining(counter)), [6, 6, 6, 6, 6, 8]);
+    assert_eq!(store.remaining(bucket("parked", "10/hour")), 2);
+    assert_eq!(store.get(RecordKind::Ticket, 7).wait(), Ok(Some(b"record".to_vec())));
+    assert_eq!(store.list(RecordKind::Ban, None).wait().unwrap().unwrap().records, [(7, b"record".to_vec())]);
+}
+
+/// Writes these rows, and returns all that the file then has.
+#[expect(unsafe_code, reason = "LMDB maps its file")]
+fn file_rows(folder: &Path, rows: &str) -> String {
+    // SAFETY: nothing else has the file open.
+    let env = unsafe { EnvOpenOptions::new().open(folder) }.unwrap();
+    let mut all = String::new();
+    let written = env.create_databases_and_commit(env.write_txn().unwrap(), |opener, txn| {
+        let database = opener.create_database::<Bytes, Bytes>(txn, None)?;
+        for (key, value) in rows.lines().map(|row| row.split_once(' ').unwrap()) {
+            database.put(txn, &hex::decode(key).unwrap(), &hex::decode(value).unwrap())?;
+        }
+        for (key, value) in database.iter(txn)?.flatten() {
+            all += &format!("{} {}\n", hex::encode(key), hex::encode(value));
+        }
+        heed::Result::Ok(CommitOrAbort::<_, ()>::Commit(database))
+    });
+    written.unwrap();
+    all
+}
+
+#[test]
+fn a_file_in_format_1_is_written_and_read() {
+    let ([new, old], clock) = ([(); 2].map(|()| TempDir::new().unwrap()), Clock::manual(START));
+    fill(&FileStore::open(new.path(), clock.clone(), 1 << 30).unwrap(), &clock);
+    assert_eq!(file_rows(new.path(), ""), FILE_1);
+    file_rows(old.path(), FILE_1);
+    assert_filled(&FileStore::open(old.path(), clock, 1 << 30).unwrap());
+}
+
+#[test]
+fn a_file_in_a_newer_format_is_refused_by_name() {
+    let folder = TempDir::new().unwrap();
+    let rows = file_rows(folder.path(), "00 00000002\n01 ff");
+    let error = FileStore::open(folder.path(), Clock::manual(START), 1 << 30).err().unwrap().0;
+    assert!(error.contains("format 2") && error.contains("reads format 1"), "{error}");
+    assert_eq!(file_rows(folder.path(), ""), rows);
+}
+
+fn connect(server: &Redis) -> Connection {
+    redis::Client::open(server.url()).unwrap().get_connection().unwrap()
+}
+
+/// Commands that would make the same keys, with their arguments in hex.
+fn redis_rows(server: &Redis) -> String {
+    let (mut connection, mut all) = (connect(server), String::new());
+    let mut keys: Vec<String> = connection.keys("*").unwrap();
+    keys.sort();
+    for key in keys.iter().filter(|key| !key.ends_with("probe")) {
+        let mut read = |verb: &str, more: &[&str]| {
+            redis::cmd(verb).arg(key).arg(more).query::<Vec<Vec<u8>>>(&mut connection).unwrap()
+        };
+        let (verb, values) = match server.ask(&["type", key]).as_str() {
+            "string" => ("set", read("mget", &[])),
+            "list" => ("rpush", read("lrange", &["0", "-1"])),
+            "zset" => ("zadd", read("zrange", &["0", "-1", "withscores"]).into_iter().rev().collect()),
+            // A hash's version follows the real clock.
+            _ => (
+                "hset",
+                read("hgetall", &[]).chunks(2).filter(|pair| pair[0] != b"version").flatten().cloned().collect(),
+            ),
+        };
+        all += &format!("{verb} {key} {}\n", values.iter().map(hex::encode).collect::<Vec<_>>().join(" "));
+    }
+    all
+}
+
+/// Runs the fixture's commands, with each stored value marked as being in `format`.
+fn restore(server: &Redis, format: u8) {
+    for words in REDIS_1.lines().map(|row| row.split(' ').collect::<Vec<_>>()) {
+        let mut command = redis::cmd(words[0]);
+        command.arg(words[1]);
+        for mut value in words[2..].iter().map(|word| hex::decode(word).unwrap()) {
+            value[0] = if value[0] == 1 { format } else { value[0] };
+            command.arg(value);
+        }
+        command.exec(&mut connect(server)).unwrap();
+    }
+}
+
+#[test]
+fn redis_in_format_1_is_written_and_read() {
+    let (server, clock) = (Redis::start(), Clock::manual(START));
+    let store = bare(&server.url(), &clock);
+    fill(&store, &clock);
+    assert_eq!(redis_rows(&server), REDIS_1);
+    server.ask(&["flushall"]);
+    restore(&server, 1);
+    assert_filled(&store);
+}
+
+#[test]
+fn redis_in_a_newer_format_is_refused_by_name_and_left_alone() {
+    let server = Redis::start();
+    restore(&server, 2);
+    let (store, rows, ours) =
+        (bare(&server.url(), &Clock::manual(START)), redis_rows(&server), bucket("ours", "1/hour"));
+    let plans = counters().into_iter().flat_map(|counter| [plan(&[counter], 1), plan(&[ours, counter], 1)]);
+    let replies: Vec<_> = plans.map(|plan| store.apply(&plan)).collect();
+    let mut errors: Vec<_> = replies.into_iter().map(|reply| reply.wait().unwrap_err()).collect();
+    for kind in [RecordKind::Ticket, RecordKind::Ban] {
+        errors.extend([store.put(kind, 7, b"", SECOND).wait().unwrap_err(), store.take(kind, 7).wait().unwrap_err()]);
+    }
+    assert!(
+        errors.iter().all(|error| error.0.contains("format 2") && error.0.contains("reads format 1")),
+        "{errors:?}"
+    );
+    assert_eq!(redis_rows(&server), rows);
+    assert_eq!(store.admitted(ours, 2), 1);
+}
