@@ -36,7 +36,9 @@ pub fn compare_script(url: &str, seeds: std::ops::Range<u64>, burst: usize) {
 
 #[test]
 fn the_script_agrees_with_the_core() {
-    compare_script(&Redis::start().url(), 0..150, 3);
+    let server = Redis::start();
+    compare_script(&server.url(), 0..80, 3);
+    compare_script(&server.url(), 300..400, 1);
 }
 
 #[test]

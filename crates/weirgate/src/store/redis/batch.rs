@@ -9,7 +9,7 @@
 //! |---|---|
 //! | start | injected time or -1, string keys, limits |
 //! | each limit | algorithm `u8`, capacity, count, period, a window's two edges |
-//! | a plan of one charge | 0 `u8`, deadline, key, limit, cost |
+//! | a plan of one charge | kind `u8`, deadline, key, limit, cost |
 //! | any other plan | kind `u8`, deadline, counters, size of the rest, 0, then its counters and groups |
 //! | each counter | key, limit, need, when a refund was charged or -1, holder (9 bytes) |
 //! | each group | options, and for each its size and its charges: counter, cost, forced `u8` |
@@ -36,10 +36,13 @@ use super::{
 
 #[derive(Clone, Copy)]
 enum Kind {
-    Single = 0,
-    Peek = 1,
-    Disjoint = 2,
-    Overlapping = 3,
+    /// One charge, to a key that no other plan of the batch names.
+    Alone = 0,
+    Single = 1,
+    Peek = 2,
+    Disjoint = 3,
+    /// Some counter is in several groups.
+    Overlapping = 4,
 }
 
 /// Numbers things from 0, in order of first appearance.
@@ -92,12 +95,14 @@ pub(super) struct Batch {
     others: Numbering<u128>,
     limits: Numbering<(Limit, [Micros; 2])>,
     plans: Vec<u8>,
+    /// For each string key, where the plan starts that has it alone.
+    alone: Vec<Option<usize>>,
 }
 
 impl Batch {
     pub fn new(trip: Trip, plans: usize) -> Self {
         let (strings, others, limits) = (Numbering::new(plans), Numbering::new(0), Numbering::new(0));
-        Self { trip, strings, others, limits, plans: Vec::with_capacity(plans * 32) }
+        Self { trip, strings, others, limits, plans: Vec::with_capacity(plans * 32), alone: Vec::with_capacity(plans) }
     }
 
     pub fn add(&mut self, plan: &Plan, deadline: Micros) {
@@ -105,7 +110,11 @@ impl Batch {
         self.plans.put_u8(Kind::Single as u8);
         self.plans.put_f64_le(self.trip.deadline(deadline) as f64);
         if let Some(cost) = single_cost(plan) {
+            let known = self.alone.len();
             self.put_counter(&plan.counters()[0]);
+            if let Some(alone) = self.alone.get_mut(known) {
+                (*alone, self.plans[start]) = (Some(start), Kind::Alone as u8);
+            }
             return self.plans.put_f64_le(cost as f64);
         }
         self.plans.put_u32_le(plan.counters().len() as u32);
@@ -130,7 +139,14 @@ impl Batch {
     fn put_counter(&mut self, counter: &Counter) {
         let key = match &counter.limit {
             limit if limit.is_closed() => 0,
-            limit if is_string(limit) => self.strings.of(counter.key),
+            limit if is_string(limit) => {
+                let index = self.strings.of(counter.key);
+                self.alone.resize(self.strings.1.len(), None);
+                if let Some(start) = self.alone[index as usize].take() {
+                    self.plans[start] = Kind::Single as u8;
+                }
+                index
+            }
             _ => self.others.of(counter.key),
         };
         self.plans.put_u32_le(key + 1);

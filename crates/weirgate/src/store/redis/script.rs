@@ -28,7 +28,7 @@ macro_rules! script {
     }};
 }
 
-pub(super) static RUN: Script = script!("prelude", "wide", "bucket", "window", "log", "slots", "run");
+pub(super) static RUN: Script = script!("prelude", "quick", "wide", "bucket", "window", "log", "slots", "run");
 pub(super) static RECORDS: Script = script!("prelude", "records");
 
 /// What the calls of one round trip have in common.

@@ -1,14 +1,11 @@
--- Runs a batch of plans, as `run` does in weirgate-core. batch.rs describes the input and the reply.
-
-local input = ARGV[1]
-local string_keys, limit_count, position = decode('<I4I4', input, 9)
+-- Runs the plans that were put off, as `run` does in weirgate-core.
 
 -- By algorithm. A shape is built only if a limit needs it.
 local shapes = { [0] = bucket_shape, bucket_shape, window_shape, log_shape, window_shape, slots_shape }
 local limits = {}
 for index = 1, limit_count do
-  local algorithm, capacity, count, period, edge, second_end
-  algorithm, capacity, count, period, edge, second_end, position = decode('<Bddddd', input, position)
+  local position = FIRST_LIMIT + (index - 1) * LIMIT_SIZE
+  local algorithm, capacity, count, period, edge, second_end = decode(LIMIT, input, position)
   local shape = shapes[algorithm]
   if type(shape) == 'function' then shape = shape() end
   shapes[algorithm] = shape
@@ -18,15 +15,7 @@ for index = 1, limit_count do
   }
 end
 
-local reply
-if string_keys > 0 and string_keys < 4000 then
-  reply = call('MGET', unpack(KEYS, 1, string_keys))
-else
-  reply = {}
-  for index = 1, string_keys do reply[index] = call('GET', KEYS[index]) end
-end
 local length = string_keys + 1
-reply[length] = clock
 
 -- Buckets and windows are loaded once and saved once, however many plans name them.
 local states = {}
@@ -131,25 +120,17 @@ local function decide(counters, at, stop, overlap)
   for index = 1, count, 2 do apply(counters, spans[index], spans[index + 1], true) end
 end
 
-local SINGLE, PEEK, OVERLAPPING = 0, 1, 3
-local number, stop = 0, #input
-while position <= stop do
-  local kind, deadline, index, limit, cost
-  kind, deadline, index, limit, cost, position = decode('<BdI4I4d', input, position)
-  number = number + 1
-  if kind == SINGLE then
-    if clock <= deadline and (states[index] or not is_foreign(reply[index], number)) then
-      limit = limits[limit]
-      local state, shape = advanced(index, limit), limit.shape
-      if shape.fits(state, cost) then shape.charge(state, cost) end
-    end
-  else
-    local count, start = index, position
-    position = position + limit
-    if clock <= deadline then
-      local counters, groups = open_counters(start, count, kind ~= PEEK, number)
-      if counters and kind ~= PEEK then decide(counters, groups, position, kind == OVERLAPPING) end
-    end
+local PEEK, OVERLAPPING = 2, 4
+for place = 1, #put_off, 2 do
+  local number = put_off[place]
+  local kind, _, index, limit, cost, position = decode(PLAN, input, put_off[place + 1])
+  if kind > SINGLE then
+    local count, size = index, limit
+    local counters, groups = open_counters(position, count, kind ~= PEEK, number)
+    if counters and kind ~= PEEK then decide(counters, groups, position + size, kind == OVERLAPPING) end
+  elseif states[index] or not is_foreign(reply[index], number) then
+    local state, shape = advanced(index, limits[limit]), limits[limit].shape
+    if shape.fits(state, cost) then shape.charge(state, cost) end
   end
 end
 
