@@ -15,6 +15,9 @@ use crate::{
     request::canonical_host,
 };
 
+/// Other methods may be named too, but not one that is a slip away from these.
+const METHODS: [&str; 7] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"];
+
 /// Fits a request if any of its clauses does.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Matcher {
@@ -166,6 +169,15 @@ impl Texts {
                 _ if fold_case => value.text().to_ascii_uppercase(),
                 _ => value.text().to_owned(),
             };
+            if fold_case && !text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_*".contains(&byte)) {
+                return Err(value.mistake(format_args!("{text:?} is not a {name}: write it in plain ASCII letters")));
+            }
+            if name == "method"
+                && let Some(likely) = METHODS.into_iter().find(|known| strsim::damerau_levenshtein(known, &text) == 1)
+                && !text.contains('*')
+            {
+                return Err(value.mistake(format_args!("unknown method {text:?}: did you mean `{likely}`?")));
+            }
             if name == "method" && text == "GET" {
                 texts.exact.insert("HEAD".into());
             }

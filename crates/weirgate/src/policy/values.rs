@@ -108,6 +108,10 @@ impl<'de> Visitor<'de> for ScalarOrListVisitor {
         self.visit_str(&flag.to_string())
     }
 
+    fn visit_unit<E: de::Error>(self) -> Result<Self::Value, E> {
+        Err(E::custom("this key has no value: give it one, or remove it"))
+    }
+
     fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<Self::Value, A::Error> {
         match Vec::deserialize(de::value::SeqAccessDeserializer::new(list))? {
             words if words.is_empty() => Err(de::Error::custom("this list is empty: give a value, or remove its key")),
