@@ -46,8 +46,9 @@ fn a_process_follows_a_file_that_another_has_grown() {
 }
 
 /// Kills a writer `times` times. Whatever it was told is in the file, and at most one charge more.
-pub fn survive_kills(times: u64) {
-    let counters = [bucket("kill", "1000000000/hour"), counter("kill", Algorithm::SlidingLog, "1000000000/hour")];
+/// A log is written to the tree, and a window to the journal.
+pub fn survive_kills(times: u64, algorithm: Algorithm) {
+    let counters = [bucket("kill", "1000000000/hour"), counter("kill", algorithm, "1000000000/hour")];
     if let Some(folder) = child_task() {
         let store = open(folder.as_ref());
         for index in 0..1_000_000 {
@@ -74,7 +75,12 @@ pub fn survive_kills(times: u64) {
 
 #[test]
 fn a_killed_writer_loses_no_acknowledged_charge() {
-    survive_kills(6);
+    survive_kills(6, Algorithm::SlidingLog);
+}
+
+#[test]
+fn a_killed_writer_loses_nothing_from_the_journal() {
+    survive_kills(6, Algorithm::FixedWindow);
 }
 
 #[test]
@@ -94,7 +100,7 @@ fn a_forked_child_counts_with_its_parent() {
         }
     });
     assert_eq!(store.remaining(counter), 100_000 - 3100);
-    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 2);
+    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 3);
 }
 
 #[test]

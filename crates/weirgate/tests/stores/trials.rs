@@ -31,7 +31,13 @@ fn pause(micros: Micros) {
 #[test]
 #[ignore = "a trial: scripts/trials runs it"]
 fn trial_200_kills_of_a_writer_to_the_file_store() {
-    file::survive_kills(200);
+    file::survive_kills(200, Algorithm::SlidingLog);
+}
+
+#[test]
+#[ignore = "a trial: scripts/trials runs it"]
+fn trial_200_kills_of_a_writer_to_the_journal() {
+    file::survive_kills(200, Algorithm::FixedWindow);
 }
 
 #[test]

@@ -10,7 +10,7 @@ use weirgate_core::{
 use super::{
     log::StoredLog,
     slots::StoredSlots,
-    table::{Fault, Space, Table},
+    table::{Fault, Table},
 };
 
 const CALENDARS: [Option<Calendar>; 5] =
@@ -42,7 +42,7 @@ pub(super) fn apply(table: &mut Table<'_>, plan: &Plan, now: Micros) -> Result<O
     let counters = plan.counters();
     let (mut loaded, mut before) = (SmallVec::<[Loaded; 4]>::new(), Readings::new());
     for counter in counters {
-        let stored = table.get(&Space::COUNTERS.key(counter.key, &[]))?.map(Row::decode).transpose()?;
+        let stored = table.counter(counter.key)?.map(Row::decode).transpose()?;
         let (stored, mut row) = (stored.is_some(), stored.unwrap_or_else(|| Row::new(counter.limit)));
         let mut must_write = false;
         if counter.limit.is_closed() {
@@ -75,8 +75,7 @@ pub(super) fn apply(table: &mut Table<'_>, plan: &Plan, now: Micros) -> Result<O
     }
     for (counter, Loaded { row, stored, must_write }) in counters.iter().zip(&loaded) {
         if *must_write && (*stored || row.expires_at() > 0) {
-            table.put(&Space::COUNTERS.key(counter.key, &[]), &row.encode())?;
-            table.summary.of_mut(Space::COUNTERS).rows += u64::from(!stored);
+            table.put_counter(counter.key, !stored, &row.encode())?;
         }
     }
     Ok(outcome)

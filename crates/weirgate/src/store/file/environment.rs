@@ -17,11 +17,13 @@ use parking_lot::Mutex;
 use weirgate_core::Micros;
 
 use super::{
+    journal::Journal,
     table::{Cursors, Database, Fault, Table},
     verify::verify,
 };
 
 const DATA: &str = "data.mdb";
+const JOURNAL: &str = "journal";
 const LOCK: &str = "lock.mdb";
 
 /// Address space, not disk. It doubles whenever the file outgrows it.
@@ -78,7 +80,7 @@ pub(super) struct Environment {
     database: Database,
     data: File,
     /// Held for each transaction, so that the map can be moved between them.
-    turn: Mutex<Cursors>,
+    turn: Mutex<(Cursors, Journal)>,
     unflushed: AtomicBool,
     upkeep_at: AtomicU64,
 }
@@ -97,6 +99,7 @@ impl Environment {
             }
         };
         verify(&data)?;
+        let journal = Journal::open(&path.join(JOURNAL))?;
         let opened = env.create_databases_and_commit(txn, |opener, txn| {
             opener.create_database(txn, None).map(CommitOrAbort::<_, std::convert::Infallible>::Commit)
         })?;
@@ -107,21 +110,21 @@ impl Environment {
             env,
             database,
             data,
-            turn: Mutex::default(),
+            turn: Mutex::new((Cursors::default(), journal)),
             unflushed: AtomicBool::new(false),
             upkeep_at: AtomicU64::new(0),
         };
-        environment.transact(|_| Ok(()))?;
+        environment.transact(|table| Ok(table.journal().trim()?))?;
         tracing::info!("counters are kept in {}", path.display());
         Ok(environment)
     }
 
     /// Commits what `work` did, unless it fails. It runs again if the map was too small.
     pub fn transact<T>(&self, mut work: impl FnMut(&mut Table<'_>) -> Result<T, Fault>) -> Result<T, Fault> {
-        let mut cursors = self.turn.lock();
+        let (cursors, journal) = &mut *self.turn.lock();
         loop {
             let mut attempt = || {
-                let mut table = Table::begin(self.env.write_txn()?, self.database, &mut cursors)?;
+                let mut table = Table::begin(self.env.write_txn()?, self.database, cursors, journal)?;
                 let value = work(&mut table)?;
                 if table.is_changed() {
                     table.commit()?;
@@ -143,6 +146,7 @@ impl Environment {
     }
 
     pub fn flush(&self) -> Result<(), Fault> {
+        self.transact(|table| table.absorb_journal())?;
         if self.unflushed.swap(false, Relaxed) {
             self.data.sync_data().inspect_err(|_| self.unflushed.store(true, Relaxed))?;
         }

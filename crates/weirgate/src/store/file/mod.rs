@@ -1,11 +1,12 @@
 //! Counters in an LMDB file, shared by the processes of one host.
 //!
 //! Each call is one write transaction, so LMDB's lock makes it atomic across processes, and a process that dies leaves
-//! the last commit in place.
+//! the last commit, or frame of the journal, in place.
 
 mod counters;
 mod default_folder;
 mod environment;
+mod journal;
 mod log;
 mod records;
 mod slots;
@@ -22,8 +23,11 @@ use self::{
     environment::Folder,
     table::{Fault, Space, Table},
 };
-use super::{Listing, RecordKind, Store, StoreError, StoreReply, StoreStatus, health::Health};
+use super::{DEFAULT_MAX_MEMORY, Listing, RecordKind, Store, StoreError, StoreReply, StoreStatus, health::Health};
 use crate::{Reply, clock::Clock, key::KeyHasher};
+
+/// Each row of the journal may make the next commit copy a page, which takes time under the lock and room in the file.
+const CAP_FOR_A_JOURNALLED_ROW: u64 = 128 << 10;
 
 /// The store for the processes of one host. Its counts survive a restart.
 pub struct FileStore {
@@ -89,6 +93,12 @@ impl Store for FileStore {
     fn apply(&self, plan: &Plan) -> StoreReply<Outcome> {
         Reply::now(self.transact(|table, now| {
             let outcome = counters::apply(table, plan, now)?;
+            if table.is_changed()
+                && table.journal().len() as u64
+                    >= self.max_bytes.min(DEFAULT_MAX_MEMORY as u64) / CAP_FOR_A_JOURNALLED_ROW
+            {
+                table.absorb_journal()?;
+            }
             sweep::make_room(table, self.max_bytes, plan.counters(), now)?;
             Ok(outcome)
         }))

@@ -32,6 +32,7 @@ fn next_run<R>(
     space: Space,
     mut rank: impl FnMut(&Table<'_>, u128, &[u8]) -> Result<R, Fault>,
 ) -> Result<Vec<(R, u128)>, Fault> {
+    table.absorb_journal()?;
     let (mut run, mut next) = (Vec::new(), *table.cursor(space));
     let wanted = table.summary.of(space).rows.min(RUN);
     for _ in 0..2 {

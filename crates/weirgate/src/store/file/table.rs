@@ -18,6 +18,7 @@ use heed::{MdbError, RwTxn, types::Bytes};
 use smallvec::SmallVec;
 use weirgate_core::Micros;
 
+use super::journal::Journal;
 use crate::store::{RecordKind, health::other_format};
 
 const FORMAT: u32 = 1;
@@ -164,35 +165,95 @@ pub(super) struct Table<'a> {
     txn: RwTxn<'a>,
     database: Database,
     cursors: &'a mut Cursors,
+    journal: &'a mut Journal,
+    /// How many counters are in the journal alone; `None` once it has been taken into the tree.
+    unlisted: Option<u64>,
     pub summary: Summary,
     stored_summary: Option<Summary>,
     written: bool,
 }
 
 impl<'a> Table<'a> {
-    pub fn begin(txn: RwTxn<'a>, database: Database, cursors: &'a mut Cursors) -> Result<Self, Fault> {
+    pub fn begin(
+        txn: RwTxn<'a>,
+        database: Database,
+        cursors: &'a mut Cursors,
+        journal: &'a mut Journal,
+    ) -> Result<Self, Fault> {
         let stored_summary = database.get(&txn, SUMMARY_KEY)?.map(Summary::decode).transpose()?;
         if stored_summary.is_none() && !database.is_empty(&txn)? {
             return Err(Fault::Damaged);
         }
-        Ok(Self { txn, database, cursors, summary: stored_summary.unwrap_or_default(), stored_summary, written: false })
+        journal.begin(txn.id() as u64)?;
+        let (mut summary, unlisted) = (stored_summary.unwrap_or_default(), Some(journal.added()));
+        summary.of_mut(Space::COUNTERS).rows += journal.added();
+        Ok(Self {
+            txn,
+            database,
+            cursors,
+            journal,
+            unlisted,
+            summary,
+            stored_summary,
+            written: stored_summary.is_none(),
+        })
     }
 
     pub fn is_changed(&self) -> bool {
-        self.written || self.stored_summary != Some(self.summary)
+        self.written || self.journal.has_staged()
     }
 
     pub fn commit(mut self) -> Result<(), Fault> {
+        if !self.written && self.journal.has_room() {
+            return Ok(self.journal.append()?);
+        }
+        self.absorb_journal()?;
         if self.stored_summary != Some(self.summary) {
             self.put(SUMMARY_KEY, &self.summary.encode())?;
         }
         Ok(self.txn.commit()?)
     }
 
+    /// Takes the journal's rows into the tree, as a scan of the counters needs.
+    pub fn absorb_journal(&mut self) -> Result<(), Fault> {
+        if self.unlisted.take().is_some() {
+            for (key, value) in self.journal.all() {
+                self.database.put(&mut self.txn, &Space::COUNTERS.key(key, &[]), value)?;
+                self.written = true;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn journal(&self) -> &Journal {
+        self.journal
+    }
+
+    /// A counter's own row. It must be read before anything is written.
+    pub fn counter(&self, key: u128) -> Result<Option<&[u8]>, Fault> {
+        self.journal.get(key).map_or_else(|| self.get(&Space::COUNTERS.key(key, &[])), |row| Ok(Some(row)))
+    }
+
+    /// Writes a counter's own row: to the journal, unless that has been taken into the tree.
+    pub fn put_counter(&mut self, key: u128, is_new: bool, row: &[u8]) -> Result<(), Fault> {
+        self.summary.of_mut(Space::COUNTERS).rows += u64::from(is_new);
+        match &mut self.unlisted {
+            Some(unlisted) => {
+                *unlisted += u64::from(is_new);
+                self.journal.stage(key, is_new, row);
+                Ok(())
+            }
+            None => self.put(&Space::COUNTERS.key(key, &[]), row),
+        }
+    }
+
     pub fn size(&self) -> Result<Size, Fault> {
         let stat = self.database.stat(&self.txn)?;
         let pages = stat.branch_pages + stat.leaf_pages + stat.overflow_pages;
-        Ok(Size { entries: stat.entries as u64, bytes: pages as u64 * u64::from(stat.page_size) })
+        Ok(Size {
+            entries: stat.entries as u64 + self.unlisted.unwrap_or(0),
+            bytes: pages as u64 * u64::from(stat.page_size),
+        })
     }
 
     pub fn cursor(&mut self, space: Space) -> &mut u128 {
