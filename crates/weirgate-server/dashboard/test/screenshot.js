@@ -5,6 +5,7 @@ import { inRepository, launch, post, serve } from './support.js';
 
 const POLICY = `
 attributes: [org]
+load_source: reported
 rules:
   - {name: api, limit: [300/minute, 100000/24h], degrade: 100, tiers: {premium: 3x}}
   - {name: login, match: {method: POST, path: /login}, key: ip, algorithm: sliding_log, limit: 5/15m}
@@ -29,14 +30,16 @@ try {
   const server = await serve({ after: (end) => endings.push(end) }, POLICY);
   await post(`${server.admin}/v1/override`, { rule: 'api', key: 2, limit: '5000/minute', for: '7d' });
   await post(`${server.admin}/v1/ban`, { key: '192.0.2.1', for: '3h' });
-  const start = Date.now();
-  for (let second = 0; second < 300; second++) {
-    await post(`${server.main}/v1/batch`, traffic(second));
-    await setTimeout(start + (second + 1) * 1000 - Date.now());
-  }
   const browser = await launch();
   endings.push(() => browser.close());
   const page = await browser.newPage({ viewport: { width: 1200, height: 1010 } });
+  const start = Date.now();
+  for (let second = 0; second < 300; second++) {
+    const requests = traffic(second);
+    await post(`${server.main}/v1/batch`, requests);
+    await post(`${server.main}/v1/load`, { load: requests.length / 500 });
+    await setTimeout(start + (second + 1) * 1000 - Date.now());
+  }
   await page.goto(server.admin);
   await page.locator('#by-use button').first().waitFor();
   await page.screenshot({ path: inRepository('docs/dashboard.png') });
