@@ -5,7 +5,7 @@ use std::cell::Cell;
 use weirgate_core::{Micros, SECOND};
 
 /// Each second starts by taking every event. After each run of this many samples it takes half as many.
-const RUN: u32 = 8192;
+const RUN: u32 = 2048;
 
 /// A sample costs some tens of nanoseconds, so at this stride it costs each decision one or two.
 const LONGEST_STRIDE: u32 = 32;
@@ -56,8 +56,8 @@ mod tests {
     fn light_traffic_is_all_taken_even_after_a_flood() {
         let sampler = Sampler::default();
         let samples = (0..1_000_000).filter_map(|_| sampler.weight(0)).count();
-        assert!(samples < 70_000, "{samples}");
-        assert!((0..50_000).all(|event| sampler.weight(SECOND + event * 200) == Some(1)));
+        assert!(samples < 45_000, "{samples}");
+        assert!((0..50_000).all(|event| sampler.weight(SECOND + event * 500) == Some(1)));
     }
 
     #[test]

@@ -17,7 +17,7 @@ fn refusals(server: &Server) -> Vec<Value> {
 #[tokio::test]
 async fn refusals_are_logged_sparingly_and_by_pseudonym() {
     let server = serve("rules: [{name: api, limit: 1/hour}]", &["--log-format", "json"]);
-    check(&server, json!({"user": "mallory"}), 2000).await;
+    check(&server, json!({"user": "mallory"}), 500).await;
     check(&server, json!({"user": "ann-smith"}), 2).await;
     let logged = refusals(&server);
     let (first, last) = (&logged[0], logged.last().unwrap());
@@ -25,7 +25,7 @@ async fn refusals_are_logged_sparingly_and_by_pseudonym() {
     assert_eq!([&last["outcome"], &last["rule"], &last["limit"]], [&json!("refused"), &json!("api"), &json!(1)]);
     assert!(last["retry_after_ms"].as_u64().unwrap() > 3_000_000 && logged.len() < 10, "{logged:?}");
 
-    let crowd: Value = (0..2000).map(|user| json!({"user": format!("mallory-{user}"), "cost": 2})).collect();
+    let crowd: Value = (0..1000).map(|user| json!({"user": format!("mallory-{user}"), "cost": 2})).collect();
     post(&server, "/v1/batch", crowd).await;
     assert!((40..500).contains(&refusals(&server).len()));
     assert!(!(server.log() + &metrics(&server).await).contains("mallory"));
