@@ -18,7 +18,7 @@ use crate::{Reply, key::KeyHasher};
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Reach {
     /// It answers as fast as a cache would, and its nodes are the processes of this host.
-    #[cfg_attr(not(feature = "file"), expect(dead_code))]
+    #[cfg_attr(not(feature = "file"), allow(dead_code))]
     Host,
     #[cfg_attr(not(feature = "redis"), allow(dead_code))]
     Network,

@@ -21,7 +21,7 @@ reply[string_keys + 1] = clock
 local put_off
 do
   local keys, number, position, stop = KEYS, 0, FIRST_LIMIT + limit_count * LIMIT_SIZE, #input
-  local decoded, algorithm, capacity, count, period, edge, second_end
+  local decoded, algorithm, capacity, count, period, edge, second_end, terms
   while position <= stop do
     local start = position
     local kind, deadline, index, limit, cost
@@ -32,18 +32,16 @@ do
 
     if kind == ALONE and not done then
       if limit ~= decoded then
-        decoded, algorithm, capacity, count, period, edge, second_end =
-          limit, decode(LIMIT, input, FIRST_LIMIT + (limit - 1) * LIMIT_SIZE)
+        local at = FIRST_LIMIT + (limit - 1) * LIMIT_SIZE
+        algorithm, capacity, count, period, edge, second_end = decode(LIMIT, input, at)
+        -- The capacity, count and period, as a bucket stores them.
+        decoded, terms = limit, input:sub(at + 1, at + 24)
       end
       local stored, value, needed = reply[index], nil, nil
       if algorithm == 0 and (not stored or #stored == 49) then
-        local version, units, fraction, at = FORMAT, 0, 0, now
-        local old_capacity, old_count, old_period = capacity, count, period
-        if stored then
-          version, units, fraction, at, old_capacity, old_count, old_period = decode('<Bdddddd', stored)
-        end
-        done = version == FORMAT and old_capacity == capacity and old_count == count and old_period == period
-          and at <= now and now - at <= 2 ^ 52 / count
+        local version, units, fraction, at, old_terms = FORMAT, 0, 0, now, terms
+        if stored then version, units, fraction, at, old_terms = decode('<Bdddc24', stored) end
+        done = version == FORMAT and old_terms == terms and at <= now and now - at <= 2 ^ 52 / count
         if done then
           local left = fraction - (now - at) * count
           fraction = left % period
@@ -51,7 +49,7 @@ do
           if units < 0 then units, fraction = 0, 0 end
           units = units + cost
           if units < capacity or (units == capacity and fraction == 0) then
-            value = encode('<Bdddddd', FORMAT, units, fraction, now, capacity, count, period)
+            value = encode('<Bdddc24', FORMAT, units, fraction, now, terms)
             local level, pace = units + fraction / period, period / count
             needed = level < END_OF_TIME / pace and level * pace or END_OF_TIME
           end
