@@ -33,11 +33,13 @@ fn a_hot_key_seldom_reaches_redis() {
 fn a_flood_gets_what_the_limit_allows_and_no_more() {
     for (algorithm, exact) in [(Algorithm::TokenBucket, 2000 + 3 * 2000 - 40), (Algorithm::FixedWindow, 3 * 2000)] {
         let (fleet, counter, mut admitted) = (Fleet::of(4), leased("flood", algorithm, "2000/s"), 0);
-        for _ in 0..150 {
+        for step in 0..150 {
+            fleet.clock.set(START + step * 20_000);
             admitted += fleet.nodes.iter().map(|node| burst(&**node, counter, 40)).sum::<usize>();
-            fleet.clock.advance(Duration::from_millis(20));
             fleet.nodes.iter().for_each(|node| node.maintain());
         }
+        // A top-up that came too late for its burst is spent here.
+        admitted += fleet.nodes.iter().map(|node| node.admitted(counter, 50)).sum::<usize>();
         assert!((exact * 98 / 100..=exact).contains(&admitted), "{algorithm:?} admitted {admitted} of {exact}");
     }
 }

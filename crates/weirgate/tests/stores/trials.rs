@@ -45,6 +45,7 @@ fn trial_200_kills_of_a_writer_to_the_journal() {
 fn trial_a_flood_against_the_file_stores_cap() {
     for algorithm in Algorithm::ALL {
         file::survive_flood(algorithm, 600_000, 32_000_000);
+        println!("{algorithm:?} held");
     }
 }
 
