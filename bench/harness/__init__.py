@@ -4,7 +4,7 @@ A suite is a file in bench/suites. Its docstring is its title, and it defines:
 
     def install() -> None: ...                        # optional: fetch the peers, if they are missing
     def build() -> None: ...                          # optional: build what `cargo build --bins` does not
-    def measure(sitting: Sitting) -> list[Row]: ...   # in about 40 seconds
+    def measure(sitting: Sitting) -> list[Row]: ...   # in about 40 seconds; or a table of its own, as text
 """
 
 from harness.http_load import Load, cpu_per_request, get, http_load, post

@@ -55,7 +55,7 @@ def _measure(suite: ModuleType, short: bool) -> bool:
     except BenchError as error:
         print(f"error: {title}: {error}", file=sys.stderr)
         return False
-    print(f"\n### {title}\n\n{table(rows)}", flush=True)
+    print(f"\n### {title}\n\n{rows if isinstance(rows, str) else table(rows)}", flush=True)
     return True
 
 

@@ -20,7 +20,8 @@ def measure(sitting: Sitting) -> list[Row]:
     for keys in (1, 10_000, 1_000_000):
         for threads in (1, 2):
             times = keyed[f"{keys} {threads}"]
-            work = f"Keyed check, {'one hot key' if keys == 1 else f'{keys:,} keys'}, {threads} thread{'s' * (threads > 1)}"
+            subject = "one hot key" if keys == 1 else f"{keys:,} keys"
+            work = f"Keyed check, {subject}, {'one thread' if threads == 1 else 'two threads'}"
             if keys > 1:
                 rows.append(Row(work, "ns", times["weirgate"], "governor", times["governor"], ratio_at_most(0.5)))
             rows.append(Row(work, "ns", times["weirgate"], "governor with ahash", times["ahash"], ratio_at_most(1)))
@@ -29,6 +30,13 @@ def measure(sitting: Sitting) -> list[Row]:
         *rows,
         Row("Memory for a key", "bytes", memory["weirgate"], "governor", memory["governor"], at_most(64)),
         Row("Decision, one rule", "ns", rules["one"], "one governor check", rules["governor"]),
-        Row("Decision, 3 rules, a tier and load", "ns", rules["three"], "one governor check", rules["governor"], ratio_at_most(5)),
+        Row(
+            "Decision, 3 rules, a tier and load",
+            "ns",
+            rules["three"],
+            "one governor check",
+            rules["governor"],
+            ratio_at_most(5),
+        ),
         Row("Decision, 1,000 path rules", "ns", paths["1000"], "10 path rules", paths["10"], ratio_at_most(2)),
     ]
