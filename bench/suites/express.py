@@ -33,7 +33,7 @@ def install() -> None:
 
 
 def build() -> None:
-    shell("node", "bindings/node/scripts/build.mjs", "--release", "--workspace", "--lib", "--examples")
+    shell("node", "bindings/node/scripts/build.mjs", "--release", "--workspace", "--lib")
 
 
 def measure(sitting: Sitting) -> list[Row]:
