@@ -24,6 +24,11 @@ impl ClientId {
     ) -> Option<&'a RuleFacts> {
         self.text.clear();
         for (simulation, rule) in rules {
+            // Most lines of a log are known by their address alone, and have it as text already.
+            if let Some(address) = line.lone_ipv4(request).filter(|_| rule.key == ["user"] || rule.key == ["ip"]) {
+                self.text.push_str(address);
+                return Some(rule);
+            }
             if !rule.key.is_empty() && simulation.write_subject(rule, request, &mut self.text) {
                 return Some(rule);
             }

@@ -1,10 +1,10 @@
 //! An entry as the library sees it: a request, and later a settlement.
 
 use std::hash::BuildHasher;
-use std::net::Ipv6Addr;
+use std::net::{IpAddr, Ipv6Addr};
 
 use foldhash::quality::FixedState;
-use weirgate::{Headers, Peer, Request, Settlement, parse_address};
+use weirgate::{Headers, Peer, Request, Settlement, Value, parse_address};
 
 use super::entry::{Entry, Field, Kind, Outcome, Wanted};
 
@@ -61,6 +61,14 @@ impl<'a> Line<'a> {
 
     pub fn attribute(&self, position: usize) -> Option<&'a str> {
         self.entry.values.get(Field::Attribute(position))
+    }
+
+    /// The client's IPv4 address, if nothing else in the line's request can say who that is.
+    pub fn lone_ipv4(&self, request: &Request) -> Option<&'a str> {
+        let has_ipv4 = |(name, value): (&str, &Value)| name == "ip" && matches!(value, Value::Address(IpAddr::V4(_)));
+        let is_lone = request.iter().any(has_ipv4) && request.iter().all(|(name, _)| name != "user");
+        let is_bare = |peer: &&str| peer.bytes().all(|byte| byte == b'.' || byte.is_ascii_digit());
+        is_lone.then(|| self.entry.values.get(Field::Peer))?.filter(is_bare)
     }
 
     pub fn settlement(&self) -> Option<Settlement> {

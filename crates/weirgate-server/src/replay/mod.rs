@@ -81,12 +81,13 @@ fn replay(
     let flaws = traffic.read("Replaying", |entry, flaws| {
         let line = Line { entry, wanted: &traffic.wanted };
         let request = line.request();
-        let other_decision = other.as_mut().and_then(|other| other.run(line, &request).transpose()).transpose();
-        match (simulation.run(line, &request), other_decision) {
+        let other_outcome = other.as_mut().map(|other| other.run(line, &request));
+        // Decisions are large, so they stay where they are.
+        match (&simulation.run(line, &request), other_outcome.as_ref().map_or(Ok(&None), Result::as_ref)) {
             (Ok(Some(decision)), Ok(other_decision)) => {
-                tally.add(line, &request, (&simulation, &decision), other.as_ref().zip(other_decision.as_ref()));
+                tally.add(line, &request, (&simulation, decision), other.as_ref().zip(other_decision.as_ref()));
                 if args.decisions {
-                    write_json_line(out, &decision)?;
+                    write_json_line(out, decision)?;
                 }
             }
             (Err(error), _) | (_, Err(error)) => flaws.skip(entry.place, error.to_string().into(), b""),

@@ -152,9 +152,10 @@ fn a_rule_on_the_query_changes_nothing_for_the_other_rules() {
     let lines = |client| targets.map(|target| combined(client, 0, &format!("POST {target}"), 200)).concat();
     let folder = Folder::new()
         .with("log", ["192.0.2.1", "::ffff:192.0.2.1", "2001:db8::1", "a.example", "-"].map(lines).concat())
-        .with("plain.yaml", rules)
+        .with("plain.yaml", format!("{rules}  - {{name: other, match: {{method: DELETE}}, limit: 1/hour}}"))
         .with("query.yaml", format!("{rules}  - {{name: other, match: {{query.absent: a}}, limit: 1/hour}}"));
-    let [plain, query] = ["plain", "query"].map(|name| folder.replay(&format!("-p {name}.yaml --decisions log")));
+    let [plain, query] =
+        ["plain", "query"].map(|name| folder.replay(&format!("-p {name}.yaml --decisions --json log")));
     assert!(plain.verdicts().starts_with("++--"), "{plain:?}");
     assert_eq!(plain.output(), query.output());
 }

@@ -89,7 +89,8 @@ impl Draft<'_> {
         if self.wanted.query {
             self.values.push(Field::Target, target);
         } else if self.wanted.path {
-            self.values.push(Field::Target, target.split_once('?').map_or(target, |split| split.0));
+            self.values
+                .push(Field::Target, &target[..target.bytes().position(|byte| byte == b'?').unwrap_or(target.len())]);
         }
     }
 }

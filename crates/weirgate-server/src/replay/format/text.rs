@@ -174,9 +174,9 @@ impl Draft<'_> {
         let rest = columns.0.trim_ascii();
         if !rest.is_empty() {
             self.method(method);
-            self.target(
-                rest.rsplit_once(' ').filter(|(_, last)| last.starts_with("HTTP/")).map_or(rest, |split| split.0),
-            );
+            let version =
+                rest.bytes().rposition(|byte| byte == b' ').filter(|space| rest[space + 1..].starts_with("HTTP/"));
+            self.target(&rest[..version.unwrap_or(rest.len())]);
         }
     }
 
