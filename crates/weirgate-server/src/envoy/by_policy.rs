@@ -13,7 +13,9 @@ use crate::problem::Problem;
 
 pub async fn decide(call: &Call, limiter: &Limiter, patience: Option<Micros>) -> Result<Outgoing, Problem> {
     let reply = {
-        let requests: SmallVec<[Request<'_>; 2]> = call.descriptors.iter().map(|one| request(call, one)).collect();
+        // A request is large, so it is filled where it stays.
+        let mut requests: Vec<_> = call.descriptors.iter().map(|_| Request::new()).collect();
+        requests.iter_mut().zip(&call.descriptors).for_each(|(request, descriptor)| fill(request, call, descriptor));
         let asks = requests.iter().zip(&call.descriptors).map(|(request, descriptor)| Ask {
             request,
             refund: descriptor.is_negative_hits,
@@ -21,12 +23,13 @@ pub async fn decide(call: &Call, limiter: &Limiter, patience: Option<Micros>) ->
         });
         limiter.check_together(&asks.collect::<SmallVec<[_; 2]>>(), patience)
     };
-    let together = match reply.await {
+    let outcome = reply.await;
+    let together = match &outcome {
         Ok(together) => together,
         Err(Error::Input(cause)) => return Ok(Outgoing::new(&refuse_input(call, cause))),
-        Err(error) => return Err(error.into()),
+        Err(error) => return Err(error.clone().into()),
     };
-    let answer = report(&together, &limiter.policy());
+    let answer = report(together, &limiter.policy());
     // Envoy cannot hold a request, so it waits for its turn here, if that is well within the call's deadline.
     let delay = together.decision.delay_ms * MILLISECOND;
     if delay > 0 && patience.is_none_or(|patience| delay <= patience) {
@@ -35,8 +38,7 @@ pub async fn decide(call: &Call, limiter: &Limiter, patience: Option<Micros>) ->
     Ok(answer)
 }
 
-fn request<'a>(call: &'a Call, descriptor: &'a Descriptor) -> Request<'a> {
-    let mut request = Request::new();
+fn fill<'a>(request: &mut Request<'a>, call: &'a Call, descriptor: &'a Descriptor) {
     for entry in &descriptor.entries {
         let (key, value) = (text(&entry.key), text(&entry.value));
         if key == "remote_address"
@@ -50,7 +52,6 @@ fn request<'a>(call: &'a Call, descriptor: &'a Descriptor) -> Request<'a> {
     if let Some(hits) = call.stated_hits(descriptor) {
         request.set("cost", hits);
     }
-    request
 }
 
 fn report(together: &Together, policy: &Policy) -> Outgoing {
@@ -82,7 +83,7 @@ fn status(decision: &Decision, own: &[usize]) -> DescriptorStatus {
 }
 
 /// A value that the policy cannot use may be a client's header. To fail the call would make Envoy admit that client.
-fn refuse_input(call: &Call, cause: String) -> Answer {
+fn refuse_input(call: &Call, cause: &str) -> Answer {
     let statuses = vec![answer::without_limit(true); call.descriptors.len()];
     let mut answer = Answer { overall_code: answer::code(true), statuses, ..Answer::default() };
     set_body(&mut answer, serde_json::json!({"title": "Bad Request", "detail": cause}).to_string());
