@@ -6,7 +6,7 @@ use std::process::Command;
 
 use weirgate_testkit::Server;
 
-use crate::support::{Folder, Service, command, failure};
+use crate::support::{Folder, Service, command, failure, http};
 
 /// A window that is most unlikely to end during a test.
 pub fn config(count: u32) -> String {
@@ -44,6 +44,31 @@ async fn a_config_map_reloads_and_keeps_its_counts() {
 
     folder.write("more/blog.yaml", config(1).replace("shop", "blog"));
     server.wait_for_log("reloaded 2 limits");
+
+    let metrics = http().get(server.admin_url("/metrics")).send().await.unwrap().text().await.unwrap();
+    for (outcome, count) in [("allowed", 2), ("refused", 1)] {
+        let line = format!("weirgate_decisions_total{{rule=\"shop.user\",outcome=\"{outcome}\"}} {count}\n");
+        assert!(metrics.contains(&line), "{line} is not in {metrics}");
+    }
+}
+
+#[tokio::test]
+async fn a_long_limit_outlives_a_restart() {
+    let (folder, state) = (Folder::new(), Folder::new());
+    let start = || {
+        let mut command = with_config("serve", folder.path());
+        command.env("STATE_DIRECTORY", state.path());
+        Server::start(command)
+    };
+    folder.write("shop.yaml", config(2).replace("year", "minute"));
+    let mut server = start();
+    folder.write("shop.yaml", config(2));
+    server.wait_for_log("needs a restart");
+    for expected in ["OK: OK 1", "OK: OK 0"] {
+        server.kill();
+        server = start();
+        assert_eq!(Service::at(server.address()).await.ask("user=ann").await, expected);
+    }
 }
 
 #[test]
