@@ -1,8 +1,9 @@
 //! Forward auth: nginx, Traefik or Caddy sends the head of each request, and lets it through on a 200.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
-use http::header::{CONTENT_TYPE, HOST};
+use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode};
 use weirgate::address::TrustedProxies;
 use weirgate::http::{DEGRADED, PROBLEM_JSON, TICKET, refusal_body, write_headers};
@@ -12,10 +13,10 @@ use crate::auth::Token;
 use crate::body::Body;
 use crate::problem::Problem;
 
-static ADDRESS: HeaderName = HeaderName::from_static("x-forwarded-for");
-static METHOD: HeaderName = HeaderName::from_static("x-forwarded-method");
-static SITE: HeaderName = HeaderName::from_static("x-forwarded-host");
-static TARGET: HeaderName = HeaderName::from_static("x-forwarded-uri");
+const ADDRESS: &str = "x-forwarded-for";
+const METHOD: &str = "x-forwarded-method";
+const SITE: &str = "x-forwarded-host";
+const TARGET: &str = "x-forwarded-uri";
 /// `Authorization` is the client's own.
 static TOKEN: HeaderName = HeaderName::from_static("weirgate-token");
 static STATUS: HeaderName = HeaderName::from_static("weirgate-status");
@@ -51,7 +52,7 @@ impl ForwardAuth {
         dialect: Dialect,
     ) -> Result<Response<Body>, Problem> {
         self.authorize(&headers)?;
-        let decision = self.ask(&mut headers, gateway)?.await?;
+        let decision = self.ask(&headers, gateway)?.await?;
         if decision.delay_ms > 0 {
             Box::pin(tokio::time::sleep(Duration::from_millis(decision.delay_ms))).await;
         }
@@ -70,19 +71,16 @@ impl ForwardAuth {
         }
     }
 
-    fn ask(&self, headers: &mut HeaderMap, gateway: Peer) -> Result<Reply<Result<Decision, Error>>, Problem> {
-        match only(headers, &SITE)?.cloned() {
-            Some(site) => headers.insert(HOST, site),
-            None => headers.remove(HOST),
-        };
-        let required = |name| {
-            Ok::<_, Problem>(String::from_utf8_lossy(only(headers, name)?.ok_or_else(|| missing(name))?.as_bytes()))
-        };
-        let (method, target) = (required(&METHOD)?, required(&TARGET)?);
-        if !headers.contains_key(&ADDRESS) {
-            return Err(missing(&ADDRESS));
+    fn ask(&self, headers: &HeaderMap, gateway: Peer) -> Result<Reply<Result<Decision, Error>>, Problem> {
+        let Forwarded { method, target, site } = Forwarded::find(headers)?;
+        let mut request = Request::from_headers(&method, &target, headers, gateway);
+        // The Host line is the gateway's name for this server.
+        for name in ["host", "header.host"] {
+            match &site {
+                Some(site) => request.set(name, &**site),
+                None => drop(request.remove(name)),
+            }
         }
-        let mut request = Request::from_headers(&method, &target, &*headers, gateway);
         if !self.limiter.policy().trusted_proxies().trusts_peer(gateway)
             && let Some(client) = self.gateway_alone.client(&request)
         {
@@ -119,17 +117,43 @@ impl ForwardAuth {
     }
 }
 
-/// A second line can only be the client's, which a gateway has passed on when it should have replaced it.
-fn only<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Result<Option<&'a HeaderValue>, Problem> {
-    let mut lines = headers.get_all(name).iter();
-    match (lines.next(), lines.next()) {
-        (line, None) => Ok(line),
-        _ => Err(misconfigured(format_args!("replace any {name} that the client sent"))),
-    }
+/// What the gateway says of the client's request.
+struct Forwarded<'a> {
+    method: Cow<'a, str>,
+    target: Cow<'a, str>,
+    site: Option<Cow<'a, str>>,
 }
 
-fn missing(name: &HeaderName) -> Problem {
-    misconfigured(format_args!("send {name}"))
+impl<'a> Forwarded<'a> {
+    /// One pass over the lines is cheaper than hashing four names.
+    fn find(headers: &'a HeaderMap) -> Result<Self, Problem> {
+        let (mut method, mut target, mut site, mut has_address) = (None, None, None, false);
+        for (name, line) in headers {
+            let found = match name.as_str() {
+                METHOD => &mut method,
+                TARGET => &mut target,
+                SITE => &mut site,
+                other => {
+                    has_address |= other == ADDRESS;
+                    continue;
+                }
+            };
+            let text = line.to_str().map_or_else(|_| String::from_utf8_lossy(line.as_bytes()), Cow::Borrowed);
+            // A second line can only be the client's, which the gateway has passed on.
+            if found.replace(text).is_some() {
+                return Err(misconfigured(format_args!("replace any {name} that the client sent")));
+            }
+        }
+        let missing = |name| misconfigured(format_args!("send {name}"));
+        if !has_address {
+            return Err(missing(ADDRESS));
+        }
+        Ok(Self {
+            method: method.ok_or_else(|| missing(METHOD))?,
+            target: target.ok_or_else(|| missing(TARGET))?,
+            site,
+        })
+    }
 }
 
 fn misconfigured(duty: std::fmt::Arguments<'_>) -> Problem {
