@@ -97,9 +97,11 @@ async fn the_proxy_takes_one_file_as_windows_or_yaml_leaves_it() {
     let pem = format!("\u{feff}subject=ours\r\n  {}", authority.issue("127.0.0.1").concat().replace('\n', "\r\n  "));
     let mut command = command("proxy");
     command.args(["--upstream", &behind.url(""), "--tls-cert"]).arg(folder.write("both.pem", pem));
-    let proxy = Server::start(command);
+    let mut proxy = Server::start(command);
     let response = authority.trusting().build().unwrap().get(format!("https://{}/healthz", proxy.address())).send();
     assert_eq!(response.await.unwrap().headers()["x-ratelimit-remaining"], "99");
+    proxy.signal("HUP");
+    proxy.wait_for_log("reloaded the TLS certificate");
 }
 
 #[tokio::test]
