@@ -193,11 +193,6 @@ impl Policy {
         self.fallback
     }
 
-    /// Whether it has a calendar quota, which a restart must not reset.
-    pub fn needs_durable_store(&self) -> bool {
-        self.store.durable
-    }
-
     pub fn trusted_proxies(&self) -> &TrustedProxies {
         &self.trusted_proxies
     }
