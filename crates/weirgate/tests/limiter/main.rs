@@ -2,6 +2,7 @@
 
 mod classes;
 mod examples;
+mod formats;
 mod keyed;
 mod known_faults;
 mod matching;

@@ -1,0 +1,35 @@
+//! What a limiter writes to a shared store. The fixture is never changed: a new format gets a new one.
+
+use weirgate::{Adjustment, Client, Clock, Limiter, Policy, SECOND, store::RecordKind};
+
+use crate::support::{Gate, START};
+
+const POLICY: &str = "
+reputation: {tighten: {1: 0.5x}}
+rules:
+  - {name: api, limit: [1/hour, 9/month], estimate: 1}
+  - {name: pair, key: [ip, user], algorithm: sliding_log, limit: 5/15m, count: failures}
+";
+
+/// A ticket holds the keys of its counters, so this fixes how those are derived too.
+#[test]
+fn keys_and_records_are_written_in_format_1() {
+    let (folder, clock) = (tempfile::tempdir().unwrap(), Clock::manual(START));
+    let builder = Limiter::builder(Policy::parse(POLICY).unwrap()).clock(clock.clone());
+    let gate = Gate { limiter: builder.store_url(format!("file:{}", folder.path().display())).build().unwrap(), clock };
+    let ticket = u128::from_str_radix(&gate.ticket("user=ann ip=192.0.2.1")[..32], 16).unwrap();
+    assert!(!gate.allows("user=ann ip=192.0.2.1"));
+    gate.limiter.ban(Client::User("42"), 60 * SECOND).wait().unwrap();
+    gate.limiter.set_override("api", "acme", Adjustment::parse(&["3x"]).unwrap(), None).wait().unwrap();
+
+    let (store, mut written) = (gate.limiter.store(), String::new());
+    for key in [ticket, ticket + 1] {
+        written += &(String::from_utf8(store.get(RecordKind::Ticket, key).wait().unwrap().unwrap()).unwrap() + "\n");
+    }
+    for kind in [RecordKind::Ban, RecordKind::Override] {
+        for (key, value) in store.list(kind, None).wait().unwrap().unwrap().records {
+            written += &format!("{key:032x} {}\n", String::from_utf8(value).unwrap());
+        }
+    }
+    assert!(written == include_str!("fixtures/records-1.txt"), "the limiter wrote:\n{written}");
+}
