@@ -57,11 +57,17 @@ fn trial_ten_million_keys_against_32_mb() {
         let line = status.lines().find(|line| line.starts_with("VmHWM:")).unwrap();
         line.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap() * 1024
     };
+    // Each rule has a process of its own, as the allocator keeps what an earlier store has freed.
+    let Ok(rule) = std::env::var("TRIAL_RULE") else {
+        return rules().for_each(|rule| {
+            let mut trial = std::process::Command::new(std::env::current_exe().unwrap());
+            trial.args(["--ignored", "--nocapture", "trial_ten_million"]).env("TRIAL_RULE", &rule);
+            assert!(trial.status().unwrap().success(), "{rule}");
+        });
+    };
     let before = peak_bytes();
-    for rule in rules() {
-        flood(&rule, 32_000_000, 10_000_000);
-        let grown = peak_bytes() - before;
-        println!("{rule}: the process has grown by at most {} MB", grown / 1_000_000);
-        assert!(grown < 48_000_000, "{rule}");
-    }
+    flood(&rule, 32_000_000, 10_000_000);
+    let grown = peak_bytes() - before;
+    println!("{rule}: the process has grown by at most {} MB", grown / 1_000_000);
+    assert!(grown < 48_000_000, "{rule}");
 }
