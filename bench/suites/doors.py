@@ -116,7 +116,16 @@ def measure(sitting: Sitting) -> str:
     sitting.server(redis, port, LOAD_CORE)
     upstream = f"http://127.0.0.1:{nginx(sitting, 'empty_gif;', core=LOAD_CORE).port}"
     output_of(
-        ["javac", "-Xlint:all,-path", "-proc:none", "-cp", _jar(), "-d", sitting.folder, ROOT / "bench/java/Door.java"]
+        [
+            "javac",
+            "-Xlint:all,-path",
+            "-proc:none",
+            "-cp",
+            _jar(),
+            "-d",
+            sitting.folder,
+            ROOT / "bench/java/src/door/Door.java",
+        ]
     )
     fresh_stores: dict[str, Callable[[], str]] = {
         "memory": lambda: "store: memory",
