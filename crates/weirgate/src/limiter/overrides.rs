@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use weirgate_core::{END_OF_TIME, Micros};
 
-use super::{Limiter, Live, mirror::Record};
+use super::{Limiter, Live, mirror::Record, orders::flatten};
 use crate::{
     Error, Policy, Reply,
     policy::{Adjustment, Rule, rule::Terms},
@@ -65,18 +65,12 @@ impl Limiter {
         limit: Adjustment,
         ttl: Option<Micros>,
     ) -> Reply<Result<(), Error>> {
-        match self.override_subject(rule, key) {
-            Ok(subject) => self.write_override(rule, subject, Some((limit, ttl))),
-            Err(error) => Reply::now(Err(error)),
-        }
+        flatten(self.override_subject(rule, key).map(|subject| self.write_override(rule, subject, Some((limit, ttl)))))
     }
 
     /// Undoes [`set_override`](Self::set_override).
     pub fn clear_override(&self, rule: &str, key: &str) -> Reply<Result<(), Error>> {
-        match self.override_subject(rule, key) {
-            Ok(subject) => self.write_override(rule, subject, None),
-            Err(error) => Reply::now(Err(error)),
-        }
+        flatten(self.override_subject(rule, key).map(|subject| self.write_override(rule, subject, None)))
     }
 
     pub(super) fn override_subject(&self, rule: &str, key: &str) -> Result<u128, Error> {
@@ -112,10 +106,7 @@ impl Limiter {
             ))
         });
         self.apply_overrides();
-        match written {
-            Ok(written) => written.map(|written| Ok(written?)),
-            Err(error) => Reply::now(Err(error)),
-        }
+        flatten(written.map(|written| written.map(|result| Ok(result?))))
     }
 
     /// Puts the mirrored overrides in force.

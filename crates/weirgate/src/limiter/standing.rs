@@ -54,13 +54,11 @@ impl Planner<'_> {
 
     /// Notes the factor of the client's score, and returns how long it is still banned, if it is.
     pub(super) fn read_standing(&mut self) -> Option<Micros> {
-        let (policy, hasher, now) = (&self.live.policy, &self.shared.hasher, self.shared.store.now());
-        let address = self.facts.client().map(|address| Part::address(address, policy.ipv6_prefix));
-        let user = self.facts.user().map(|user| user.with_text(|user| hasher.hash(&[Part::from_text(user)])));
+        let (policy, now) = (&self.live.policy, self.shared.store.now());
         let reputed = policy.reputation.as_ref().zip(self.reputed_client());
         let bans = [
-            address.map(|address| policy.address_bans.key(hasher.hash(&[address]))),
-            user.map(|user| policy.user_bans.key(user)),
+            self.address_subject().map(|address| policy.address_bans.key(address)),
+            self.user_subject().map(|user| policy.user_bans.key(user)),
             reputed.map(|(reputation, client)| reputation.bans.key(client)),
         ];
         self.shared.household.marks.read(|marks| {
