@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use weirgate_core::{Decision, MILLISECOND, Outcome, Refusal, report};
+use weirgate_core::{Decision, MILLISECOND, Outcome, Plan, Refusal, report};
 
 use super::{
     Hold, Limiter,
@@ -107,6 +107,15 @@ impl Limiter {
     /// [`check`](Self::check) for a request that runs in this process: a [`Hold`] renews its slots and frees them.
     pub fn admit(&self, request: &Request<'_>) -> Reply<Result<Admission, Error>> {
         self.decide(request, true)
+    }
+
+    /// Decides a plan that the caller has built without the policy's rules, and counts it in the metrics and the top
+    /// clients. Each group's first counter stands for its client. Rule names become metric labels, so they must not
+    /// come from a request.
+    pub fn check_plan(&self, plan: Plan) -> Reply<Result<Decision, Error>> {
+        let first_counters = plan.groups().map(|(_, options)| Some(options.iter().next()?.charges.first()?.counter));
+        let subjects = first_counters.map(|id| Some(plan.counters()[id?.index()].key)).collect();
+        self.submit(&mut Draft { plan, subjects, ..Draft::default() }, None)
     }
 
     /// Appends the values of a rule's key, as they are in this request. Returns false if there is no such rule.
