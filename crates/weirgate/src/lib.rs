@@ -3,6 +3,8 @@
 pub mod address;
 pub mod clock;
 mod error;
+pub mod fork;
+mod header_forms;
 pub mod http;
 pub mod identity;
 pub mod key;
@@ -17,6 +19,7 @@ pub mod request;
 mod setting;
 pub mod store;
 mod text_file;
+pub mod watch;
 
 pub use address::{parse_address, parse_range};
 pub use clock::Clock;
@@ -27,5 +30,5 @@ pub use mistake::Mistake;
 pub use policy::{Adjustment, Direction, Policy, PolicyError, Rule};
 pub use reply::Reply;
 pub use request::{Headers, Peer, Request, Value};
-pub use text_file::read_text;
+pub use text_file::{read_text, without_bom};
 pub use weirgate_core::*;

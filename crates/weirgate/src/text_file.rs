@@ -1,4 +1,4 @@
-//! Reads the files that a policy names.
+//! Reads the text files that users write.
 
 use std::fs::File;
 use std::io::Read;
@@ -14,9 +14,11 @@ pub fn read_text(path: &Path, max_mib: u64) -> Result<String, String> {
     if bytes.len() as u64 > max_mib << 20 {
         return Err(format!("{name} is larger than the limit of {max_mib} MiB"));
     }
-    let mut text = String::from_utf8(bytes).map_err(|_| format!("{name} is not UTF-8 text: save it as UTF-8"))?;
-    if text.starts_with('\u{feff}') {
-        text.remove(0);
-    }
-    Ok(text)
+    let text = str::from_utf8(without_bom(&bytes));
+    text.map(str::to_owned).map_err(|_| format!("{name} is not UTF-8 text: save it as UTF-8"))
+}
+
+/// The bytes after the UTF-8 byte order mark that Windows programs put first, or all of them if there is none.
+pub fn without_bom(bytes: &[u8]) -> &[u8] {
+    bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)
 }

@@ -6,7 +6,7 @@ use http::HeaderName;
 use smallvec::SmallVec;
 use weirgate_core::{Decision, LimitStatus, MILLISECOND, SECOND, Unit};
 
-use super::forms::{Customary, HeaderForms, Ietf};
+use crate::header_forms::{Customary, HeaderForms, Ietf};
 
 /// The largest integer of a structured field (RFC 9651).
 const MAX_INTEGER: u64 = 999_999_999_999_999;

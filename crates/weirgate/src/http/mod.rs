@@ -1,13 +1,12 @@
 //! Decisions as HTTP: the rate limit headers, the body of a refusal, and the tower layer.
 
 mod fields;
-mod forms;
 mod headers;
 #[cfg(feature = "tower")]
 mod layer;
 mod problem;
 
-pub use forms::HeaderForms;
+pub use crate::header_forms::HeaderForms;
 pub use headers::{each_header, write_headers};
 #[cfg(feature = "tower")]
 pub use layer::{Body, RateLimit, RateLimitLayer, ResponseFuture};
@@ -18,6 +17,3 @@ pub const DEGRADED: http::HeaderName = http::HeaderName::from_static("weirgate-d
 
 /// The request header with the ticket that a handler or upstream can settle later.
 pub const TICKET: http::HeaderName = http::HeaderName::from_static("weirgate-ticket");
-
-/// The start of the response header or trailer that gives a true cost, as in `weirgate-cost-tokens: 812`.
-pub const COST_PREFIX: &str = "weirgate-cost-";

@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 
 use weirgate_core::{Fallback, Micros};
 
-use super::{attribute::Names, stamp::Stamp};
+use super::attribute::Names;
 use crate::key::KeyHasher;
+use crate::watch::Stamp;
 
 pub(super) struct Context<'a> {
     pub names: Names,

@@ -15,7 +15,6 @@ pub(crate) mod reputation;
 pub(crate) mod rule;
 mod rule_reader;
 mod spec;
-mod stamp;
 pub(crate) mod statuses;
 mod summary;
 mod values;
@@ -34,15 +33,15 @@ pub use self::{
     error::PolicyError,
     recipe::{Adjustment, intern_label},
     rule::{Direction, Rule},
-    stamp::Stamp,
     summary::RuleSummary,
     yaml::explain as explain_yaml,
 };
 use self::{index::RuleIndex, matcher::Matcher, recipe::Blueprint, reputation::Reputation};
+pub use crate::watch::Stamp; // TEMPORARY
 use crate::{
     Error,
     address::TrustedProxies,
-    http::HeaderForms,
+    header_forms::HeaderForms,
     identity::Identity,
     key::{Family, KeyHasher},
     load::LoadSpec,

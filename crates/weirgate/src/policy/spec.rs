@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_saphyr::Spanned;
 
 use super::values::{Matches, Pairs, Word, Words};
-use crate::{address::TrustedProxies, http::HeaderForms, identity::IdentitySpec, load::LoadSpec};
+use crate::{address::TrustedProxies, header_forms::HeaderForms, identity::IdentitySpec, load::LoadSpec};
 
 /// A Weirgate policy.
 #[derive(Deserialize, JsonSchema)]

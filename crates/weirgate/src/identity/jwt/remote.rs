@@ -15,7 +15,7 @@ use ureq::tls::{RootCerts, TlsConfig};
 use weirgate_core::{Micros, SECOND};
 
 use super::keys::{self, Key, MAX_KEYS_MIB};
-use crate::{Clock, address::parse_address};
+use crate::{Clock, address::parse_address, fork};
 
 const REFRESH_EVERY: Micros = 300 * SECOND;
 /// However many unknown keys are named, the provider is asked no more often than this.
@@ -32,7 +32,7 @@ pub(super) struct RemoteKeys {
     /// Goes up after the keys change.
     edition: AtomicU64,
     asked: AtomicU64,
-    /// The id of the process that is fetching, or 0. A flag would stay set for ever in a child forked meanwhile.
+    /// The fork generation that is fetching, or 0. A flag would stay set for ever in a child forked meanwhile.
     fetcher: AtomicU32,
 }
 
@@ -84,7 +84,7 @@ impl RemoteKeys {
     #[inline]
     fn refresh_if_older(self: &Arc<Self>, age: Micros, now: Micros) {
         if now.abs_diff(self.asked.load(Relaxed)) < age
-            || self.fetcher.swap(std::process::id(), Acquire) == std::process::id()
+            || self.fetcher.swap(fork::generation(), Acquire) == fork::generation()
         {
             return;
         }

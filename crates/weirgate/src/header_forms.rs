@@ -6,8 +6,10 @@ use http::{HeaderName, HeaderValue};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::COST_PREFIX;
 use crate::setting::{Setting, Texts};
+
+/// The start of the response header or trailer that gives a true cost, as in `weirgate-cost-tokens: 812`.
+const COST_PREFIX: &str = "weirgate-cost-";
 
 const NAMES: &str = "x-ratelimit, x-ratelimit-delta, github, ietf, draft-12, draft-8, draft-7, draft-6 or none";
 
@@ -16,23 +18,23 @@ const NAMES: &str = "x-ratelimit, x-ratelimit-delta, github, ietf, draft-12, dra
 #[serde(try_from = "Setting<LongForm>")]
 #[schemars(with = "Setting<LongForm>")]
 pub struct HeaderForms {
-    pub(super) customary: Option<Customary>,
-    pub(super) ietf: Option<Ietf>,
+    pub(crate) customary: Option<Customary>,
+    pub(crate) ietf: Option<Ietf>,
     /// The value of `Access-Control-Expose-Headers`.
-    pub(super) exposed: Option<HeaderValue>,
+    pub(crate) exposed: Option<HeaderValue>,
     costs: BTreeMap<String, String>,
 }
 
 /// The `X-RateLimit-*` fields.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Customary {
+pub(crate) enum Customary {
     Epoch,
     Delta,
     GitHub,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Ietf {
+pub(crate) enum Ietf {
     Draft6,
     Draft7,
     /// Drafts 8 to 11 have the parameters `r` and `t`, and draft 12 has `a` and `w`.
