@@ -6,8 +6,8 @@ use tracing::info;
 use weirgate::{Adjustment, Cleared, Micros, Request, Target, parse_duration};
 
 use super::{Admin, Work};
-use crate::api::parse;
-use crate::problem::Problem;
+use crate::net::json::parse;
+use crate::net::problem::Problem;
 
 pub fn at(path: &str) -> Option<Work> {
     Some(match path {

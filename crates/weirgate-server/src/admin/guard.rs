@@ -7,9 +7,9 @@ use http::header::{HOST, ORIGIN};
 use http::request::Parts;
 use http::uri::Authority;
 
-use crate::auth::Token;
-use crate::listen::Address;
-use crate::problem::Problem;
+use crate::net::auth::Token;
+use crate::net::listen::Address;
+use crate::net::problem::Problem;
 
 #[derive(Clone)]
 pub enum Guard {

@@ -1,7 +1,6 @@
 //! The admin listener: health, metrics, the admin API and the dashboard.
 
 mod actions;
-pub mod commands;
 mod guard;
 mod history;
 mod pages;
@@ -20,11 +19,12 @@ use weirgate::{Limiter, MILLISECOND};
 
 use self::guard::Guard;
 use self::history::History;
-use crate::auth::Token;
-use crate::body::Body;
-use crate::listen::{Address, Client, Handler};
-use crate::problem::Problem;
+use crate::net::auth::Token;
+use crate::net::body::Body;
+use crate::net::listen::{Address, Client, Handler};
+use crate::net::problem::Problem;
 
+pub const DEFAULT_ADDRESS: &str = "127.0.0.1:9090";
 const MAX_BODY_BYTES: usize = 256 << 10;
 
 /// The dashboard loads only its own files, and no other page may frame it.
@@ -70,7 +70,7 @@ impl Admin {
         let reads =
             || matches!(head.method, Method::GET | Method::HEAD).then_some(()).ok_or(Problem::wrong_method("GET"));
         if path == "/healthz" {
-            return Ok(crate::api::healthy());
+            return Ok(crate::net::json::healthy());
         }
         if path == "/metrics" {
             reads()?;

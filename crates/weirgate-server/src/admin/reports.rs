@@ -6,7 +6,7 @@ use weirgate::observe::Snapshot;
 use weirgate::{MILLISECOND, Rule};
 
 use super::{Admin, Work};
-use crate::problem::Problem;
+use crate::net::problem::Problem;
 
 /// Reputation can ban a whole botnet, and no one reads that list.
 const MOST_LISTED: usize = 10_000;

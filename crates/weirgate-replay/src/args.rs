@@ -1,0 +1,93 @@
+//! The flags of `weirgate replay`.
+
+use std::io::{self, IsTerminal};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use weirgate::{Micros, Policy};
+
+use super::format::{share_of, time};
+use super::input::Input;
+
+const EXAMPLES: &str = "\
+Examples:
+  weirgate replay --limit 100/minute /var/log/nginx/access.log*
+  weirgate replay --policy weirgate.yaml --compare stricter.yaml --report report.html access.log
+  weirgate replay --policy weirgate.yaml --suggest --share 0.5% access.log.gz
+  weirgate replay --policy weirgate.yaml --decisions trace.jsonl";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// Traces or access logs, plain or gzipped. With none, or with -, standard input
+    #[arg(value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// How far out of order a line may be
+    #[arg(long, env = "WEIRGATE_REORDER", value_name = "DURATION", default_value = "5m", value_parser = duration)]
+    pub(crate) reorder: Micros,
+    /// The load until a trace gives another, such as 85% [default: 0%]
+    #[arg(long, env = "WEIRGATE_LOAD", value_name = "SHARE", value_parser = share)]
+    pub(crate) load: Option<f64>,
+    /// Show which clients this other policy would newly refuse
+    #[arg(long, env = "WEIRGATE_COMPARE", value_name = "FILE")]
+    pub(crate) compare: Option<PathBuf>,
+    /// Find each rule's tightest limit that refuses at most --share of its clients
+    #[arg(long, env = "WEIRGATE_SUGGEST")]
+    pub(crate) suggest: bool,
+    /// The share of clients that a suggested limit may refuse
+    #[arg(long, env = "WEIRGATE_SHARE", value_name = "SHARE", default_value = "1%", value_parser = share)]
+    pub(crate) share: f64,
+
+    /// Print each decision as a line of JSON, in place of the summary
+    #[arg(long, env = "WEIRGATE_DECISIONS", help_heading = "Output")]
+    pub(crate) decisions: bool,
+    /// Print the summary as JSON
+    #[arg(long, env = "WEIRGATE_JSON", help_heading = "Output")]
+    pub(crate) json: bool,
+    /// Also draw the summary as a web page
+    #[arg(long, env = "WEIRGATE_REPORT", value_name = "FILE.html", help_heading = "Output", value_parser = page)]
+    pub(crate) report: Option<PathBuf>,
+    /// How many clients to list
+    #[arg(long, env = "WEIRGATE_TOP", value_name = "N", default_value = "10", help_heading = "Output")]
+    #[arg(value_parser = clap::value_parser!(u16).range(..=20_000))]
+    pub(crate) top: u16,
+}
+
+impl Args {
+    pub(crate) fn inputs(&self) -> Result<Vec<Input>> {
+        let is_typed = self.files.is_empty() && io::stdin().is_terminal();
+        ensure!(!is_typed, "name a trace or an access log to replay, or pipe one in");
+        let mut paths: Vec<_> = self.files.iter().map(PathBuf::as_path).collect();
+        if paths.is_empty() {
+            paths.push(Path::new("-"));
+        }
+        ensure!(paths.iter().filter(|path| **path == "-").count() < 2, "standard input (-) can be read only once");
+        let mut inputs = paths.into_iter().map(Input::new).collect::<Result<Vec<_>>>()?;
+        if self.suggest {
+            inputs.iter_mut().try_for_each(Input::keep)?;
+        }
+        Ok(inputs)
+    }
+
+    pub(crate) fn other_policy(&self) -> Result<Option<Policy>> {
+        Ok(self.compare.as_ref().map(Policy::load).transpose()?)
+    }
+}
+
+fn duration(text: &str) -> Result<Micros, String> {
+    let seconds = text.parse().ok().and_then(|seconds| time::duration_of(seconds, time::SECOND as f64));
+    let typed = || time::duration_from_text(text, 1.0).map_or_else(|| weirgate::parse_duration(text), Ok);
+    seconds.map_or_else(typed, Ok).map_err(|error| error.to_string())
+}
+
+fn share(text: &str) -> Result<f64, &'static str> {
+    share_of(text).ok_or("write a percentage such as 1%, or a fraction from 0 to 1")
+}
+
+/// A forgotten name would otherwise make `--report a.log b.log` overwrite the first log.
+fn page(text: &str) -> Result<PathBuf, &'static str> {
+    let path = PathBuf::from(text);
+    let is_html =
+        path.extension().is_some_and(|end| end.eq_ignore_ascii_case("html") || end.eq_ignore_ascii_case("htm"));
+    if is_html { Ok(path) } else { Err("the report's name must end in .html") }
+}

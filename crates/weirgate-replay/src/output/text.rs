@@ -1,0 +1,44 @@
+//! The summary for a terminal.
+
+use std::fmt;
+
+use super::{Figure, Table, sections};
+use crate::summary::Summary;
+
+pub struct Text<'a>(pub &'a Summary);
+
+impl fmt::Display for Text<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        for (position, section) in sections(self.0).iter().enumerate() {
+            writeln!(out, "{}{}", if position > 0 { "\n" } else { "" }, section.title)?;
+            figures(out, &section.figures)?;
+            section.tables.iter().try_for_each(|each| table(out, each))?;
+        }
+        Ok(())
+    }
+}
+
+fn figures(out: &mut fmt::Formatter, figures: &[Figure]) -> fmt::Result {
+    let rows = figures.iter().map(|figure| vec![figure.label.into(), figure.value.clone(), figure.detail.clone()]);
+    columns(out, &rows.collect::<Vec<_>>(), |column| column == 1)
+}
+
+fn table(out: &mut fmt::Formatter, table: &Table) -> fmt::Result {
+    if !table.caption.is_empty() {
+        writeln!(out, "\n{}", table.caption)?;
+    }
+    let head = table.columns.iter().map(|column| column.to_string()).collect();
+    let rows = table.rows.iter().map(|row| row.iter().map(|cell| cell.text()).collect());
+    columns(out, &std::iter::once(head).chain(rows).collect::<Vec<_>>(), |column| table.is_numeric(column))
+}
+
+fn columns(out: &mut fmt::Formatter, rows: &[Vec<String>], is_numeric: impl Fn(usize) -> bool) -> fmt::Result {
+    let widest = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let widths: Vec<_> = (0..rows.first().map_or(0, Vec::len)).map(widest).collect();
+    rows.iter().try_for_each(|row| {
+        let cells = row.iter().zip(&widths).enumerate().map(|(column, (cell, &width))| {
+            if is_numeric(column) { format!("  {cell:>width$}") } else { format!("  {cell:<width$}") }
+        });
+        writeln!(out, "{}", cells.collect::<String>().trim_end())
+    })
+}

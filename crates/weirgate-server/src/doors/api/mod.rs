@@ -1,0 +1,141 @@
+//! The decision API: JSON over HTTP.
+
+mod batch;
+mod decision;
+
+use std::rc::Rc;
+
+use http::{HeaderMap, Method, Request, Response, StatusCode};
+use hyper::body::Incoming;
+use serde::Deserialize;
+use weirgate::http::write_headers;
+use weirgate::{Decision, Limiter, Settlement};
+
+use crate::net::auth::{Token, authorize_post};
+use crate::net::body::Body;
+use crate::net::json::{self, parse};
+use crate::net::listen::{Client, Handler};
+use crate::net::problem::Problem;
+
+const MAX_BODY_BYTES: usize = 256 << 10;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Endpoint {
+    Check,
+    Peek,
+    Batch,
+    Settle,
+    Renew,
+    Load,
+}
+
+impl Endpoint {
+    fn at(path: &str) -> Result<Self, Problem> {
+        Ok(match path {
+            "/v1/check" => Self::Check,
+            "/v1/peek" => Self::Peek,
+            "/v1/batch" => Self::Batch,
+            "/v1/settle" => Self::Settle,
+            "/v1/renew" => Self::Renew,
+            "/v1/load" => Self::Load,
+            _ => {
+                let detail = "there is nothing at this path; to ask for a decision, POST to /v1/check";
+                return Err(Problem::new(StatusCode::NOT_FOUND, detail));
+            }
+        })
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(expecting = r#"an object such as {"ticket": "..."}"#)]
+struct Ticket {
+    ticket: String,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = r#"an object such as {"load": 0.8}"#)]
+struct Load {
+    load: f64,
+}
+
+#[derive(Clone)]
+pub struct Api {
+    limiter: Limiter,
+    token: Option<Token>,
+}
+
+impl Handler for Api {
+    async fn handle(&self, request: Request<Incoming>, client: &Rc<Client>) -> Response<Body> {
+        self.answer(request, client).await.unwrap_or_else(Problem::into_response)
+    }
+}
+
+impl Api {
+    pub fn new(limiter: Limiter, token: Option<Token>) -> Self {
+        Self { limiter, token }
+    }
+
+    async fn answer(&self, request: Request<Incoming>, client: &Client) -> Result<Response<Body>, Problem> {
+        let endpoint = Endpoint::at(request.uri().path())?;
+        if request.method() != Method::POST {
+            return Err(Problem::wrong_method("POST"));
+        }
+        authorize_post(self.token.as_ref(), request.headers())?;
+        let (http::request::Parts { mut headers, .. }, body) = request.into_parts();
+        // The response reuses the request's table.
+        headers.clear();
+        let body =
+            client.read(body, if endpoint == Endpoint::Batch { batch::MAX_BYTES } else { MAX_BODY_BYTES }).await?;
+        match endpoint {
+            Endpoint::Check | Endpoint::Peek => {
+                let ask = if endpoint == Endpoint::Check { Limiter::check } else { Limiter::peek };
+                let reply = ask(&self.limiter, &parse(&body)?);
+                Ok(self.decided(&reply.await?, headers))
+            }
+            Endpoint::Batch => Ok(json::response(Box::pin(batch::decide(&self.limiter, &body)).await?, headers)),
+            Endpoint::Settle => {
+                let (Ticket { ticket }, settlement) = (parse(&body)?, parse::<Settlement>(&body)?);
+                ticket_was_open(self.limiter.settle(&ticket, &settlement).await, r#"{"settled":true}"#, headers)
+            }
+            Endpoint::Renew => {
+                let Ticket { ticket } = parse(&body)?;
+                ticket_was_open(self.limiter.renew(&ticket).await, r#"{"renewed":true}"#, headers)
+            }
+            Endpoint::Load => {
+                let Load { load } = parse(&body)?;
+                if !(0.0..=1.0).contains(&load) {
+                    return Err(Problem::bad_request(format_args!(
+                        "load is {load}, but runs from 0 (idle) to 1 (full)"
+                    )));
+                }
+                if !self.limiter.load().report(load) {
+                    let detail = "the policy takes no reports: add `reported` to its `load_source`";
+                    return Err(Problem::new(StatusCode::CONFLICT, detail));
+                }
+                Ok(json::response(serde_json::json!({"load": load}).to_string(), headers))
+            }
+        }
+    }
+
+    fn decided(&self, decision: &Decision, mut headers: HeaderMap) -> Response<Body> {
+        write_headers(decision, self.limiter.policy().headers(), &mut headers);
+        let mut body = Vec::with_capacity(256);
+        decision::write(&mut body, decision);
+        body.push(b'\n');
+        let mut response = json::response(body, headers);
+        *response.status_mut() = StatusCode::from_u16(decision.status()).unwrap_or(StatusCode::TOO_MANY_REQUESTS);
+        response
+    }
+}
+
+fn ticket_was_open(
+    outcome: Result<bool, weirgate::Error>,
+    confirmation: &'static str,
+    headers: HeaderMap,
+) -> Result<Response<Body>, Problem> {
+    if outcome? {
+        Ok(json::response(confirmation, headers))
+    } else {
+        Err(Problem::new(StatusCode::NOT_FOUND, "there is no such open ticket: it has expired, or is already settled"))
+    }
+}

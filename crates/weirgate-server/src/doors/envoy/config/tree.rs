@@ -1,0 +1,102 @@
+//! The tree of descriptors, and the walk that finds a descriptor's limit.
+
+use foldhash::HashMap;
+use weirgate::Label;
+
+use super::spec::Metadata;
+use super::wildcard::Wildcard;
+use crate::doors::envoy::unit::Unit;
+
+/// A `rate_limit`, with what its descriptor says about it.
+pub struct Rule {
+    /// Its path from the domain, such as `shop.path_/login.remote_address`.
+    pub label: &'static Label,
+    /// `None` if it is unlimited.
+    pub rate: Option<(u32, Unit)>,
+    pub name: String,
+    pub replaces: Vec<String>,
+    pub shadow_mode: bool,
+    pub quota_mode: bool,
+    pub metadata: Option<Metadata>,
+}
+
+pub struct Domain {
+    pub(super) root: Node,
+    /// Stands for the limits that calls bring with them.
+    pub override_label: &'static Label,
+}
+
+#[derive(Default)]
+pub(super) struct Node {
+    /// Its place in [`Config::rules`].
+    pub rule: Option<usize>,
+    /// With `share_threshold`, the pattern that stands for every value in a counter's key.
+    pub shared_as: Option<Box<str>>,
+    children: Vec<Node>,
+    by_key: HashMap<Box<str>, Siblings>,
+}
+
+/// The children that have one key, as places in [`Node::children`].
+#[derive(Default)]
+struct Siblings {
+    /// The child that has no value is under the empty one.
+    by_value: HashMap<Box<str>, usize>,
+    wildcards: Vec<(Wildcard, usize)>,
+}
+
+impl Node {
+    /// Returns false, and adds nothing, if there is already such a child.
+    pub(super) fn add(&mut self, key: &str, value: &str, child: Self) -> bool {
+        let (siblings, place) = (self.by_key.entry(key.into()).or_default(), self.children.len());
+        if *siblings.by_value.entry(value.into()).or_insert(place) != place {
+            return false;
+        }
+        siblings.wildcards.extend(Wildcard::new(value).map(|wildcard| (wildcard, place)));
+        self.children.push(child);
+        true
+    }
+
+    /// The exact value, else the first wildcard that matches, else the key alone.
+    fn child(&self, key: &str, value: &str) -> Option<&Self> {
+        let Siblings { by_value, wildcards } = self.by_key.get(key)?;
+        let exact = if value.is_empty() { None } else { by_value.get(value) };
+        let wild = || wildcards.iter().find(|(wildcard, _)| wildcard.matches(value)).map(|(_, place)| place);
+        exact.or_else(wild).or_else(|| by_value.get("")).map(|place| &self.children[*place])
+    }
+}
+
+/// Every domain of a set of files.
+#[derive(Default)]
+pub struct Config {
+    pub(super) domains: HashMap<Box<str>, Domain>,
+    pub(super) rules: Vec<Rule>,
+}
+
+impl Config {
+    pub fn domain(&self, name: &str) -> Option<&Domain> {
+        self.domains.get(name)
+    }
+
+    /// In the order of the files.
+    pub fn rules(&self) -> &[Rule] {
+        &self.rules
+    }
+
+    /// Whether it has a limit of a day or longer, which a restart must not reset.
+    pub fn needs_durable_store(&self) -> bool {
+        self.rules.iter().filter_map(|rule| rule.rate).any(|(_, unit)| unit.period().calendar.is_some())
+    }
+}
+
+impl Domain {
+    /// Goes down one level for each key and value, never back, and returns the place of the last one's rule.
+    /// Values that share one counter are replaced by their pattern.
+    pub fn walk<'a>(&'a self, entries: &mut [[&'a str; 2]]) -> Option<usize> {
+        let mut node = &self.root;
+        for [key, value] in entries {
+            node = node.child(key, value)?;
+            *value = node.shared_as.as_deref().unwrap_or(value);
+        }
+        node.rule
+    }
+}

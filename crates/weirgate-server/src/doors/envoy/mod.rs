@@ -1,0 +1,122 @@
+//! Envoy's rate limit service, decided by the policy or by the files of envoyproxy/ratelimit.
+
+mod answer;
+mod by_config;
+#[cfg(test)]
+mod by_config_tests;
+mod by_policy;
+mod call;
+mod config;
+mod environment;
+mod grpc;
+mod json;
+mod metadata;
+mod redis;
+mod replacement;
+mod settings;
+mod unit;
+
+use std::sync::Arc;
+
+use http::{HeaderMap, Method, Request, Response, StatusCode};
+use hyper::body::Incoming;
+use tonic::Status;
+use tonic_health::pb::health_check_response::ServingStatus;
+use tonic_health::pb::{HealthCheckRequest, HealthCheckResponse};
+use weirgate::{Limiter, Micros};
+
+use self::answer::Answer;
+pub use self::by_config::Planner;
+use self::call::Call;
+use self::grpc::Outgoing;
+pub use self::grpc::is_grpc;
+pub use self::replacement::{Args, Replacement};
+use crate::net::auth::{Token, authorize_post};
+use crate::net::body::Body;
+use crate::net::listen::Client;
+use crate::net::problem::Problem;
+
+const SERVICE: &str = "envoy.service.ratelimit.v3.RateLimitService";
+pub const SHOULD_RATE_LIMIT: &str = "/envoy.service.ratelimit.v3.RateLimitService/ShouldRateLimit";
+const CHECK_HEALTH: &str = "/grpc.health.v1.Health/Check";
+
+#[derive(Clone)]
+pub struct Envoy {
+    limiter: Limiter,
+    /// With `--envoy-config`, it decides in place of the policy.
+    planner: Option<Arc<Planner>>,
+    token: Option<Token>,
+}
+
+impl Envoy {
+    pub fn new(limiter: Limiter, planner: Option<Arc<Planner>>, token: Option<Token>) -> Self {
+        Self { limiter, planner, token }
+    }
+
+    pub async fn should_rate_limit(
+        &self,
+        request: Request<Incoming>,
+        client: &Client,
+    ) -> Result<Response<Body>, Problem> {
+        self.authorize(&request)?;
+        let (head, body) = request.into_parts();
+        // Half is left for the answer's way back.
+        let patience = grpc::timeout(&head.headers).map(|timeout| timeout / 2);
+        let call = grpc::receive(body, client).await?;
+        Ok(self.decide(&call, patience).await?.into_response(head.headers))
+    }
+
+    /// `POST /json`.
+    pub async fn json(&self, request: Request<Incoming>, client: &Client) -> Result<Response<Body>, Problem> {
+        self.authorize(&request)?;
+        let call = json::read(&client.read(request.into_body(), grpc::MAX_MESSAGE_BYTES).await?)?;
+        let answer: Answer = self.decide(&call, None).await?.decoded();
+        let mut response = crate::net::json::response(json::write(&answer), HeaderMap::new());
+        if answer.overall_code == answer::code(true) {
+            *response.status_mut() = StatusCode::TOO_MANY_REQUESTS;
+        }
+        Ok(response)
+    }
+
+    fn authorize(&self, request: &Request<Incoming>) -> Result<(), Problem> {
+        if request.method() != Method::POST {
+            return Err(Problem::wrong_method("POST"));
+        }
+        authorize_post(self.token.as_ref(), request.headers())
+    }
+
+    async fn decide(&self, call: &Call, patience: Option<Micros>) -> Result<Outgoing, Problem> {
+        call.check()?;
+        // Unboxed, their state would be copied each time that the stream's future is moved.
+        match &self.planner {
+            Some(planner) => Ok(Outgoing::new(&Box::pin(planner.decide(call, &self.limiter, patience)).await?)),
+            None => Box::pin(by_policy::decide(call, &self.limiter, patience)).await,
+        }
+    }
+}
+
+/// A problem as gRPC reports it.
+pub fn failure(problem: Problem) -> Response<Body> {
+    grpc::status(problem).into_http()
+}
+
+/// Every other gRPC method. Like `/healthz`, the health check says that the process serves, and needs no token.
+pub async fn other_grpc(request: Request<Incoming>, client: &Client) -> Response<Body> {
+    if request.uri().path() != CHECK_HEALTH {
+        return Status::unimplemented(format!("the methods here are {SHOULD_RATE_LIMIT} and {CHECK_HEALTH}"))
+            .into_http();
+    }
+    match grpc::receive::<HealthCheckRequest>(request.into_body(), client).await {
+        Ok(asked) if ["", "ratelimit", SERVICE].contains(&asked.service.as_str()) => {
+            Outgoing::new(&HealthCheckResponse { status: ServingStatus::Serving.into() })
+                .into_response(HeaderMap::new())
+        }
+        Ok(_) => Status::not_found(format!("the service here is {SERVICE}")).into_http(),
+        Err(problem) => failure(problem),
+    }
+}
+
+/// `/healthcheck`, as envoyproxy/ratelimit answers it.
+pub fn healthcheck() -> Response<Body> {
+    Response::new("OK".into())
+}

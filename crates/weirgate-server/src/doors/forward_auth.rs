@@ -1,0 +1,161 @@
+//! Forward auth: nginx, Traefik or Caddy sends the head of each request, and lets it through on a 200.
+
+use std::borrow::Cow;
+use std::time::Duration;
+
+use http::header::CONTENT_TYPE;
+use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode};
+use weirgate::address::TrustedProxies;
+use weirgate::http::{DEGRADED, PROBLEM_JSON, TICKET, refusal_body, write_headers};
+use weirgate::{Decision, Error, Limiter, Peer, Reply, Request};
+
+use crate::net::auth::Token;
+use crate::net::body::Body;
+use crate::net::problem::Problem;
+
+const ADDRESS: &str = "x-forwarded-for";
+const METHOD: &str = "x-forwarded-method";
+const SITE: &str = "x-forwarded-host";
+const TARGET: &str = "x-forwarded-uri";
+/// `Authorization` is the client's own.
+static TOKEN: HeaderName = HeaderName::from_static("weirgate-token");
+static STATUS: HeaderName = HeaderName::from_static("weirgate-status");
+static BODY: HeaderName = HeaderName::from_static("weirgate-body");
+
+/// How a refusal reaches the client.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Dialect {
+    /// Traefik and Caddy relay it as it is.
+    Relayed,
+    /// nginx turns any status but 401 and 403 into 500, drops the body, and closes a connection that had one. So a
+    /// refusal is an empty 403, with its true status and body in headers.
+    Nginx,
+}
+
+#[derive(Clone)]
+pub struct ForwardAuth {
+    limiter: Limiter,
+    token: Option<Token>,
+    /// The caller is believed about who connected to it, as callers of the decision API are.
+    gateway_alone: TrustedProxies,
+}
+
+impl ForwardAuth {
+    pub fn new(limiter: Limiter, token: Option<Token>) -> Self {
+        Self { limiter, token, gateway_alone: "1".parse().expect("1 is a hop count") }
+    }
+
+    pub async fn answer(
+        &self,
+        mut headers: HeaderMap,
+        gateway: Peer,
+        dialect: Dialect,
+    ) -> Result<Response<Body>, Problem> {
+        self.authorize(&headers)?;
+        let decision = self.ask(&headers, gateway)?.await?;
+        if decision.delay_ms > 0 {
+            Box::pin(tokio::time::sleep(Duration::from_millis(decision.delay_ms))).await;
+        }
+        // The response reuses the request's table.
+        headers.clear();
+        Ok(self.respond(decision, headers, dialect))
+    }
+
+    fn authorize(&self, headers: &HeaderMap) -> Result<(), Problem> {
+        match &self.token {
+            // A 401 would reach the client as a demand for its own credentials.
+            Some(token) if !headers.get(&TOKEN).is_some_and(|offered| token.is(offered.as_bytes())) => {
+                Err(misconfigured(format_args!("send the server's token as {TOKEN}")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn ask(&self, headers: &HeaderMap, gateway: Peer) -> Result<Reply<Result<Decision, Error>>, Problem> {
+        let Forwarded { method, target, site } = Forwarded::find(headers)?;
+        let mut request = Request::from_headers(&method, &target, headers, gateway);
+        // The Host line is the gateway's name for this server.
+        for name in ["host", "header.host"] {
+            match &site {
+                Some(site) => request.set(name, &**site),
+                None => drop(request.remove(name)),
+            }
+        }
+        if !self.limiter.policy().trusted_proxies().trusts_peer(gateway)
+            && let Some(client) = self.gateway_alone.client(&request)
+        {
+            request.set("ip", client);
+        }
+        Ok(self.limiter.check(&request))
+    }
+
+    fn respond(&self, mut decision: Decision, mut headers: HeaderMap, dialect: Dialect) -> Response<Body> {
+        let policy = self.limiter.policy();
+        write_headers(&decision, policy.headers(), &mut headers);
+        if decision.degraded {
+            headers.insert(DEGRADED, HeaderValue::from_static("true"));
+        }
+        if let Some(Ok(ticket)) = decision.ticket.take().map(HeaderValue::try_from) {
+            headers.insert(TICKET, ticket);
+        }
+        let mut response = Response::new(Body::default());
+        if !decision.allowed {
+            let body = refusal_body(&decision, policy.docs_url());
+            if dialect == Dialect::Nginx {
+                headers.insert(&STATUS, decision.status().into());
+                headers.extend(HeaderValue::try_from(body.trim_end()).map(|body| (BODY.clone(), body)));
+                *response.status_mut() = StatusCode::FORBIDDEN;
+            } else {
+                headers.insert(CONTENT_TYPE, HeaderValue::from_static(PROBLEM_JSON));
+                *response.status_mut() =
+                    StatusCode::from_u16(decision.status()).unwrap_or(StatusCode::TOO_MANY_REQUESTS);
+                *response.body_mut() = body.into();
+            }
+        }
+        *response.headers_mut() = headers;
+        response
+    }
+}
+
+/// What the gateway says of the client's request.
+struct Forwarded<'a> {
+    method: Cow<'a, str>,
+    target: Cow<'a, str>,
+    site: Option<Cow<'a, str>>,
+}
+
+impl<'a> Forwarded<'a> {
+    /// One pass over the lines is cheaper than hashing four names.
+    fn find(headers: &'a HeaderMap) -> Result<Self, Problem> {
+        let (mut method, mut target, mut site, mut has_address) = (None, None, None, false);
+        for (name, line) in headers {
+            let found = match name.as_str() {
+                METHOD => &mut method,
+                TARGET => &mut target,
+                SITE => &mut site,
+                other => {
+                    has_address |= other == ADDRESS;
+                    continue;
+                }
+            };
+            let text = line.to_str().map_or_else(|_| String::from_utf8_lossy(line.as_bytes()), Cow::Borrowed);
+            // A second line can only be the client's, which the gateway has passed on.
+            if found.replace(text).is_some() {
+                return Err(misconfigured(format_args!("replace any {name} that the client sent")));
+            }
+        }
+        let missing = |name| misconfigured(format_args!("send {name}"));
+        if !has_address {
+            return Err(missing(ADDRESS));
+        }
+        Ok(Self {
+            method: method.ok_or_else(|| missing(METHOD))?,
+            target: target.ok_or_else(|| missing(TARGET))?,
+            site,
+        })
+    }
+}
+
+fn misconfigured(duty: std::fmt::Arguments<'_>) -> Problem {
+    Problem::bad_request(format_args!("the gateway must {duty}"))
+}

@@ -1,0 +1,176 @@
+//! What a proxy takes out of a message's head, and what it puts in.
+
+use http::header::{
+    CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, COOKIE, EXPECT, Entry, FORWARDED, HOST, TE, TRANSFER_ENCODING, UPGRADE,
+    VIA,
+};
+use http::request::Parts;
+use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri, Version};
+use smallvec::SmallVec;
+
+use crate::net::listen::Client;
+use crate::net::problem::Problem;
+
+const X_FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
+const X_FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
+const X_FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
+
+/// How a request goes upstream.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    Plain { takes_trailers: bool },
+    WebSocket,
+    Grpc,
+}
+
+/// Leaves a request's head as the upstream will see it, so that the limiter cannot be shown anything else: one `Host`,
+/// a target without one, and no field that was meant for this hop.
+pub fn admit(head: &mut Parts, has_body: bool) -> Result<Kind, Problem> {
+    if head.method == Method::CONNECT {
+        return Err(Problem::new(StatusCode::NOT_IMPLEMENTED, "this is a reverse proxy, and does not take CONNECT"));
+    }
+    let host = take_host(head)?;
+    let headers = &mut head.headers;
+    if has_body && tokens(headers, TRANSFER_ENCODING).any(|coding| !coding.eq_ignore_ascii_case(b"chunked")) {
+        return Err(Problem::new(StatusCode::NOT_IMPLEMENTED, "the only transfer coding taken is chunked"));
+    }
+    let kind = if head.version == Version::HTTP_2 && headers.get(CONTENT_TYPE).is_some_and(is_grpc) {
+        Kind::Grpc
+    } else if head.version == Version::HTTP_11 && head.method == Method::GET && !has_body && is_websocket(headers) {
+        // No other upgrade is passed on: h2c, for one, would carry requests that the limiter never sees.
+        Kind::WebSocket
+    } else {
+        Kind::Plain { takes_trailers: has_token(headers, TE, "trailers") }
+    };
+    remove_hop_by_hop(headers);
+    if has_body {
+        // The client is told to continue when its body is first read, which is after the limiter has admitted it.
+        headers.remove(EXPECT);
+    }
+    if let Some(host) = host {
+        headers.insert(HOST, host);
+    }
+    if head.version == Version::HTTP_2 {
+        join(headers, COOKIE, b"; ", None);
+    }
+    Ok(kind)
+}
+
+fn take_host(head: &mut Parts) -> Result<Option<HeaderValue>, Problem> {
+    let mut fields = head.headers.get_all(HOST).iter();
+    let field = fields.next();
+    if fields.next().is_some() || (field.is_none() && head.version == Version::HTTP_11) {
+        return Err(Problem::bad_request("a request needs exactly one Host header"));
+    }
+    let Some(authority) = head.uri.authority() else { return Ok(field.cloned()) };
+    let host = HeaderValue::from_str(authority.as_str()).ok().filter(|host| !host.as_bytes().contains(&b'@'));
+    let target = head.uri.path_and_query().and_then(|target| target.to_string().parse::<Uri>().ok());
+    let (Some(host), Some(target)) = (host, target) else {
+        return Err(Problem::bad_request("the request's target must be a path, or a URL without credentials"));
+    };
+    head.uri = target;
+    Ok(Some(host))
+}
+
+fn is_grpc(content_type: &HeaderValue) -> bool {
+    matches!(content_type.as_bytes().strip_prefix(b"application/grpc"), Some([] | [b'+' | b';', ..]))
+}
+
+pub fn is_websocket(headers: &HeaderMap) -> bool {
+    has_token(headers, UPGRADE, "websocket") && has_token(headers, CONNECTION, "upgrade")
+}
+
+fn tokens(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &[u8]> {
+    headers.get_all(name).iter().flat_map(|value| value.as_bytes().split(|&byte| byte == b',')).map(<[u8]>::trim_ascii)
+}
+
+fn has_token(headers: &HeaderMap, name: HeaderName, token: &str) -> bool {
+    tokens(headers, name).any(|found| found.eq_ignore_ascii_case(token.as_bytes()))
+}
+
+fn remove_where(headers: &mut HeaderMap, unwanted: impl Fn(&HeaderName) -> bool) {
+    let names: SmallVec<[HeaderName; 4]> = headers.keys().filter(|name| unwanted(name)).cloned().collect();
+    for name in names {
+        headers.remove(name);
+    }
+}
+
+pub fn remove_hop_by_hop(headers: &mut HeaderMap) {
+    if headers.contains_key(TRANSFER_ENCODING) {
+        headers.remove(CONTENT_LENGTH);
+    }
+    let named = tokens(headers, CONNECTION).filter(|token| !token.eq_ignore_ascii_case(b"keep-alive"));
+    let named: SmallVec<[HeaderName; 2]> = named.filter_map(|token| HeaderName::from_bytes(token).ok()).collect();
+    for name in named {
+        headers.remove(name);
+    }
+    remove_where(headers, |name| {
+        matches!(
+            name.as_str(),
+            "connection" | "keep-alive" | "proxy-connection" | "te" | "transfer-encoding" | "upgrade"
+        )
+    });
+}
+
+pub fn add_upgrade(headers: &mut HeaderMap) {
+    headers.insert(CONNECTION, HeaderValue::from_static("upgrade"));
+    headers.insert(UPGRADE, HeaderValue::from_static("websocket"));
+}
+
+/// Adds the fields that belong to the hop to the upstream.
+pub fn add_hop(headers: &mut HeaderMap, kind: Kind, has_body: bool) {
+    match kind {
+        Kind::WebSocket => add_upgrade(headers),
+        Kind::Grpc => drop(headers.insert(TE, HeaderValue::from_static("trailers"))),
+        Kind::Plain { takes_trailers } => {
+            if takes_trailers {
+                headers.insert(TE, HeaderValue::from_static("trailers"));
+                headers.insert(CONNECTION, HeaderValue::from_static("te"));
+            }
+            // Left to itself, hyper would drop a GET's body of unknown length.
+            if has_body && !headers.contains_key(CONTENT_LENGTH) {
+                headers.insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
+            }
+        }
+    }
+}
+
+/// Tells the upstream who is asking. What the peer says about that is kept only if it is a trusted proxy.
+pub fn add_forwarding(head: &mut Parts, client: &Client, trusted: bool) {
+    let headers = &mut head.headers;
+    if !trusted {
+        remove_where(headers, |name| name == FORWARDED || is_forwarding(name.as_str()));
+    }
+    join(headers, X_FORWARDED_FOR, b", ", client.address());
+    let scheme = HeaderValue::from_static(if client.is_secure() { "https" } else { "http" });
+    headers.entry(X_FORWARDED_PROTO).or_insert(scheme);
+    if let Some(host) = headers.get(HOST).cloned() {
+        headers.entry(X_FORWARDED_HOST).or_insert(host);
+    }
+    let via = match head.version {
+        Version::HTTP_2 => const { HeaderValue::from_static("2 weirgate") },
+        Version::HTTP_10 => const { HeaderValue::from_static("1.0 weirgate") },
+        _ => const { HeaderValue::from_static("1.1 weirgate") },
+    };
+    headers.append(VIA, via);
+}
+
+/// CGI-style servers read an underscore as a hyphen.
+fn is_forwarding(name: &str) -> bool {
+    let Some(rest) = name.strip_prefix("x-").or_else(|| name.strip_prefix("x_")) else { return false };
+    rest.starts_with("forwarded") || rest == "real-ip" || rest == "real_ip"
+}
+
+/// Makes one line of a field's lines and `last`, for the servers that read only one.
+fn join(headers: &mut HeaderMap, name: HeaderName, separator: &[u8], last: Option<&HeaderValue>) {
+    match (headers.entry(name), last) {
+        (Entry::Occupied(mut field), _) => {
+            let lines: Vec<_> = field.iter().chain(last).map(HeaderValue::as_bytes).collect();
+            if let Ok(joined) = HeaderValue::try_from(lines.join(separator)) {
+                field.insert(joined);
+            }
+        }
+        (Entry::Vacant(field), Some(last)) => drop(field.insert(last.clone())),
+        (Entry::Vacant(_), None) => {}
+    }
+}

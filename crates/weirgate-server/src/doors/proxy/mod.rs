@@ -1,0 +1,74 @@
+//! The reverse proxy: the tower layer around a forwarder.
+
+mod forward;
+mod headers;
+mod pool;
+mod transfer;
+mod tunnel;
+
+use std::convert::Infallible;
+use std::rc::Rc;
+use std::time::Duration;
+
+use http::{Request, Response, StatusCode};
+use http_body::Body as _;
+use http_body_util::Either;
+use hyper::body::Incoming;
+use tower::service_fn;
+use weirgate::Limiter;
+use weirgate::http::RateLimitLayer;
+
+use self::forward::{Forwarder, Hop};
+use self::headers::Kind;
+use self::transfer::Upload;
+use self::tunnel::Tunnel;
+use crate::net::body::Body;
+use crate::net::listen::{Client, Handler, TrackedBody};
+use crate::net::upstream::Upstream;
+
+pub struct Proxy {
+    limiter: Limiter,
+    layer: RateLimitLayer,
+    forwarder: Forwarder,
+}
+
+impl Proxy {
+    /// `keeps_host` passes the client's `Host` header on, in place of the upstream's own name.
+    pub fn new(limiter: Limiter, upstream: Upstream, timeout: Duration, keeps_host: bool) -> Self {
+        let layer = RateLimitLayer::new(limiter.clone());
+        Self { limiter, layer, forwarder: Forwarder::new(upstream, timeout, keeps_host) }
+    }
+}
+
+impl Handler for Proxy {
+    const CANCELS_ON_HALF_CLOSE: bool = true;
+
+    async fn handle(&self, request: Request<Incoming>, client: &Rc<Client>) -> Response<Body> {
+        let (mut head, body) = request.into_parts();
+        let kind = match headers::admit(&mut head, !body.is_end_stream()) {
+            Ok(kind) => kind,
+            Err(problem) => return problem.into_response(),
+        };
+        let (tunnel, body) = match head.extensions.remove().filter(|_| kind == Kind::WebSocket).map(Tunnel::new) {
+            Some((tunnel, received)) => (Some(tunnel), Either::Right(received)),
+            None => (None, Either::Left(TrackedBody::new(body, client))),
+        };
+        let attributes = weirgate::Request::http(&head.method, &head.uri, &head.headers, client.peer());
+        let trusted = self.limiter.policy().trusted_proxies().trusts(&attributes);
+        drop(attributes);
+
+        let far_end = tunnel.as_ref().map(|tunnel| tunnel.far_end.clone());
+        let hop = Hop { client: client.clone(), trusted, kind, far_end };
+        let forward = service_fn(move |request: Request<_>| {
+            let ((head, body), hop) = (request.into_parts(), hop.clone());
+            async move { Ok::<_, Infallible>(self.forwarder.forward(head, Upload::new(body), hop).await) }
+        });
+        let Ok(response) = self.layer.run(Request::from_parts(head, body), client.peer(), forward).await;
+
+        let mut response = response.map(Body::streamed);
+        if let Some(tunnel) = tunnel.filter(|_| response.status() == StatusCode::SWITCHING_PROTOCOLS) {
+            tunnel.run(client, std::mem::take(response.body_mut()), self.forwarder.timeout);
+        }
+        response
+    }
+}

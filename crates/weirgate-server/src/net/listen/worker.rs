@@ -1,0 +1,186 @@
+//! Worker threads, and the sweep that times out their connections.
+
+use std::cell::RefCell;
+use std::cmp::Reverse;
+use std::io;
+use std::rc::{Rc, Weak};
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use tokio::runtime::{Builder, LocalOptions, LocalRuntime};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use tokio::task::spawn_local;
+use tokio::time::MissedTickBehavior;
+
+use super::address::Accepted;
+use super::client::{Client, LocalFuture, Phase};
+use crate::net::socket::Socket;
+
+/// One sweep for all of a worker's connections takes the place of a timer on every request.
+const SWEEP: Duration = Duration::from_millis(250);
+/// Enough for a round of ready connections to work and then write before the runtime looks for more.
+const TURNS_BETWEEN_POLLS: u32 = 512;
+
+#[derive(Clone, Copy)]
+pub struct Settings {
+    pub client_timeout: Duration,
+    pub max_connections: usize,
+}
+
+/// Serves one connection to its end.
+pub type Serve = Box<dyn Fn(Socket, Rc<Client>) -> LocalFuture>;
+/// Makes one worker's side of a listener.
+pub type ServeFactory = Arc<dyn Fn() -> Serve + Send + Sync>;
+
+pub fn runtime() -> io::Result<LocalRuntime> {
+    let mut builder = Builder::new_current_thread();
+    // The streams that a reply from Redis wakes must all run before their connection does, or it writes once for each.
+    builder.global_queue_interval(1);
+    builder.enable_all().event_interval(TURNS_BETWEEN_POLLS).build_local(LocalOptions::default())
+}
+
+enum Message {
+    Connection { listener: usize, socket: Accepted, permit: ConnectionPermit },
+    MakeRoom,
+    Drain,
+    Stop,
+}
+
+/// A connection's share of `--max-connections` and of its worker's load.
+struct ConnectionPermit {
+    _room: OwnedSemaphorePermit,
+    _load: Arc<()>,
+}
+
+struct Worker {
+    inbox: mpsc::UnboundedSender<Message>,
+    /// Has one more reference for each of the worker's connections.
+    load: Arc<()>,
+}
+
+pub struct Workers {
+    workers: Vec<Worker>,
+    threads: RefCell<Vec<JoinHandle<()>>>,
+    room: Arc<Semaphore>,
+}
+
+impl Workers {
+    /// Starts `count` workers, the first on this thread.
+    pub fn start(count: usize, listeners: Vec<ServeFactory>, settings: Settings) -> io::Result<Self> {
+        let (mut workers, mut threads) = (Vec::new(), Vec::new());
+        for number in 0..count {
+            let (inbox, messages) = mpsc::unbounded_channel();
+            workers.push(Worker { inbox, load: Arc::default() });
+            let listeners = listeners.clone();
+            if number == 0 {
+                spawn_local(work(listeners, messages, settings));
+                continue;
+            }
+            let (report, started) = std::sync::mpsc::channel();
+            threads.push(std::thread::Builder::new().name(format!("worker-{number}")).spawn(
+                move || match runtime() {
+                    Ok(runtime) => {
+                        drop(report);
+                        runtime.block_on(work(listeners, messages, settings));
+                        runtime.shutdown_background();
+                    }
+                    Err(error) => drop(report.send(error)),
+                },
+            )?);
+            if let Ok(error) = started.recv() {
+                return Err(error);
+            }
+        }
+        let room = Arc::new(Semaphore::new(settings.max_connections.min(Semaphore::MAX_PERMITS)));
+        Ok(Self { workers, threads: threads.into(), room })
+    }
+
+    /// Gives a connection to the worker that has fewest, once there is room for it.
+    pub async fn assign(&self, listener: usize, socket: Accepted) {
+        let room = loop {
+            if self.room.available_permits() == 0 {
+                self.make_room();
+            }
+            if let Ok(Ok(room)) = tokio::time::timeout(SWEEP, self.room.clone().acquire_owned()).await {
+                break room;
+            }
+        };
+        if let Some(worker) = self.workers.iter().min_by_key(|worker| Arc::strong_count(&worker.load)) {
+            let permit = ConnectionPermit { _room: room, _load: worker.load.clone() };
+            let _ = worker.inbox.send(Message::Connection { listener, socket, permit });
+        }
+    }
+
+    /// Closes the connections whose clients have kept them waiting longest.
+    pub fn make_room(&self) {
+        self.tell_all(|| Message::MakeRoom);
+    }
+
+    pub fn connections(&self) -> usize {
+        self.workers.iter().map(|worker| Arc::strong_count(&worker.load) - 1).sum()
+    }
+
+    /// Ends each connection after its requests in progress, and waits for that.
+    pub async fn drain(&self) {
+        self.tell_all(|| Message::Drain);
+        while self.connections() > 0 {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+    }
+
+    /// Drops what the other threads still serve, which frees its slots.
+    pub fn stop(&self) {
+        self.tell_all(|| Message::Stop);
+        for thread in self.threads.take() {
+            let _ = thread.join();
+        }
+    }
+
+    fn tell_all(&self, message: impl Fn() -> Message) {
+        for worker in &self.workers {
+            let _ = worker.inbox.send(message());
+        }
+    }
+}
+
+async fn work(listeners: Vec<ServeFactory>, mut messages: mpsc::UnboundedReceiver<Message>, settings: Settings) {
+    let listeners: Vec<Serve> = listeners.iter().map(|make| make()).collect();
+    let mut clients: Vec<Weak<Client>> = Vec::new();
+    let mut draining = false;
+    let mut sweeps = tokio::time::interval(SWEEP);
+    // Time that this thread spent stalled is not held against its clients.
+    sweeps.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    loop {
+        tokio::select! {
+            _ = sweeps.tick() => {
+                clients.retain(|client| client.upgrade().inspect(|client| client.age(SWEEP, draining)).is_some());
+            }
+            message = messages.recv() => match message {
+                Some(Message::Connection { listener, socket, permit }) => {
+                    let Ok((io, peer)) = socket.register() else { continue };
+                    let client = Rc::new(Client::new(peer, settings.client_timeout));
+                    clients.push(Rc::downgrade(&client));
+                    let connection = listeners[listener](io, client);
+                    spawn_local(async move {
+                        connection.await;
+                        drop(permit);
+                    });
+                }
+                Some(Message::MakeRoom) => close_slowest(&clients),
+                Some(Message::Drain) => draining = true,
+                Some(Message::Stop) | None => return,
+            }
+        }
+    }
+}
+
+fn close_slowest(clients: &[Weak<Client>]) {
+    // A connection that has only just arrived has had no chance to speak.
+    let mut slow: Vec<_> = clients.iter().filter_map(Weak::upgrade).filter(|client| client.lag() > SWEEP).collect();
+    slow.sort_by_key(|client| Reverse(client.lag()));
+    // Closing many at once keeps a flood from paying for this search on every connection.
+    for client in slow.iter().take(clients.len().div_ceil(8)) {
+        client.advance_to(Phase::Closing);
+    }
+}
