@@ -22,8 +22,8 @@ const MAX_DECIMALS: usize = 9;
 /// `numerator / denominator`, where the denominator is a power of ten.
 #[derive(Clone, Copy)]
 pub(crate) struct Decimal {
-    pub numerator: u128,
-    pub denominator: u128,
+    pub(crate) numerator: u128,
+    pub(crate) denominator: u128,
 }
 
 impl Decimal {

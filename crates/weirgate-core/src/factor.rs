@@ -16,9 +16,10 @@ pub struct Factor {
 }
 
 impl Factor {
+    /// `1x`, which changes nothing.
     pub const ONE: Self = Self { billionths: BILLION };
 
-    /// Rounds down, but only `0x` turns a count into 0.
+    /// Multiplies a count, rounding down. The result is at least 1, unless the count or the factor is 0.
     #[inline]
     pub fn scale(self, count: u64) -> u64 {
         if count == 0 || self.billionths == 0 {

@@ -17,6 +17,8 @@
 //! # Ok::<(), weirgate_core::ParseError>(())
 //! ```
 
+#![warn(missing_docs)]
+
 mod decimal;
 mod decision;
 mod factor;
@@ -46,7 +48,9 @@ pub use state::{Shape, State};
 /// A Unix time or a length of time, in microseconds.
 pub type Micros = u64;
 
+/// One millisecond.
 pub const MILLISECOND: Micros = 1_000;
+/// One second.
 pub const SECOND: Micros = 1_000_000;
 
 /// The largest count, burst or cost.

@@ -9,15 +9,22 @@ const DEFAULT_QUEUE_TIME: Micros = 10 * SECOND;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Algorithm {
+    /// Admits a burst, and refills at a steady rate.
     TokenBucket = 0,
+    /// Queues requests, and lets them go at a steady rate.
     LeakyBucket = 1,
+    /// Counts within periods that start at fixed times.
     FixedWindow = 2,
+    /// Counts exactly over the last period, by keeping the time of each request.
     SlidingLog = 3,
+    /// Estimates the count over the last period from two fixed windows.
     SlidingWindow = 4,
+    /// Counts the requests in progress.
     Concurrency = 5,
 }
 
 impl Algorithm {
+    /// Every algorithm, in the order of their numbers.
     pub const ALL: [Self; 6] = [
         Self::TokenBucket,
         Self::LeakyBucket,
@@ -32,6 +39,7 @@ impl Algorithm {
         if rate.period.calendar.is_some() { Self::FixedWindow } else { Self::TokenBucket }
     }
 
+    /// Its name in a policy, such as `token_bucket`.
     pub fn name(self) -> &'static str {
         match self {
             Self::TokenBucket => "token_bucket",
@@ -47,15 +55,18 @@ impl Algorithm {
 /// What a counter may hold, and how fast it recovers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Limit {
+    /// How it is enforced.
     pub algorithm: Algorithm,
     /// The burst of a token bucket or the queue of a leaky one. Otherwise it equals `count`.
     pub capacity: u64,
+    /// The units allowed in each `period`, or the number of slots.
     pub count: u64,
     /// For slots, how long one lasts unless it is renewed. Only a fixed window follows the calendar.
     pub period: Period,
 }
 
 impl Limit {
+    /// A limit with the algorithm's default capacity.
     pub fn new(algorithm: Algorithm, rate: Rate) -> Self {
         let capacity = match algorithm {
             Algorithm::TokenBucket => rate.within(rate.window.micros),
@@ -66,6 +77,7 @@ impl Limit {
         Self { algorithm, capacity, count: rate.count, period }
     }
 
+    /// A limit of `count` requests at one time. A slot that is not renewed or freed expires after `timeout`.
     pub fn slots(count: u64, timeout: Micros) -> Self {
         Self::new(Algorithm::Concurrency, Rate::new(count, Period::fixed(timeout)))
     }
@@ -76,6 +88,7 @@ impl Limit {
         Self { capacity: if self.is_closed() { 0 } else { capacity }, ..self }
     }
 
+    /// Multiplies the count and the capacity.
     #[inline]
     #[must_use]
     pub fn scaled(self, factor: Factor) -> Self {
@@ -93,7 +106,7 @@ impl Limit {
 
     /// Whether waiting can ever make room for `cost`.
     #[inline]
-    pub fn can_hold(&self, cost: u64) -> bool {
+    pub(crate) fn can_hold(&self, cost: u64) -> bool {
         !self.is_closed() && (cost <= self.capacity || self.algorithm == Algorithm::LeakyBucket)
     }
 }

@@ -16,9 +16,13 @@ const EPOCH: Date = Date::constant(1970, 1, 1);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Calendar {
+    /// From midnight.
     Day,
+    /// From Monday.
     Week,
+    /// From the first of the month.
     Month,
+    /// From 1 January.
     Year,
 }
 
@@ -27,14 +31,17 @@ pub enum Calendar {
 pub struct Period {
     /// Its length. Where the calendar does not apply, as in a bucket, a month lasts 30 days and a year 365.
     pub micros: Micros,
+    /// The calendar unit that its fixed windows follow, if any.
     pub calendar: Option<Calendar>,
 }
 
 impl Period {
+    /// A period of constant length.
     pub const fn fixed(micros: Micros) -> Self {
         Self { micros, calendar: None }
     }
 
+    /// One day, week, month or year of the calendar.
     pub const fn calendar(unit: Calendar) -> Self {
         let micros = match unit {
             Calendar::Day => DAY,

@@ -13,19 +13,25 @@ const SCAN_LIMIT: usize = 32;
 /// What a limit counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Unit {
+    /// Requests, or whatever a request's cost stands for, such as tokens.
     Requests,
+    /// Bytes of request or response bodies.
     Bytes,
+    /// Requests in progress at one time.
     Slots,
 }
 
 /// How a counter is shown in a decision.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Label {
+    /// The limit's name in headers and JSON.
     pub name: &'static str,
+    /// What it counts.
     pub unit: Unit,
 }
 
 impl Label {
+    /// A limit on requests, named `default`.
     pub const DEFAULT: Self = Self { name: "default", unit: Unit::Requests };
 }
 
@@ -34,40 +40,46 @@ impl Label {
 pub struct Counter {
     /// Its name in the store. Counters of one client share the top 16 bits, so that a store can keep them together.
     pub key: u128,
+    /// The limit for this plan. It may differ from the one that the counter was last charged under.
     pub limit: Limit,
+    /// How it is shown.
     pub label: &'static Label,
-    /// The largest cost that must fit. [`Plan::charge`] keeps it.
+    /// The largest cost of the plan that must fit this counter. [`Plan::charge`] sets it.
     pub need: u64,
     /// An instant at which one of a fixed window's periods starts.
     pub anchor: Option<Micros>,
-    /// When the cost was charged that a refund gives back.
+    /// For a refund: when the cost was first charged.
     pub charged_at: Option<Micros>,
-    /// Whose slot is taken, renewed or freed.
+    /// For slots: the ID of the request whose slot is taken, renewed or freed.
     pub holder: u64,
-    /// Whether a node may take units in advance.
+    /// Whether a node may take units from a remote store in advance, and spend them locally.
     pub lease: bool,
 }
 
 impl Counter {
+    /// A counter with no anchor, holder or lease.
     #[inline]
     pub fn new(key: u128, limit: Limit, label: &'static Label) -> Self {
         Self { key, limit, label, need: 0, anchor: None, charged_at: None, holder: 0, lease: false }
     }
 }
 
-/// A counter's place in [`Plan::counters`].
+/// Identifies a counter within one plan.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct CounterId(u32);
 
 impl CounterId {
+    /// Its index in [`Plan::counters`] and [`Outcome::readings`](crate::Outcome::readings).
     #[inline]
     pub fn index(self) -> usize {
         self.0 as usize
     }
 }
 
+/// A cost to add to one counter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Charge {
+    /// The counter to charge.
     pub counter: CounterId,
     /// Negative for a refund, which always fits.
     pub cost: i64,
@@ -78,24 +90,30 @@ pub struct Charge {
 /// What a group does while its store cannot be reached.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Fallback {
+    /// Each node enforces its share of the limit in memory.
     #[default]
     Local,
+    /// Every request is admitted.
     Allow,
+    /// Every request is refused.
     Deny,
 }
 
-/// The demand of one rule: one of its options must fit.
+/// One rule's part of a plan. One of its options must fit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Group {
+    /// The rule's name, for decisions and metrics.
     pub rule: &'static str,
-    /// The planner's own number for the group, such as the rule's place in its policy.
+    /// A small number that the planner chooses for the rule, such as its index in the policy.
     pub tag: u32,
-    /// A shadow group ends in an empty option. It is reported, but never refuses, delays or degrades.
+    /// A shadow group ends in an option that always fits. It is reported, but never refuses, delays or degrades.
     pub shadow: bool,
+    /// What it does while the store cannot be reached.
     pub fallback: Fallback,
 }
 
 impl Group {
+    /// An enforced group with the default fallback.
     pub const fn new(rule: &'static str) -> Self {
         Self { rule, tag: 0, shadow: false, fallback: Fallback::Local }
     }
@@ -104,9 +122,12 @@ impl Group {
 /// One option of a group: charges that are applied together. It names a counter at most once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Alternative<'a> {
+    /// Its charges, forced ones included.
     pub charges: &'a [Charge],
     /// Whether a request that is admitted this way is flagged as degraded.
     pub degraded: bool,
+    /// Whether the group is over its limit if it takes this option, although a store applies the option's charges.
+    pub over_limit: bool,
 }
 
 impl<'a> Alternative<'a> {
@@ -117,6 +138,16 @@ impl<'a> Alternative<'a> {
     }
 }
 
+/// What taking an option means for the request. Stores treat all kinds alike.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum OptionKind {
+    Normal,
+    Degraded,
+    OverLimit,
+    OverQuota,
+}
+
+/// A range of one of a plan's lists.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 struct Span {
     start: u32,
@@ -138,20 +169,31 @@ impl Span {
 /// The options of one group, in order of preference.
 #[derive(Clone, Copy, Debug)]
 pub struct Options<'a> {
-    options: &'a [(Span, bool)],
+    options: &'a [(Span, OptionKind)],
     charges: &'a [Charge],
 }
 
 impl<'a> Options<'a> {
+    /// The option at `index`. Panics if there is none.
     #[inline]
     pub fn get(self, index: usize) -> Alternative<'a> {
-        let (span, degraded) = self.options[index];
-        Alternative { charges: span.of(self.charges), degraded }
+        let (span, kind) = self.options[index];
+        Alternative {
+            charges: span.of(self.charges),
+            degraded: kind == OptionKind::Degraded,
+            over_limit: matches!(kind, OptionKind::OverLimit | OptionKind::OverQuota),
+        }
     }
 
+    /// Every option, the preferred one first.
     #[inline]
     pub fn iter(self) -> impl ExactSizeIterator<Item = Alternative<'a>> {
         (0..self.options.len()).map(move |index| self.get(index))
+    }
+
+    /// Whether the group ends in a [`Plan::over_quota_option`].
+    pub(crate) fn is_quota(self) -> bool {
+        matches!(self.options.last(), Some((_, OptionKind::OverQuota)))
     }
 }
 
@@ -162,7 +204,7 @@ impl<'a> Options<'a> {
 pub struct Plan {
     counters: SmallVec<[Counter; INLINE]>,
     groups: SmallVec<[(Group, Span); INLINE]>,
-    options: SmallVec<[(Span, bool); 2 * INLINE]>,
+    options: SmallVec<[(Span, OptionKind); 2 * INLINE]>,
     charges: SmallVec<[Charge; 2 * INLINE]>,
     index: Option<HashMap<u128, CounterId>>,
     /// If false, the plan is decided and nothing changes.
@@ -179,6 +221,7 @@ impl Default for Plan {
 }
 
 impl Plan {
+    /// An empty plan that commits.
     #[inline(always)]
     pub fn new() -> Self {
         Self {
@@ -209,7 +252,7 @@ impl Plan {
 
     /// Adds a counter that the plan is known not to have.
     #[inline(always)]
-    pub fn new_counter(&mut self, counter: Counter) -> CounterId {
+    fn new_counter(&mut self, counter: Counter) -> CounterId {
         self.counters.push(counter);
         if self.counters.len() > SCAN_LIMIT {
             self.extend_index();
@@ -240,26 +283,39 @@ impl Plan {
         let counter = self.new_counter(Counter { need: cost, ..counter });
         let one_at = |position: usize| Span { start: position as u32, end: position as u32 + 1 };
         self.groups.push((group, one_at(self.options.len())));
-        self.options.push((one_at(self.charges.len()), false));
+        self.options.push((one_at(self.charges.len()), OptionKind::Normal));
         self.charges.push(Charge { counter, cost: cost as i64, forced: false });
     }
 
     /// Starts an option of the latest group.
     #[inline]
     pub fn option(&mut self) -> &mut Self {
-        self.start_option(false)
+        self.start_option(OptionKind::Normal)
     }
 
     /// Starts an option that flags the request as degraded.
     #[inline]
     pub fn degraded_option(&mut self) -> &mut Self {
-        self.start_option(true)
+        self.start_option(OptionKind::Degraded)
+    }
+
+    /// Starts a last option that refuses the request and still counts it.
+    ///
+    /// Its charges are all forced, so the store admits the plan and charges every group. [`report`](crate::report)
+    /// then refuses the request.
+    pub fn over_limit_option(&mut self) -> &mut Self {
+        self.start_option(OptionKind::OverLimit)
+    }
+
+    /// Like [`Self::over_limit_option`], but the request is refused only if every group with such an option refuses.
+    pub fn over_quota_option(&mut self) -> &mut Self {
+        self.start_option(OptionKind::OverQuota)
     }
 
     #[inline]
-    fn start_option(&mut self, degraded: bool) -> &mut Self {
+    fn start_option(&mut self, kind: OptionKind) -> &mut Self {
         self.groups.last_mut().expect("an option follows a group").1.end += 1;
-        self.options.push((Span::empty_at(self.charges.len()), degraded));
+        self.options.push((Span::empty_at(self.charges.len()), kind));
         self
     }
 
@@ -275,6 +331,7 @@ impl Plan {
         self.push(Charge { counter, cost, forced: true })
     }
 
+    /// Adds a charge of either kind to the latest option.
     #[inline]
     pub fn push(&mut self, charge: Charge) -> &mut Self {
         let cost = charge.cost.clamp(RESET, MAX_USE as i64);
@@ -287,11 +344,13 @@ impl Plan {
         self
     }
 
+    /// Every counter, in the order in which they were added.
     #[inline]
     pub fn counters(&self) -> &[Counter] {
         &self.counters
     }
 
+    /// Every group with its options, in the order in which they were added.
     #[inline]
     pub fn groups(&self) -> impl ExactSizeIterator<Item = (&Group, Options<'_>)> {
         let (options, charges) = (self.options.as_slice(), self.charges.as_slice());

@@ -10,6 +10,7 @@ use crate::{
 /// A count for each period: `100/minute`, `5/15m`, `0.1/s` or `10 MB/s`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Rate {
+    /// The units allowed in each `period`.
     pub count: u64,
     /// The period of `count`. It is longer than `window` where that makes a fractional count whole.
     pub period: Period,
@@ -20,6 +21,7 @@ pub struct Rate {
 }
 
 impl Rate {
+    /// A whole count of requests for each period.
     pub const fn new(count: u64, period: Period) -> Self {
         Self { count, period, window: period, bytes: false }
     }

@@ -3,15 +3,19 @@ use crate::{
     shape::{Bucket, LogReading, SlotsReading, Window},
 };
 
-/// Slots free up when their holders please, and a store returns when it does: clients are told to try again after this.
+/// The wait that clients are told when the real one cannot be known, as for a free slot or the end of an outage.
 pub(crate) const UNKNOWN_WAIT: Micros = crate::SECOND;
 
 /// A counter at one instant: small, and enough to decide and report on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reading {
+    /// A token bucket or a leaky bucket.
     Bucket(Bucket),
+    /// A fixed or sliding window.
     Window(Window),
+    /// A sliding log.
     Log(LogReading),
+    /// A concurrency limit.
     Slots(SlotsReading),
     /// The limit is 0.
     Closed,
@@ -20,6 +24,7 @@ pub enum Reading {
 }
 
 impl Reading {
+    /// Whether there is room for `cost`. A refund always fits.
     #[inline(always)]
     pub fn fits(&self, limit: &Limit, cost: i64, now: Micros) -> bool {
         let Ok(cost) = u64::try_from(cost) else { return true };
@@ -32,6 +37,7 @@ impl Reading {
         }
     }
 
+    /// Adds `cost`, whether or not it fits.
     #[inline(always)]
     pub fn charge(&mut self, counter: &Counter, cost: i64, now: Micros) {
         match self {
@@ -55,12 +61,13 @@ impl Reading {
         }
     }
 
+    /// The units that are still free.
     #[inline(always)]
     pub fn remaining(&self, limit: &Limit, now: Micros) -> u64 {
         limit.capacity.saturating_sub(self.used(limit, now))
     }
 
-    /// The time until the counter is whole again.
+    /// The time until nothing is in use.
     #[inline(always)]
     pub fn reset(&self, limit: &Limit, now: Micros) -> Micros {
         let clears_at = match self {
@@ -73,12 +80,12 @@ impl Reading {
         clears_at.saturating_sub(now)
     }
 
-    /// How long the `cost` that was just charged must wait for its turn in a leaky bucket.
+    /// How long the `cost` that was just charged must queue in a leaky bucket. For any other counter, 0.
     #[inline(always)]
     pub fn delay(&self, limit: &Limit, cost: i64, now: Micros) -> Micros {
         match self {
             Self::Bucket(queue) if limit.algorithm == Algorithm::LeakyBucket => {
-                queue.turn_at(limit, cost.max(0) as u64).saturating_sub(now)
+                queue.dequeued_at(limit, cost.max(0) as u64).saturating_sub(now)
             }
             _ => 0,
         }

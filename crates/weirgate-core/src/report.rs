@@ -1,12 +1,16 @@
+use std::cell::OnceCell;
+
 use crate::{
     Algorithm, Alternative, Charge, Choice, Counter, Decision, Group, LimitStatus, MILLISECOND, Micros, Options,
     Outcome, Plan, Reading, Refusal, reading::UNKNOWN_WAIT,
 };
 
-/// A wait that nothing ends. It is the largest, so `min` and `max` treat it rightly.
+/// The wait for a cost that can never fit. As the largest value, it needs no special case in `min` and `max`.
 const NEVER: Micros = Micros::MAX;
 
-/// Works out what remains and how long to wait. Waits round up to the millisecond.
+/// Turns a store's outcome into a decision: what remains, and how long to wait. Waits round up to the millisecond.
+///
+/// Limits are listed in the order of the plan's groups. A counter that several groups charge is listed for each.
 #[inline(always)]
 pub fn report(plan: &Plan, outcome: &Outcome) -> Decision {
     let mut decision = Decision::allow(outcome.now);
@@ -14,28 +18,57 @@ pub fn report(plan: &Plan, outcome: &Outcome) -> Decision {
     decision
 }
 
-/// Apart from `report`, so that the decision is built where its caller wants it and never copied.
+/// Separate from the inlined `report`, so that the large `Decision` is built in the caller's frame and never copied.
 fn fill(decision: &mut Decision, plan: &Plan, outcome: &Outcome) {
     let (counters, Outcome { readings, now, outage, .. }) = (plan.counters(), outcome);
-    let listed = Listed { first: 0, rest: vec![false; counters.len().saturating_sub(64)] };
-    let mut report = Report { counters, readings, now: *now, outage: *outage, decision, listed, position: 0 };
-    let mut wait = 0;
-    for ((group, options), choice) in plan.groups().zip(&outcome.choices) {
-        match *choice {
-            Choice::Option(0) if !options.get(0).degraded => report.charged(group, options.get(0)),
-            Choice::Option(index) => report.passed_otherwise(group, options, index as usize),
-            Choice::Refused => wait = wait.max(report.refused(group, options)),
-            Choice::Unchecked => {}
-            Choice::Unavailable => {
-                report.deny(group, Refusal::Unavailable);
-                wait = wait.max(UNKNOWN_WAIT);
+    let mut report = Report { counters, readings, now: *now, outage: *outage, decision, group_index: 0 };
+    let (mut longest_wait, quota_left) = (0, OnceCell::new());
+    for (group_index, ((group, options), choice)) in plan.groups().zip(&outcome.choices).enumerate() {
+        report.group_index = group_index as u32;
+        let (refusal, wait) = match *choice {
+            Choice::Option(0) if !options.get(0).degraded => {
+                for charge in options.get(0).conditions() {
+                    report.push(group, charge, 0);
+                    report.add_delay(group, charge);
+                }
+                continue;
             }
+            Choice::Option(index) => match report.list_later_option(group, options, index as usize) {
+                Some(wait) => (Refusal::Limited, wait),
+                None => continue,
+            },
+            Choice::Refused => (Refusal::Limited, report.list_refused(group, options)),
+            Choice::Unchecked => continue,
+            Choice::Unavailable => (Refusal::Unavailable, UNKNOWN_WAIT),
+        };
+        if !(options.is_quota() && *quota_left.get_or_init(|| some_quota_admits(plan, outcome))) {
+            report.deny(group, refusal);
+            longest_wait = longest_wait.max(wait);
         }
-        report.position += 1;
     }
     if !decision.allowed {
-        (decision.degraded, decision.delay_ms, decision.retry_after_ms) = (false, 0, in_millis(wait));
+        (decision.degraded, decision.delay_ms, decision.retry_after_ms) = (false, 0, in_millis(longest_wait));
     }
+}
+
+fn some_quota_admits(plan: &Plan, outcome: &Outcome) -> bool {
+    let mut quotas = plan.groups().zip(&outcome.choices).filter(|((_, options), _)| options.is_quota());
+    quotas.any(|((group, options), choice)| match *choice {
+        Choice::Option(index) => group.shadow || !options.get(index as usize).over_limit,
+        Choice::Unchecked => true,
+        Choice::Refused | Choice::Unavailable => false,
+    })
+}
+
+/// The charges to list for `option`. A degraded option is shown after the limits of the preferred one.
+fn shown<'a>(options: Options<'a>, option: Alternative<'a>) -> impl Iterator<Item = &'a Charge> {
+    let first = if option.degraded { options.get(0) } else { option };
+    first.conditions().chain(option.conditions().filter(move |charge| !depends_on(first, charge)))
+}
+
+/// Whether `option` needs room in the counter of `charge`.
+fn depends_on(option: Alternative<'_>, charge: &Charge) -> bool {
+    option.conditions().any(|own| own.counter == charge.counter)
 }
 
 #[inline]
@@ -49,73 +82,40 @@ struct Report<'a> {
     now: Micros,
     outage: bool,
     decision: &'a mut Decision,
-    listed: Listed,
-    /// The place of the group in hand.
-    position: u32,
-}
-
-/// Which counters are already in the decision.
-struct Listed {
-    first: u64,
-    rest: Vec<bool>,
-}
-
-impl Listed {
-    /// Returns false if it was already listed.
-    #[inline(always)]
-    fn insert(&mut self, index: usize) -> bool {
-        let before = self.first;
-        match index.checked_sub(64) {
-            None => self.first |= 1 << index,
-            Some(index) => return !std::mem::replace(&mut self.rest[index], true),
-        }
-        self.first != before
-    }
+    /// The index in the plan of the group that is being reported.
+    group_index: u32,
 }
 
 impl Report<'_> {
-    #[inline(always)]
-    fn charged(&mut self, group: &Group, option: Alternative<'_>) {
-        for charge in option.conditions() {
-            self.push(group, charge, 0);
-            let index = charge.counter.index();
-            let delay = self.readings[index].delay(&self.counters[index].limit, charge.cost, self.now);
-            if delay > 0 && !group.shadow {
-                self.decision.delay_ms = self.decision.delay_ms.max(delay.div_ceil(MILLISECOND));
-            }
-        }
-    }
-
-    fn passed_otherwise(&mut self, group: &Group, options: Options<'_>, index: usize) {
+    /// Lists a group whose preferred option was not taken. Returns the wait if that refuses the request.
+    fn list_later_option(&mut self, group: &Group, options: Options<'_>, index: usize) -> Option<Micros> {
         let chosen = options.get(index);
-        if group.shadow && index > 0 && index + 1 == options.iter().len() {
-            return options.get(0).conditions().for_each(|charge| self.list(group, charge, self.wait(charge)));
+        let shadow_is_over = group.shadow && index > 0 && index + 1 == options.iter().len();
+        if chosen.over_limit || shadow_is_over {
+            let wait = self.list_unfit(group, options, options.get(0));
+            return (!group.shadow).then_some(wait);
         }
-        if chosen.degraded {
-            self.decision.degraded |= !group.shadow;
-            options.get(0).conditions().for_each(|charge| self.list(group, charge, 0));
-        }
-        self.charged(group, chosen);
+        self.decision.degraded |= chosen.degraded && !group.shadow;
+        shown(options, chosen).for_each(|charge| self.push(group, charge, 0));
+        chosen.conditions().for_each(|charge| self.add_delay(group, charge));
+        None
     }
 
     /// Lists the option that will fit soonest, and returns its wait.
-    fn refused(&mut self, group: &Group, options: Options<'_>) -> Micros {
-        self.deny(group, Refusal::Limited);
-        let wait_for = |option: Alternative<'_>| option.conditions().map(|charge| self.wait(charge)).max().unwrap_or(0);
-        let Some((wait, soonest)) =
-            options.iter().map(|option| (wait_for(option), option)).min_by_key(|(wait, _)| *wait)
-        else {
-            return NEVER;
-        };
-        if soonest.degraded {
-            let also_in_soonest = |charge: &Charge| soonest.charges.iter().any(|other| other.counter == charge.counter);
-            for charge in options.get(0).conditions() {
-                self.list(group, charge, if also_in_soonest(charge) { self.wait(charge) } else { 0 });
-            }
+    fn list_refused(&mut self, group: &Group, options: Options<'_>) -> Micros {
+        let soonest = options.iter().min_by_key(|option| self.longest_wait(*option));
+        soonest.map_or(NEVER, |soonest| self.list_unfit(group, options, soonest))
+    }
+
+    /// Lists an option that did not fit, and returns its wait.
+    fn list_unfit(&mut self, group: &Group, options: Options<'_>, option: Alternative<'_>) -> Micros {
+        let longest = self.longest_wait(option);
+        // The readings can show room for a charge that did not fit, if another group charges the same counter.
+        let least = if longest == 0 { UNKNOWN_WAIT } else { 0 };
+        for charge in shown(options, option) {
+            self.push(group, charge, if depends_on(option, charge) { self.wait(charge).max(least) } else { 0 });
         }
-        soonest.conditions().for_each(|charge| self.list(group, charge, self.wait(charge)));
-        // Only a counter that an earlier group also charged can refuse and yet show room.
-        if wait == 0 { UNKNOWN_WAIT } else { wait }
+        longest.max(least)
     }
 
     fn deny(&mut self, group: &Group, refusal: Refusal) {
@@ -128,6 +128,10 @@ impl Report<'_> {
         }
     }
 
+    fn longest_wait(&self, option: Alternative<'_>) -> Micros {
+        option.conditions().map(|charge| self.wait(charge)).max().unwrap_or(0)
+    }
+
     fn wait(&self, charge: &Charge) -> Micros {
         let index = charge.counter.index();
         match self.readings[index].wait(&self.counters[index].limit, charge.cost, self.now) {
@@ -136,16 +140,20 @@ impl Report<'_> {
         }
     }
 
-    #[inline(never)]
-    fn list(&mut self, group: &Group, charge: &Charge, wait: Micros) {
-        self.push(group, charge, wait);
+    #[inline(always)]
+    fn add_delay(&mut self, group: &Group, charge: &Charge) {
+        let index = charge.counter.index();
+        let delay = self.readings[index].delay(&self.counters[index].limit, charge.cost, self.now);
+        if delay > 0 && !group.shadow {
+            self.decision.delay_ms = self.decision.delay_ms.max(delay.div_ceil(MILLISECOND));
+        }
     }
 
     #[inline(always)]
     fn push(&mut self, group: &Group, charge: &Charge, wait: Micros) {
         let index = charge.counter.index();
         let (counter, reading, now) = (&self.counters[index], &self.readings[index], self.now);
-        if matches!(reading, Reading::Unknown) || !self.listed.insert(index) {
+        if matches!(reading, Reading::Unknown) {
             return;
         }
         let limit = &counter.limit;
@@ -161,7 +169,7 @@ impl Report<'_> {
             quota: limit.count,
             window: if limit.algorithm == Algorithm::Concurrency { 0 } else { limit.period.micros },
             unit: counter.label.unit,
-            group: self.position,
+            group: self.group_index,
         });
     }
 }

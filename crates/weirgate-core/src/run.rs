@@ -2,12 +2,13 @@ use smallvec::SmallVec;
 
 use crate::{Alternative, Charge, Counter, Micros, Options, Plan, Reading, State, plan::INLINE};
 
+/// One reading for each counter of a plan.
 pub type Readings = SmallVec<[Reading; INLINE]>;
 
-/// How one group fared.
+/// The result of one group.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Choice {
-    /// The first option that fits.
+    /// The index of the first option that fits.
     Option(u32),
     /// No option fits.
     Refused,
@@ -26,12 +27,12 @@ pub struct Outcome {
     pub choices: SmallVec<[Choice; INLINE]>,
     /// One for each counter: after the charges if the plan was admitted, and else without them.
     pub readings: Readings,
-    /// Whether it was decided without the store, so that its waits are not known.
+    /// Whether it was decided locally because the store was down, so that the true waits are not known.
     pub outage: bool,
 }
 
 impl Outcome {
-    /// [`decide`], into an outcome that is still empty. That saves copying it.
+    /// Like [`decide`], but fills an empty outcome in place, which saves copying it.
     #[inline(always)]
     pub fn decide(&mut self, plan: &Plan, before: &[Reading], now: Micros) {
         self.now = now;
@@ -48,6 +49,7 @@ impl Outcome {
         }
     }
 
+    /// Whether every group has an option that fits, so that the chosen charges are applied.
     #[inline]
     pub fn admitted(&self) -> bool {
         self.choices.iter().all(|choice| matches!(choice, Choice::Option(_) | Choice::Unchecked))
@@ -104,7 +106,8 @@ fn charge_first_that_fits(options: Options<'_>, counters: &[Counter], readings: 
 
 /// Decides a plan, given the state of each of its counters, and commits it if the plan says so.
 ///
-/// Even a refusal moves the states to `now` and under the plan's limits, which is what makes its wait exact.
+/// A refusal charges nothing, but still advances the states to `now` and to the plan's limits. Otherwise they would go
+/// on draining at an old limit's rate, and the wait that the client is told would be wrong.
 #[inline]
 pub fn run(plan: &Plan, states: &mut [State], now: Micros) -> Outcome {
     let counters = plan.counters();

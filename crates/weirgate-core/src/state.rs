@@ -8,14 +8,20 @@ use crate::{
 pub struct State {
     /// The limit that it was last written under.
     pub limit: Limit,
+    /// What it has counted.
     pub shape: Shape,
 }
 
+/// A counter's data, in the form that its algorithm needs.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Shape {
+    /// A token bucket or a leaky bucket.
     Bucket(Bucket, Parked),
+    /// A fixed or sliding window.
     Window(Window),
+    /// A sliding log.
     Log(Box<Log>),
+    /// A concurrency limit.
     Slots(Box<Slots>),
 }
 
@@ -32,12 +38,12 @@ impl State {
         Self { limit, shape }
     }
 
-    /// How the counter stands at `now`, under the limit that `counter` names.
+    /// Reads it at `now`, under the limit that `counter` names, without changing it.
     #[inline]
     pub fn read(&self, counter: &Counter, now: Micros) -> Reading {
         match &self.shape {
             _ if counter.limit.is_closed() => Reading::Closed,
-            Shape::Bucket(bucket, parked) => Reading::Bucket(carry(*bucket, *parked, &self.limit, counter, now).0),
+            Shape::Bucket(bucket, parked) => Reading::Bucket(bucket_at(*bucket, *parked, &self.limit, counter, now).0),
             Shape::Window(window) => Reading::Window(window.rolled(&counter.limit, counter.anchor, now)),
             Shape::Log(log) => Reading::Log(log.read(counter, now)),
             Shape::Slots(slots) => Reading::Slots(slots.read(counter, now)),
@@ -49,7 +55,9 @@ impl State {
     pub fn advance(&mut self, counter: &Counter, now: Micros) {
         match &mut self.shape {
             _ if counter.limit.is_closed() => return,
-            Shape::Bucket(bucket, parked) => (*bucket, *parked) = carry(*bucket, *parked, &self.limit, counter, now),
+            Shape::Bucket(bucket, parked) => {
+                (*bucket, *parked) = bucket_at(*bucket, *parked, &self.limit, counter, now)
+            }
             Shape::Window(window) => *window = window.rolled(&counter.limit, counter.anchor, now),
             Shape::Log(log) => log.forget_expired(counter.limit.period.micros, now),
             Shape::Slots(slots) => slots.forget_expired(now),
@@ -74,7 +82,7 @@ impl State {
         }
     }
 
-    /// From this time on the counter is as good as new, and a store may drop it.
+    /// From this time on the counter equals one that was never charged, and a store may drop it.
     pub fn expires_at(&self) -> Micros {
         match &self.shape {
             Shape::Bucket(bucket, parked) => bucket.clears_at(&self.limit).max(parked.until),
@@ -106,9 +114,9 @@ impl State {
     }
 }
 
-/// Time that has passed drains at the old rate; the new limit holds from now on.
+/// Drains a bucket at its `old` rate until `now`, and then moves it to the counter's limit.
 #[inline]
-fn carry(bucket: Bucket, parked: Parked, old: &Limit, counter: &Counter, now: Micros) -> (Bucket, Parked) {
+fn bucket_at(bucket: Bucket, parked: Parked, old: &Limit, counter: &Counter, now: Micros) -> (Bucket, Parked) {
     let bucket = bucket.drained(old, now);
     if *old == counter.limit { (bucket, parked) } else { bucket.converted(parked, old, &counter.limit) }
 }

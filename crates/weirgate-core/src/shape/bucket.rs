@@ -3,7 +3,7 @@ use crate::{
     wide::{div_ceil, div_floor, later, product},
 };
 
-/// A token or leaky bucket. Its methods take the limit that it is kept under, which must not be closed.
+/// A token or leaky bucket. Its methods take the limit that it is kept under, whose count must not be 0.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Bucket {
     /// Units used, times the period in microseconds. Each microsecond drains `count`, so no fraction is ever lost.
@@ -12,17 +12,20 @@ pub struct Bucket {
     pub at: Micros,
 }
 
-/// Use that a smaller capacity cut off. It drains at its old rate, and returns if the capacity grows again: otherwise
-/// a key could refill itself by alternating between two tiers.
+/// The use that was cut off when a bucket moved to a smaller capacity. It drains at its old rate, and counts again if
+/// the capacity grows. Otherwise a client could refill its bucket by alternating between two tiers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Parked {
     /// When it will have drained; 0 if nothing is parked.
     pub until: Micros,
+    /// The count of the rate at which it drains.
     pub count: u64,
+    /// The period of that rate.
     pub period: Micros,
 }
 
 impl Bucket {
+    /// The bucket as it is at `now`. An earlier time changes nothing.
     #[inline]
     #[must_use]
     pub fn drained(self, limit: &Limit, now: Micros) -> Self {
@@ -33,16 +36,18 @@ impl Bucket {
     /// By how much the level is too high to admit `cost`.
     #[inline]
     fn excess(&self, limit: &Limit, cost: u64) -> u128 {
-        // A queue looks only at what is ahead.
+        // A leaky bucket admits any cost while the queue ahead of it is within the capacity.
         let cost = if limit.algorithm == Algorithm::LeakyBucket { 0 } else { cost };
         (self.level + product(cost, limit.period.micros)).saturating_sub(product(limit.capacity, limit.period.micros))
     }
 
+    /// Whether there is room for `cost`.
     #[inline]
     pub fn fits(&self, limit: &Limit, cost: u64) -> bool {
         self.excess(limit, cost) == 0
     }
 
+    /// Adds `cost`, whether or not it fits. A refund stops at empty.
     #[inline]
     pub fn charge(&mut self, limit: &Limit, cost: i64) {
         let amount = product(cost.unsigned_abs(), limit.period.micros);
@@ -57,47 +62,49 @@ impl Bucket {
         if level == 0 { 0 } else { later(self.at, div_ceil(level, limit.count)) }
     }
 
+    /// When there will be room for `cost`; 0 if there is now.
     pub fn fits_at(&self, limit: &Limit, cost: u64) -> Micros {
         self.drains_at(limit, self.excess(limit, cost))
     }
 
+    /// When it will be empty; 0 if it is now.
     #[inline]
-    pub fn clears_at(&self, limit: &Limit) -> Micros {
+    pub(crate) fn clears_at(&self, limit: &Limit) -> Micros {
         self.drains_at(limit, self.level)
     }
 
     /// When the `cost` that was charged last has nothing ahead of it.
-    pub fn turn_at(&self, limit: &Limit, cost: u64) -> Micros {
+    pub(crate) fn dequeued_at(&self, limit: &Limit, cost: u64) -> Micros {
         self.drains_at(limit, self.level.saturating_sub(product(cost, limit.period.micros)))
     }
 
     #[inline]
-    pub fn used(&self, limit: &Limit) -> u64 {
+    pub(crate) fn used(&self, limit: &Limit) -> u64 {
         let used = div_ceil(self.level, limit.period.micros) as u64;
-        // The unit that is leaving holds no place in the queue.
+        // The unit that is draining now has already left the queue.
         if limit.algorithm == Algorithm::LeakyBucket { used.saturating_sub(1) } else { used }
     }
 
     /// Moves a drained bucket to another limit. It keeps its use up to the new capacity, and any debt.
     #[must_use]
-    pub fn converted(self, parked: Parked, old: &Limit, new: &Limit) -> (Self, Parked) {
+    pub(crate) fn converted(self, parked: Parked, old: &Limit, new: &Limit) -> (Self, Parked) {
         let period = new.period.micros;
         let level = rescale(self.level, old.period.micros, period);
         if new.algorithm == Algorithm::LeakyBucket {
-            // Those who queue are still ahead, whatever the new length.
+            // Requests that are already queued stay queued, even if the new queue is shorter.
             return (Self { level, ..self }, parked);
         }
         let full = product(new.capacity, period);
         let used = level.min(product(old.capacity, period));
-        let waiting = match parked.until.saturating_sub(self.at) {
+        let parked_level = match parked.until.saturating_sub(self.at) {
             0 => 0,
             time_left => rescale(product(time_left, parked.count), parked.period, period),
         };
-        let kept = if new.capacity > old.capacity { used.max(waiting) } else { used }.min(full);
-        let parked = if used > kept && used > waiting {
+        let kept = if new.capacity > old.capacity { used.max(parked_level) } else { used }.min(full);
+        let parked = if used > kept && used > parked_level {
             let old_use = self.level.min(product(old.capacity, old.period.micros));
             Parked { until: later(self.at, div_floor(old_use, old.count)), count: old.count, period: old.period.micros }
-        } else if waiting > kept {
+        } else if parked_level > kept {
             parked
         } else {
             Parked::default()
@@ -106,7 +113,7 @@ impl Bucket {
     }
 }
 
-/// Restates a level in another period, rounding against the client.
+/// Restates a level in another period, rounding up so that no use is lost.
 fn rescale(level: u128, from: Micros, to: Micros) -> u128 {
     let (units, fraction) = (level / u128::from(from), level % u128::from(from));
     units * u128::from(to) + div_ceil(fraction * u128::from(to), from)

@@ -20,6 +20,7 @@ struct Entry {
 /// What a decision needs to know of a log.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct LogReading {
+    /// The cost of the entries that are still in the window.
     pub used: u64,
     /// When the newest entry leaves the window; 0 if there is none.
     pub clears_at: Micros,
@@ -28,7 +29,7 @@ pub struct LogReading {
 }
 
 impl LogReading {
-    pub fn charge(&mut self, counter: &Counter, cost: i64, now: Micros) {
+    pub(crate) fn charge(&mut self, counter: &Counter, cost: i64, now: Micros) {
         self.used = add_cost(self.used, cost);
         if self.used == 0 {
             self.clears_at = 0;
@@ -54,15 +55,15 @@ impl Log {
         }
     }
 
-    pub fn used(&self, window: Micros, now: Micros) -> u64 {
+    pub(crate) fn used(&self, window: Micros, now: Micros) -> u64 {
         self.cost_from(self.expired(window, now))
     }
 
-    pub fn clears_at(&self, window: Micros) -> Micros {
+    pub(crate) fn clears_at(&self, window: Micros) -> Micros {
         self.entries.back().map_or(0, |newest| newest.at + window)
     }
 
-    pub fn read(&self, counter: &Counter, now: Micros) -> LogReading {
+    pub(crate) fn read(&self, counter: &Counter, now: Micros) -> LogReading {
         let window = counter.limit.period.micros;
         let used = self.used(window, now);
         let fits_at = match counter.limit.count.checked_sub(counter.need) {
@@ -75,14 +76,14 @@ impl Log {
         LogReading { used, clears_at: if used == 0 { 0 } else { self.clears_at(window) }, fits_at }
     }
 
-    pub fn forget_expired(&mut self, window: Micros, now: Micros) {
+    pub(crate) fn forget_expired(&mut self, window: Micros, now: Micros) {
         let expired = self.expired(window, now);
         self.base = self.total_before(expired);
         self.entries.drain(..expired);
     }
 
     /// A refund comes off the entry that was charged, if that is known and still there, and else off the newest.
-    pub fn charge(&mut self, counter: &Counter, cost: i64, now: Micros) {
+    pub(crate) fn charge(&mut self, counter: &Counter, cost: i64, now: Micros) {
         match counter.charged_at {
             _ if cost >= 0 => self.push(now, cost.unsigned_abs()),
             _ if cost <= RESET => *self = Self::default(),
@@ -92,7 +93,7 @@ impl Log {
         }
     }
 
-    /// Appends a cost. Time never runs backwards here: an early one joins the newest entry.
+    /// Appends a cost. To keep entries in order, a cost from before the newest entry is added to that entry.
     pub fn push(&mut self, at: Micros, cost: u64) {
         let cost = cost.min(MAX_USE - self.cost_from(0));
         let total = self.total_before(self.entries.len()).wrapping_add(cost);
@@ -135,7 +136,7 @@ impl Log {
         (0..self.entries.len()).map(|index| self.entry(index))
     }
 
-    pub fn heap_bytes(&self) -> usize {
+    pub(crate) fn heap_bytes(&self) -> usize {
         size_of::<Self>() + self.entries.capacity() * size_of::<Entry>()
     }
 }

@@ -2,7 +2,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{Counter, Micros, RESET};
 
-/// The first node of each tree, and then what a holder adds to two half-full trees.
+/// Estimates of heap use: the root nodes of the two trees, and what each holder adds to them.
 const TREE_BYTES: usize = 400;
 const HOLDER_BYTES: usize = 72;
 
@@ -19,6 +19,7 @@ pub struct Slots {
 /// What a decision needs to know of slots.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct SlotsReading {
+    /// How many are held.
     pub held: u64,
     /// Whether the counter's `holder` has one of them.
     pub holds: bool,
@@ -27,7 +28,7 @@ pub struct SlotsReading {
 }
 
 impl SlotsReading {
-    pub fn charge(&mut self, counter: &Counter, cost: i64, now: Micros) {
+    pub(crate) fn charge(&mut self, counter: &Counter, cost: i64, now: Micros) {
         let holds = cost > 0 || (cost == 0 && self.holds);
         self.held = if cost <= RESET { 0 } else { self.held - u64::from(self.holds) + u64::from(holds) };
         self.holds = holds;
@@ -40,27 +41,27 @@ impl SlotsReading {
 }
 
 impl Slots {
-    pub fn held(&self, now: Micros) -> u64 {
+    pub(crate) fn held(&self, now: Micros) -> u64 {
         (self.by_expiry.len() - self.by_expiry.range(..=(now, u64::MAX)).count()) as u64
     }
 
-    pub fn clears_at(&self) -> Micros {
+    pub(crate) fn clears_at(&self) -> Micros {
         self.by_expiry.last().map_or(0, |&(expiry, _)| expiry)
     }
 
-    pub fn read(&self, counter: &Counter, now: Micros) -> SlotsReading {
+    pub(crate) fn read(&self, counter: &Counter, now: Micros) -> SlotsReading {
         let held = self.held(now);
         let holds = self.expiry_of.get(&counter.holder).is_some_and(|&expiry| expiry > now);
         SlotsReading { held, holds, clears_at: if held == 0 { 0 } else { self.clears_at() } }
     }
 
-    pub fn forget_expired(&mut self, now: Micros) {
+    pub(crate) fn forget_expired(&mut self, now: Micros) {
         while let Some(&(_, holder)) = self.by_expiry.first().filter(|(expiry, _)| *expiry <= now) {
             self.free(holder);
         }
     }
 
-    pub fn charge(&mut self, counter: &Counter, cost: i64, now: Micros) {
+    pub(crate) fn charge(&mut self, counter: &Counter, cost: i64, now: Micros) {
         match cost {
             ..=RESET => *self = Self::default(),
             0 if !self.expiry_of.contains_key(&counter.holder) => {}
@@ -87,7 +88,7 @@ impl Slots {
         self.expiry_of.iter().map(|(&holder, &expiry)| (holder, expiry))
     }
 
-    pub fn heap_bytes(&self) -> usize {
+    pub(crate) fn heap_bytes(&self) -> usize {
         size_of::<Self>() + TREE_BYTES + self.expiry_of.len() * HOLDER_BYTES
     }
 }

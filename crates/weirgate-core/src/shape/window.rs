@@ -9,8 +9,9 @@ use crate::{
 pub struct Window {
     /// When the current window ends.
     pub end: Micros,
+    /// The units used in the current window.
     pub current: u64,
-    /// Always 0 in a fixed window.
+    /// The units used in the window before it. Always 0 in a fixed window.
     pub previous: u64,
 }
 
@@ -28,7 +29,7 @@ impl Window {
     }
 
     #[inline]
-    pub fn used(&self, limit: &Limit, now: Micros) -> u64 {
+    pub(crate) fn used(&self, limit: &Limit, now: Micros) -> u64 {
         if self.previous == 0 {
             return self.current;
         }
@@ -37,7 +38,7 @@ impl Window {
     }
 
     /// A refund goes to the window that was charged, so it cannot make room in a later one.
-    pub fn charge(&mut self, counter: &Counter, cost: i64) {
+    pub(crate) fn charge(&mut self, counter: &Counter, cost: i64) {
         let period = counter.limit.period;
         let charged_end = counter.charged_at.filter(|_| cost < 0).map(|at| period.window(at, counter.anchor).1);
         match charged_end {
@@ -49,20 +50,20 @@ impl Window {
     }
 
     /// When a cost that does not fit now, but is within the limit, will fit.
-    pub fn fits_at(&self, limit: &Limit, cost: u64) -> Micros {
+    pub(crate) fn fits_at(&self, limit: &Limit, cost: u64) -> Micros {
         if limit.algorithm == Algorithm::FixedWindow {
             return self.end;
         }
         let span = limit.period.micros;
-        let fades =
+        let falls_to =
             |count: u64, room: u64, end: Micros| end.saturating_sub(div_floor(product(room, span), count) as u64);
         match limit.count.checked_sub(self.current + cost) {
-            Some(room) => fades(self.previous, room, self.end),
-            None => fades(self.current, limit.count - cost, self.end + span),
+            Some(room) => falls_to(self.previous, room, self.end),
+            None => falls_to(self.current, limit.count - cost, self.end + span),
         }
     }
 
-    pub fn clears_at(&self, limit: &Limit) -> Micros {
+    pub(crate) fn clears_at(&self, limit: &Limit) -> Micros {
         match (self.current, self.previous) {
             (0, 0) => 0,
             (1.., _) if limit.algorithm == Algorithm::SlidingWindow => self.end + limit.period.micros,
