@@ -1,4 +1,4 @@
-//! Limits that are given as options. They become a policy's text, so that one reader checks both.
+//! Limits that are given as options. They are put in the shape of a policy, so that one reader checks both.
 
 use std::fmt::Write;
 use std::sync::LazyLock;
@@ -60,29 +60,18 @@ pub(crate) fn policy(given: &Given, setup: &Setup<'_>) -> Result<Policy, Error> 
     if let Json::Array(names) = top.entry(ATTRIBUTE_NAMES).or_insert(Json::Array(Vec::new())) {
         names.extend(rules.iter().flat_map(|rule| own_attributes(rule, setup)).map(Json::from));
     }
+    top.entry("rules").or_insert(lone.to_vec().into());
+    let names = top.remove(ATTRIBUTE_NAMES);
+    top.extend(names.map(|names| ("attributes", names)));
 
-    // With one option on each line, an error's line tells which option it is about.
-    let mut lines = vec![(None, "{".to_owned())];
-    lines.extend(top.iter().map(line));
-    if !has_rules {
-        lines.push((None, r#""rules": [{"#.to_owned()));
-        lines.extend(rule.iter().map(line));
-        lines.push((None, "}]".to_owned()));
-    }
-    let text = lines.iter().fold(String::new(), |text, (_, line)| text + line + "\n ") + "}";
-    Policy::parse(&text).map_err(|error| {
+    Policy::from_value(&serde_json::json!(top)).map_err(|error| {
         let cause = respell(error.message(), setup);
-        match error.line().and_then(|number| lines.get(number.checked_sub(1)?)?.0) {
-            Some(option) => setup.spelling.mistake(option, cause),
-            None => Error::Option(cause),
-        }
+        let option = match error.keys() {
+            [key, in_rules @ ..] if key == "rules" && !has_rules => in_rules.get(1).map(String::as_str),
+            keys => keys.first().map(|key| option_of(key)),
+        };
+        option.map_or_else(|| Error::Option(cause.clone()), |option| setup.spelling.mistake(option, &cause))
     })
-}
-
-fn line((&option, value): (&&'static str, &Json)) -> (Option<&'static str>, String) {
-    let key = if option == ATTRIBUTE_NAMES { "attributes" } else { option };
-    // A value that an application passes is text, never a reference to the environment.
-    (Some(option), format!(r#""{key}": {},"#, value.to_string().replace("${", "\\u0024{")))
 }
 
 fn respell(message: &str, setup: &Setup<'_>) -> String {
@@ -126,13 +115,4 @@ fn hash(text: &str) -> String {
 
 pub(crate) fn store_settings(given: &Given) -> String {
     format!("{:?}", ["store_prefix", "store_timeout", "max_memory"].map(|option| given.get(option)))
-}
-
-/// Looking up the user can cost a query, which a limit by address should not pay for.
-pub(crate) fn reads_user(given: &Given, policy: &Policy) -> bool {
-    let mentions_user = |value: &Json| ["user", "tier"].iter().any(|name| value.to_string().contains(name));
-    policy.rules().any(|rule| rule.key().any(|name| name == "user"))
-        || policy.attributes().any(|name| name == "tier")
-        || given.contains_key("reputation")
-        || given.iter().any(|(option, value)| *option != "name" && mentions_user(value))
 }

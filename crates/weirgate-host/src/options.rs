@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde_json::Value as Json;
-use weirgate::address::TrustedProxies;
-use weirgate::{Policy, store};
+use weirgate::{Policy, TrustedProxies, store};
 
 use crate::inherit::inherit;
 use crate::{Error, inline};
@@ -137,7 +136,8 @@ impl Options {
             .proxies
             .filter(|_| policy.trusted_proxies().is_empty())
             .map(|(setting, value)| value.parse().map_err(|cause| Error::Option(format!("`{setting}`: {cause}"))));
-        let reads_user = path.is_some() || inline::reads_user(&given, &policy);
+        // Looking up the user can cost a query, which a limit by address should not pay for. A file may be reloaded.
+        let reads_user = path.is_some() || policy.limits_by_user();
         Ok(Self { proxies: proxies.transpose()?, policy, store, store_settings, enabled, watch, reads_user })
     }
 }

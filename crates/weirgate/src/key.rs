@@ -128,7 +128,7 @@ impl KeyHasher {
     /// Much faster, and keyed with a secret of this process so that clients cannot aim at a collision.
     pub fn seeded() -> Self {
         // The operator's secret, if there is one, keeps a client's pseudonym the same after a restart.
-        let key = crate::observe::secret_key("weirgate counter keys");
+        let key = crate::secret::secret_key("weirgate counter keys");
         let seed = |index: usize| u64::from_le_bytes(key.as_chunks().0[index]);
         Self(Some([0, 2].map(|first| (seed(first), SharedSeed::from_u64(seed(first + 1))))))
     }

@@ -22,3 +22,8 @@ pub fn read_text(path: &Path, max_mib: u64) -> Result<String, String> {
 pub fn without_bom(bytes: &[u8]) -> &[u8] {
     bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)
 }
+
+/// [`without_bom`], for text.
+pub(crate) fn text_without_bom(text: &str) -> &str {
+    &text[text.len() - without_bom(text.as_bytes()).len()..]
+}

@@ -3,8 +3,8 @@ use std::path::Path;
 
 use ipnet::IpNet;
 
-use super::parse_range;
-use crate::text_file::read_text;
+use super::parse::{not_a_range, parse_range};
+use crate::text_file::{read_text, text_without_bom};
 
 const MAX_LIST_MIB: u64 = 64;
 
@@ -24,10 +24,11 @@ impl AddressSet {
     /// Reads addresses and CIDR ranges, separated by line ends, spaces or commas. `#` and `;` start comments.
     pub fn parse(list: &str) -> Result<Self, String> {
         let mut ranges = Vec::new();
-        for (index, line) in list.lines().enumerate() {
+        // Files that were joined with `cat` keep their byte order marks.
+        for (index, line) in list.lines().map(text_without_bom).enumerate() {
             // A lone carriage return ends a comment too, or a file with old Mac line ends would lose its entries.
             let uncommented = line.split('\r').filter_map(|line| line.split(['#', ';']).next());
-            let words = uncommented.flat_map(|line| line.split(|c: char| c.is_whitespace() || ",\u{feff}".contains(c)));
+            let words = uncommented.flat_map(|line| line.split(|c: char| c.is_whitespace() || c == ','));
             for word in words.filter(|word| !word.is_empty()) {
                 ranges.push(parse_range(word).ok_or_else(|| format!("line {}: {}", index + 1, not_a_range(word)))?);
             }
@@ -75,11 +76,6 @@ impl FromIterator<IpNet> for AddressSet {
         }
         Self { v4: Spans::new(v4), v6: Spans::new(v6) }
     }
-}
-
-pub(super) fn not_a_range(text: &str) -> String {
-    let shown: String = text.chars().take(60).collect();
-    format!("{shown:?} is not an address or a range such as 10.0.0.0/8")
 }
 
 /// First and last addresses, sorted, with no two spans touching.

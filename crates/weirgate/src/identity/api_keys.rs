@@ -1,30 +1,35 @@
 //! API keys, known by their SHA-256 hashes.
 
-use serde_saphyr::Spanned;
+use crate::setting::Located;
 use sha2::{Digest, Sha256};
 
 use super::key_file::{self, Hash, Keys, read_time};
-use super::{Caller, Fields, Manifest, Source, credential::Places, mapping::Mapping, spec::ApiKeysSpec};
+use super::{
+    credential::CredentialLocations,
+    mapping::Mapping,
+    source::{Caller, Fields, Source, SourceUsage},
+    spec::ApiKeysSpec,
+};
 use crate::{Mistake, setting::Setting};
 
 const PLACES: [&str; 2] = ["header.x-api-key", "header.authorization"];
 const ATTRIBUTES: [(&str, &str); 4] = [("api_key", "id"), ("user", "user"), ("tier", "tier"), ("session", "session")];
 
 pub(super) struct ApiKeys {
-    places: Places,
+    places: CredentialLocations,
     known: Keys,
 }
 
 impl ApiKeys {
-    pub(super) fn new(setting: &Spanned<Setting<ApiKeysSpec>>, manifest: &mut Manifest) -> Result<Self, Mistake> {
+    pub(super) fn new(setting: &Located<Setting<ApiKeysSpec>>, usage: &mut SourceUsage) -> Result<Self, Mistake> {
         let (file, from, fields) = match &setting.value {
             Setting::Long(spec) => (&spec.file, spec.from.as_ref(), spec.fields.as_ref()),
             Setting::Short(files) if files.0.len() == 1 => (&files.0[0], None, None),
             Setting::Short(_) => return Err(Mistake::at(setting, "`api_keys` names one file")),
         };
-        let places = Places::new(&PLACES, from, manifest)?;
-        let mapping = Mapping::new(&ATTRIBUTES, fields, manifest)?;
-        let known = key_file::read(&manifest.file(file), &mapping).map_err(|cause| Mistake::at(setting, cause))?;
+        let places = CredentialLocations::new(&PLACES, from, usage)?;
+        let mapping = Mapping::new(&ATTRIBUTES, fields, usage)?;
+        let known = key_file::read(&usage.file(file), &mapping).map_err(|cause| Mistake::at(setting, cause))?;
         Ok(Self { places, known })
     }
 }

@@ -1,21 +1,21 @@
 //! Where a request carries a key or token.
 
+use crate::setting::Located;
 use http::HeaderName;
-use serde_saphyr::Spanned;
 
-use super::Manifest;
+use super::source::SourceUsage;
 use crate::{Mistake, Request, setting::Texts};
 
 /// Longer credentials are not looked at.
 const MAX_CREDENTIAL_BYTES: usize = 16 << 10;
 
-pub(super) struct Places(Vec<String>);
+pub(super) struct CredentialLocations(Vec<String>);
 
-impl Places {
+impl CredentialLocations {
     pub(super) fn new(
         defaults: &[&str],
-        from: Option<&Spanned<Texts>>,
-        manifest: &mut Manifest,
+        from: Option<&Located<Texts>>,
+        usage: &mut SourceUsage,
     ) -> Result<Self, Mistake> {
         let places: Vec<String> = match from {
             Some(from) => {
@@ -25,7 +25,7 @@ impl Places {
             }
             None => defaults.iter().map(|&name| name.to_owned()).collect(),
         };
-        manifest.reads.extend(places.iter().cloned());
+        usage.reads.extend(places.iter().cloned());
         Ok(Self(places))
     }
 

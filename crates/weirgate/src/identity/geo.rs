@@ -1,9 +1,12 @@
 //! `country` from a database in MaxMind's format.
 
+use crate::setting::Located;
 use maxminddb::{PathElement, Reader};
-use serde_saphyr::Spanned;
 
-use super::{Caller, Fields, Manifest, Source, mapping::Mapping};
+use super::{
+    mapping::Mapping,
+    source::{Caller, Fields, Source, SourceUsage},
+};
 use crate::Mistake;
 
 /// Where MaxMind and DB-IP keep the code, and then where the flat databases do.
@@ -21,11 +24,11 @@ pub(super) struct Geo {
 }
 
 impl Geo {
-    pub(super) fn new(name: &Spanned<String>, manifest: &mut Manifest) -> Result<Self, Mistake> {
-        let path = manifest.file(&name.value);
+    pub(super) fn new(name: &Located<String>, usage: &mut SourceUsage) -> Result<Self, Mistake> {
+        let path = usage.file(&name.value);
         let database = Reader::open_readfile(&path)
             .map_err(|error| Mistake::at(name, format!("cannot read {} as an .mmdb file: {error}", path.display())))?;
-        Ok(Self { database, mapping: Mapping::new(&[("country", "country")], None, manifest)? })
+        Ok(Self { database, mapping: Mapping::new(&[("country", "country")], None, usage)? })
     }
 }
 

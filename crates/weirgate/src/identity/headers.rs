@@ -2,9 +2,14 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use serde_saphyr::Spanned;
+use crate::setting::Located;
 
-use super::{Caller, Fields, Manifest, Source, credential::header_attribute, mapping::Mapping, spec::Names};
+use super::{
+    credential::header_attribute,
+    mapping::Mapping,
+    source::{Caller, Fields, Source, SourceUsage},
+    spec::Names,
+};
 use crate::{Mistake, setting::Setting};
 
 pub(super) struct TrustedHeaders {
@@ -13,15 +18,15 @@ pub(super) struct TrustedHeaders {
 }
 
 impl TrustedHeaders {
-    pub(super) fn new(names: &Spanned<Names>, manifest: &mut Manifest) -> Result<Self, Mistake> {
+    pub(super) fn new(names: &Located<Names>, usage: &mut SourceUsage) -> Result<Self, Mistake> {
         if matches!(names.value, Setting::Short(_)) {
             return Err(Mistake::at(names, "`headers` gives each attribute's header, such as {user: x-user}"));
         }
-        let mut mapping = Mapping::new(&[], Some(names), manifest)?;
+        let mut mapping = Mapping::new(&[], Some(names), usage)?;
         for (_, header) in &mut mapping.0 {
             *header = header_attribute(header.strip_prefix("header.").unwrap_or(header))
                 .ok_or_else(|| Mistake::at(names, format!("{header:?} is not the name of a header")))?;
-            manifest.reads.push(header.clone());
+            usage.reads.push(header.clone());
         }
         Ok(Self { mapping, warned: AtomicBool::new(false) })
     }
@@ -38,7 +43,7 @@ impl TrustedHeaders {
 
 impl Source for TrustedHeaders {
     fn identify(&self, caller: &Caller<'_>) -> Option<Fields> {
-        if !caller.is_vouched_for {
+        if !caller.is_trusted {
             self.warn_if_sent(caller);
             return None;
         }

@@ -7,7 +7,7 @@ use std::path::Path;
 use serde::de::{Deserializer, SeqAccess, Visitor};
 use serde_saphyr::Spanned;
 
-use super::{Fields, mapping::Mapping};
+use super::{mapping::Mapping, source::Fields};
 use crate::{Micros, text_file::read_text};
 
 const MAX_FILE_MIB: u64 = 64;

@@ -3,9 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use serde_saphyr::Spanned;
+use crate::setting::Located;
 
-use super::{Fields, Manifest, spec::Names};
+use super::{
+    source::{Fields, SourceUsage},
+    spec::Names,
+};
 use crate::{Mistake, setting::Setting};
 
 /// What the request itself or the server says.
@@ -18,8 +21,8 @@ pub(super) struct Mapping(pub Vec<(Arc<str>, String)>);
 impl Mapping {
     pub(super) fn new(
         defaults: &[(&str, &str)],
-        names: Option<&Spanned<Names>>,
-        manifest: &mut Manifest,
+        names: Option<&Located<Names>>,
+        usage: &mut SourceUsage,
     ) -> Result<Self, Mistake> {
         let mut pairs: BTreeMap<&str, &str> = defaults.iter().copied().collect();
         if let Some(names) = names {
@@ -38,7 +41,7 @@ impl Mapping {
             }
         }
         let pairs: Vec<(Arc<str>, _)> = pairs.into_iter().map(|(name, source)| (name.into(), source.into())).collect();
-        manifest.fills.extend(pairs.iter().map(|(name, _)| name.clone()));
+        usage.fills.extend(pairs.iter().map(|(name, _)| name.clone()));
         Ok(Self(pairs))
     }
 

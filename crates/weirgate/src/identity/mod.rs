@@ -9,107 +9,74 @@ mod headers;
 mod jwt;
 mod key_file;
 mod mapping;
+mod source;
 mod spec;
 
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use smallvec::SmallVec;
 
 pub use self::api_keys::{ApiKey, new_api_key};
+use self::source::{Caller, Fields, Source, SourceUsage};
 pub use self::spec::IdentitySpec;
 use self::{api_keys::ApiKeys, headers::TrustedHeaders};
 use crate::{Micros, Mistake, Request};
 
-/// Attributes and their values, none of them empty.
-type Fields = Arc<[(Arc<str>, Box<str>)]>;
-
-/// One way to learn attributes.
-trait Source: Send + Sync {
-    fn identify(&self, caller: &Caller<'_>) -> Option<Fields>;
-}
-
-#[cfg_attr(not(feature = "geo"), allow(dead_code))]
-struct Caller<'a> {
-    request: &'a Request<'a>,
-    address: Option<IpAddr>,
-    is_vouched_for: bool,
-    now: Micros,
-}
-
-/// What the sources take and give. Each adds to it as it is built.
-#[derive(Default)]
-struct Manifest {
-    folder: PathBuf,
-    fills: Vec<Arc<str>>,
-    reads: Vec<String>,
-    files: Vec<PathBuf>,
-}
-
-impl Manifest {
-    /// The path of a file that the policy names, which is watched from now on.
-    fn file(&mut self, name: &str) -> PathBuf {
-        let path = self.folder.join(name);
-        self.files.push(path.clone());
-        path
-    }
-}
-
 /// A policy's `identity:`, with its files read.
 pub struct Identity {
     sources: Vec<Box<dyn Source>>,
-    manifest: Manifest,
+    usage: SourceUsage,
 }
 
 impl Identity {
     /// Reads the files that `spec` names, from `folder`. A JWKS URL that is new to this process is fetched now.
     pub fn new(spec: IdentitySpec, folder: &Path) -> Result<Self, Mistake> {
-        let mut manifest = Manifest { folder: folder.into(), ..Manifest::default() };
+        let mut usage = SourceUsage { folder: folder.into(), ..SourceUsage::default() };
         let mut sources = Vec::<Box<dyn Source>>::new();
         if let Some(headers) = &spec.headers {
-            sources.push(Box::new(TrustedHeaders::new(headers, &mut manifest)?));
+            sources.push(Box::new(TrustedHeaders::new(headers, &mut usage)?));
         }
         if let Some(keys) = &spec.api_keys {
-            sources.push(Box::new(ApiKeys::new(keys, &mut manifest)?));
+            sources.push(Box::new(ApiKeys::new(keys, &mut usage)?));
         }
         if let Some(jwt) = &spec.jwt {
             #[cfg(feature = "jwt")]
-            sources.push(Box::new(jwt::Jwt::new(jwt, &mut manifest)?));
+            sources.push(Box::new(jwt::Jwt::new(jwt, &mut usage)?));
             #[cfg(not(feature = "jwt"))]
             return Err(Mistake::at(jwt, "`jwt` needs the weirgate crate's `jwt` feature"));
         }
         if let Some(database) = &spec.geo {
             #[cfg(feature = "geo")]
-            sources.push(Box::new(geo::Geo::new(database, &mut manifest)?));
+            sources.push(Box::new(geo::Geo::new(database, &mut usage)?));
             #[cfg(not(feature = "geo"))]
             return Err(Mistake::at(database, "`geo` needs the weirgate crate's `geo` feature"));
         }
-        manifest.fills.sort();
-        manifest.fills.dedup();
-        Ok(Self { sources, manifest })
+        usage.fills.sort();
+        usage.fills.dedup();
+        Ok(Self { sources, usage })
     }
 
     /// The attributes that it may give a value.
     pub fn fills(&self) -> impl Iterator<Item = &str> {
-        self.manifest.fills.iter().map(|name| &**name)
+        self.usage.fills.iter().map(|name| &**name)
     }
 
     /// The attributes that it looks at.
     pub fn reads(&self) -> impl Iterator<Item = &str> {
-        self.manifest.reads.iter().map(String::as_str)
+        self.usage.reads.iter().map(String::as_str)
     }
 
     /// The files that it was read from.
     pub fn files(&self) -> impl Iterator<Item = &Path> {
-        self.manifest.files.iter().map(PathBuf::as_path)
+        self.usage.files.iter().map(PathBuf::as_path)
     }
 
     /// Verifies the request's credentials, without waiting for the network. One that fails gives nothing.
     ///
     /// `trusted` says whether a trusted proxy or the application vouches for the headers.
     pub fn resolve(&self, request: &Request<'_>, client: Option<IpAddr>, trusted: bool, now: Micros) -> Identified {
-        let caller = Caller { request, address: client, is_vouched_for: trusted, now };
+        let caller = Caller { request, address: client, is_trusted: trusted, now };
         Identified(self.sources.iter().filter_map(|source| source.identify(&caller)).collect())
     }
 }

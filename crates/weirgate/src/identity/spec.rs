@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use crate::setting::Located;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_saphyr::Spanned;
 
 use crate::setting::{Setting, Texts};
 
@@ -18,16 +18,16 @@ pub(super) type Names = Setting<BTreeMap<String, String>>;
 pub struct IdentitySpec {
     /// Headers that a trusted proxy sets, such as {user: x-user, country: cf-ipcountry}.
     #[schemars(with = "Option<BTreeMap<String, String>>")]
-    pub(super) headers: Option<Spanned<Names>>,
+    pub(super) headers: Option<Located<Names>>,
     /// A file of hashed API keys.
     #[schemars(with = "Option<Setting<ApiKeysSpec>>")]
-    pub(super) api_keys: Option<Spanned<Setting<ApiKeysSpec>>>,
+    pub(super) api_keys: Option<Located<Setting<ApiKeysSpec>>>,
     /// How JSON Web Tokens are verified.
     #[schemars(with = "Option<JwtSpec>")]
-    pub(super) jwt: Option<Spanned<JwtSpec>>,
+    pub(super) jwt: Option<Located<JwtSpec>>,
     /// A database in MaxMind's format, which gives country.
     #[schemars(with = "Option<String>")]
-    pub(super) geo: Option<Spanned<String>>,
+    pub(super) geo: Option<Located<String>>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -38,10 +38,10 @@ pub(super) struct ApiKeysSpec {
     pub file: String,
     /// Where a request carries its key. By default [header.x-api-key, header.authorization].
     #[schemars(with = "Option<Texts>")]
-    pub from: Option<Spanned<Texts>>,
+    pub from: Option<Located<Texts>>,
     /// The fields that entries have besides user, tier and session: [org], or {org: company} to rename one.
     #[schemars(with = "Option<Names>")]
-    pub fields: Option<Spanned<Names>>,
+    pub fields: Option<Located<Names>>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -51,24 +51,24 @@ pub(super) struct ApiKeysSpec {
 pub(super) struct JwtSpec {
     /// The shared secret of HS256, HS384 or HS512, or a list of them.
     #[schemars(with = "Option<Texts>")]
-    pub secret: Option<Spanned<Texts>>,
+    pub secret: Option<Located<Texts>>,
     /// A PEM file with an RSA, EC or Ed25519 public key, or a list of them.
     #[schemars(with = "Option<Texts>")]
-    pub public_key: Option<Spanned<Texts>>,
+    pub public_key: Option<Located<Texts>>,
     /// The URL or file of a JSON Web Key Set.
     #[schemars(with = "Option<String>")]
-    pub jwks: Option<Spanned<String>>,
+    pub jwks: Option<Located<String>>,
     /// What the iss claim must be.
     pub issuer: Option<Texts>,
     /// What the aud claim must include, or "*" for anything. A JWKS URL needs it.
     pub audience: Option<Texts>,
     /// How long a token is still taken after it expires. By default 0s.
     #[schemars(with = "Option<String>")]
-    pub leeway: Option<Spanned<String>>,
+    pub leeway: Option<Located<String>>,
     /// Where a request carries its token. By default header.authorization.
     #[schemars(with = "Option<Texts>")]
-    pub from: Option<Spanned<Texts>>,
+    pub from: Option<Located<Texts>>,
     /// The claim that gives each attribute, such as {tier: plan}. By default user is sub.
     #[schemars(with = "Option<Names>")]
-    pub claims: Option<Spanned<Names>>,
+    pub claims: Option<Located<Names>>,
 }

@@ -12,13 +12,10 @@ use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use parking_lot::Mutex;
 
-pub use self::spec::LoadSpec;
+pub use self::spec::{FULL_LOAD, LoadSpec};
 pub use self::upstream::Probe;
 use self::{cpu::Cpu, peak::Peak, upstream::Upstream};
 use crate::Micros;
-
-/// The level at full load.
-pub const FULL_LOAD: u32 = 1_000_000;
 
 /// The load of one node.
 ///

@@ -1,6 +1,6 @@
 use std::collections::VecDeque;
 
-use super::FULL_LOAD;
+use super::spec::FULL_LOAD;
 use crate::Micros;
 
 /// A change of this much is a fall or a rise, not noise.

@@ -6,6 +6,9 @@ use weirgate_core::{Micros, SECOND, parse_duration};
 
 use crate::setting::{Setting, Texts, duration_or_zero};
 
+/// The level at full load.
+pub const FULL_LOAD: u32 = 1_000_000;
+
 const MAX_SMOOTHING: Micros = 3_600 * SECOND;
 
 /// What load is measured by: cpu, upstream or reported. Of several, the highest counts.

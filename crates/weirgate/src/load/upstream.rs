@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::LoadSpec;
+use super::spec::LoadSpec;
 use crate::{Clock, Micros};
 
 /// Averages are taken over at least this many requests, so that one slow or failed request in a lull is not load.

@@ -2,8 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use super::{error::nearest, values::Word};
-use crate::{address::parse_address, key::Part, mistake::Mistake};
+use super::values::Word;
+use crate::{
+    address::parse_address,
+    key::Part,
+    setting::{Mistake, nearest},
+};
 
 const BUILT_IN: [&str; 13] = [
     "ip",

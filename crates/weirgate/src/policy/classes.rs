@@ -10,7 +10,7 @@ use super::{
     rule_reader::{check_name, read_burst},
     spec::ClassSpec,
 };
-use crate::mistake::Mistake;
+use crate::setting::Mistake;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Class {

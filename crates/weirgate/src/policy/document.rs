@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::Value as Json;
 
 use super::{MAX_POLICY_MIB, Policy, PolicyError, yaml};
-use crate::{mistake::Mistake, store::rebase_url, text_file::read_text};
+use crate::{store::rebase_url, text_file::read_text};
 
 /// The settings that name files, which are found from the policy's folder.
 const FILES: [&str; 5] = [
@@ -21,12 +21,11 @@ impl Policy {
     /// paths of its store and of its `identity:` are made absolute.
     pub fn document(path: impl AsRef<Path>) -> Result<Json, PolicyError> {
         let path = path.as_ref();
-        let unplaced = |cause: String| PolicyError::new(None, Mistake::new(cause));
-        let text = read_text(path, MAX_POLICY_MIB).map_err(unplaced)?;
+        let text = read_text(path, MAX_POLICY_MIB).map_err(PolicyError::unplaced)?;
         let mut document: Json = yaml::read(&text, &|name| std::env::var(name).ok())
             .map_err(|mistake| PolicyError::new(Some(path), mistake))?;
 
-        let file = std::path::absolute(path).map_err(|error| unplaced(error.to_string()))?;
+        let file = std::path::absolute(path).map_err(PolicyError::unplaced)?;
         let folder = file.parent().unwrap_or(&file);
         if let Some(Json::String(url)) = document.get_mut("store") {
             *url = rebase_url(url, folder);

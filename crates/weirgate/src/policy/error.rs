@@ -1,27 +1,39 @@
+//! The error of a policy that does not load.
+
 use std::{
     fmt,
     path::{Path, PathBuf},
 };
 
-use crate::mistake::Mistake;
+use crate::setting::{Mistake, Place};
 
 /// Why a policy does not load: the place, the cause and the likely fix.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub struct PolicyError {
     file: Option<PathBuf>,
-    place: Option<(u64, u64)>,
+    place: Option<Place>,
     message: String,
 }
 
 impl PolicyError {
-    pub fn new(file: Option<&Path>, mistake: Mistake) -> Self {
-        let place = mistake.at.map(|at| (at.line(), at.column()));
-        Self { file: file.map(Path::to_owned), place, message: mistake.message }
+    /// A mistake in `file`, or in settings that have no file.
+    pub fn new(file: Option<&Path>, Mistake { at: place, message }: Mistake) -> Self {
+        Self { file: file.map(Path::to_owned), place, message }
+    }
+
+    /// An error that belongs to no one place.
+    pub(super) fn unplaced(cause: impl fmt::Display) -> Self {
+        Self::new(None, Mistake::new(cause.to_string()))
     }
 
     /// The line of the policy's text, counted from 1.
     pub fn line(&self) -> Option<usize> {
-        self.place.map(|(line, _)| line as usize)
+        if let Some(Place::Text(line, _)) = self.place { Some(line as usize) } else { None }
+    }
+
+    /// For [`Policy::from_value`](crate::Policy::from_value), the keys and indexes that lead to the faulty value.
+    pub fn keys(&self) -> &[String] {
+        if let Some(Place::Path(keys)) = &self.place { keys } else { &[] }
     }
 
     /// The cause, without the place.
@@ -32,27 +44,13 @@ impl PolicyError {
 
 impl fmt::Display for PolicyError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (&self.file, self.place) {
-            (Some(file), Some((line, column))) => write!(f, "{}:{line}:{column}: ", file.display())?,
-            (Some(file), None) => write!(f, "{}: ", file.display())?,
-            (None, Some((line, column))) => write!(f, "line {line}, column {column}: ")?,
-            (None, None) => {}
+        match (&self.file, &self.place) {
+            (Some(file), Some(Place::Text(line, column))) => write!(f, "{}:{line}:{column}: ", file.display())?,
+            (Some(file), _) => write!(f, "{}: ", file.display())?,
+            (None, Some(Place::Text(line, column))) => write!(f, "line {line}, column {column}: ")?,
+            (None, Some(Place::Path(keys))) if !keys.is_empty() => write!(f, "{}: ", keys.join("."))?,
+            (None, _) => {}
         }
         f.write_str(&self.message)
-    }
-}
-
-/// The candidate that `word` is most likely a slip for.
-pub(crate) fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let word: String = word.chars().take(64).flat_map(char::to_lowercase).collect();
-    let scored = candidates.into_iter().map(|known| (strsim::damerau_levenshtein(&word, known), known));
-    scored.min().filter(|(distance, known)| *distance <= known.len().div_ceil(3)).map(|(_, known)| known)
-}
-
-/// Says that `word` is not one of `known`, and what was probably meant.
-pub(crate) fn unknown(what: &str, word: &str, known: &[&str]) -> String {
-    match nearest(word, known.iter().copied()) {
-        Some(likely) => format!("unknown {what} {word:?}: did you mean `{likely}`?"),
-        None => format!("unknown {what} {word:?}: expected one of {}", known.join(", ")),
     }
 }

@@ -11,8 +11,8 @@ use super::{
 };
 use crate::{
     address::{AddressSet, parse_range},
-    mistake::Mistake,
     request::canonical_host,
+    setting::Mistake,
 };
 
 /// Other methods may be named too, but not one that is a slip away from these.

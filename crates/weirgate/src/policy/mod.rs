@@ -40,14 +40,14 @@ use self::{index::RuleIndex, matcher::Matcher, recipe::Blueprint, reputation::Re
 pub use crate::watch::Stamp; // TEMPORARY
 use crate::{
     Error,
-    address::TrustedProxies,
     header_forms::HeaderForms,
     identity::Identity,
     key::{Family, KeyHasher},
     load::LoadSpec,
-    mistake::Mistake,
+    setting::{from_json, unknown},
     store::StoreSettings,
     text_file::read_text,
+    trusted_proxies::TrustedProxies,
 };
 
 /// The largest policy, in MiB.
@@ -92,6 +92,7 @@ pub struct Policy {
     headers: HeaderForms,
     docs_url: Option<String>,
     attributes: Vec<String>,
+    limits_by_user: bool,
 }
 
 /// Where a reload reads a policy from.
@@ -99,17 +100,18 @@ pub struct Policy {
 pub(crate) enum Origin {
     File(PathBuf),
     Text(Arc<str>),
+    Value(Arc<serde_json::Value>),
 }
 
 impl Policy {
     /// Reads a policy file. The files that it names are found from its folder.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, PolicyError> {
         let path = path.as_ref();
-        let unplaced = |cause: String| PolicyError::new(None, Mistake::new(cause));
         // A reload must find it again after the working folder has changed.
-        let absolute = std::path::absolute(path).map_err(|error| unplaced(format!("cannot read {path:?}: {error}")))?;
+        let absolute = std::path::absolute(path)
+            .map_err(|error| PolicyError::unplaced(format!("cannot read {path:?}: {error}")))?;
         let stamp = Stamp::of(&absolute);
-        let text = read_text(path, MAX_POLICY_MIB).map_err(unplaced)?;
+        let text = read_text(path, MAX_POLICY_MIB).map_err(PolicyError::unplaced)?;
         let policy = reader::read(&text, Origin::File(absolute), &|name| std::env::var(name).ok());
         let mut policy = policy.map_err(|mistake| PolicyError::new(Some(path), mistake))?;
         policy.files.push(stamp);
@@ -126,14 +128,20 @@ impl Policy {
         reader::read(text, Origin::Text(text.into()), &variables).map_err(|mistake| PolicyError::new(None, mistake))
     }
 
+    /// Reads a policy from a value with the shape of a policy file. `${NAME}` in it is plain text.
+    pub fn from_value(value: &serde_json::Value) -> Result<Self, PolicyError> {
+        let compile = |spec| reader::compile(spec, Origin::Value(value.clone().into()));
+        from_json(value.clone()).and_then(compile).map_err(|mistake| PolicyError::new(None, mistake))
+    }
+
     /// One rule, `default`, that gives each client `rate`.
     pub fn from_limit(rate: &str) -> Result<Self, PolicyError> {
-        let unplaced = |error: weirgate_core::ParseError| PolicyError::new(None, Mistake::new(error.to_string()));
         let mut rule = serde_json::json!({ "limit": rate });
-        if rate.parse::<Rate>().map_err(unplaced)?.bytes {
+        if rate.parse::<Rate>().map_err(PolicyError::unplaced)?.bytes {
             rule["cost"] = Direction::Download.attribute().into();
         }
-        Self::parse(&serde_json::json!({ "rules": [rule] }).to_string())
+        Self::from_value(&serde_json::json!({ "rules": [rule] }))
+            .map_err(|error| PolicyError::unplaced(error.message()))
     }
 
     /// The JSON Schema of a policy file.
@@ -146,13 +154,14 @@ impl Policy {
         match &self.origin {
             Origin::File(path) => Self::load(path),
             Origin::Text(text) => Self::parse(text),
+            Origin::Value(value) => Self::from_value(value),
         }
     }
 
     pub fn path(&self) -> Option<&Path> {
         match &self.origin {
             Origin::File(path) => Some(path),
-            Origin::Text(_) => None,
+            Origin::Text(_) | Origin::Value(_) => None,
         }
     }
 
@@ -166,12 +175,17 @@ impl Policy {
 
     pub(crate) fn named_rule(&self, name: &str) -> Result<&Rule, Error> {
         let names = || self.rules().map(Rule::name).take(100).collect::<Vec<_>>();
-        self.rule(name).ok_or_else(|| Error::Input(error::unknown("rule", name, &names())))
+        self.rule(name).ok_or_else(|| Error::Input(unknown("rule", name, &names())))
     }
 
     /// Every attribute that a decision may read, in order of name. A front door need pass no others.
     pub fn attributes(&self) -> impl ExactSizeIterator<Item = &str> {
         self.attributes.iter().map(String::as_str)
+    }
+
+    /// Whether a rule, a match or a reputation depends on `user`. If not, only a ban of the user does.
+    pub fn limits_by_user(&self) -> bool {
+        self.limits_by_user
     }
 
     /// The `store:` setting.
@@ -231,7 +245,7 @@ impl Policy {
     ) -> Result<Self, PolicyError> {
         let mut policy = self.clone();
         let rule = policy.rules.iter_mut().find(|rule| rule.name() == name).ok_or(format!("there is no rule `{name}`"));
-        rule.and_then(|rule| rule.rebuild(change)).map_err(|cause| PolicyError::new(None, Mistake::new(cause)))?;
+        rule.and_then(|rule| rule.rebuild(change)).map_err(PolicyError::unplaced)?;
         Ok(policy)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, path::Path, sync::Arc};
 
-use serde_saphyr::Spanned;
+use crate::setting::Located;
 use weirgate_core::{Fallback, Label, Micros, SECOND, parse_amount, parse_duration};
 
 use super::{
@@ -21,7 +21,7 @@ use super::{
 use crate::{
     identity::Identity,
     key::{DEFAULT_IPV6_PREFIX, Family, KeyHasher},
-    mistake::Mistake,
+    setting::Mistake,
     store::{DEFAULT_MAX_MEMORY, DEFAULT_STORE_TIMEOUT, StoreSettings, check_url, rebase_url},
 };
 
@@ -33,7 +33,10 @@ pub(super) fn read(text: &str, origin: Origin, environment: Environment<'_>) -> 
     if text.len() as u64 > MAX_POLICY_MIB << 20 {
         return Err(Mistake::new(format!("the policy is larger than the limit of {MAX_POLICY_MIB} MiB")));
     }
-    let spec: Option<PolicySpec> = yaml::read(text, environment)?;
+    compile(yaml::read(text, environment)?, origin)
+}
+
+pub(super) fn compile(spec: Option<PolicySpec>, origin: Origin) -> Result<Policy, Mistake> {
     let Some(mut spec) = spec.filter(|spec| spec.rules.is_some() || spec.block.is_some()) else {
         return Err(Mistake::new("the policy has no `rules:`; the least is `rules: [{limit: 100/minute}]`"));
     };
@@ -62,6 +65,7 @@ pub(super) fn read(text: &str, origin: Origin, environment: Environment<'_>) -> 
 
     // An operator may ban any address or user, whatever the rules count by.
     let mut attributes = context.names.used;
+    let limits_by_user = attributes.contains("user");
     attributes.extend(["ip", "user", trusted_proxies.attribute()].map(str::to_owned));
     attributes.extend(identity.iter().flat_map(|identity| identity.reads()).map(str::to_owned));
     Ok(Policy {
@@ -85,11 +89,12 @@ pub(super) fn read(text: &str, origin: Origin, environment: Environment<'_>) -> 
         headers: spec.headers.unwrap_or_default(),
         docs_url: optional(&spec.docs_url, read_url)?,
         attributes: attributes.into_iter().collect(),
+        limits_by_user,
         origin,
     })
 }
 
-fn read_rules(specs: &[Spanned<RuleSpec>], context: &mut Context<'_>) -> Result<Vec<Rule>, Mistake> {
+fn read_rules(specs: &[Located<RuleSpec>], context: &mut Context<'_>) -> Result<Vec<Rule>, Mistake> {
     if let Some(spec) = specs.get(MAX_RULES) {
         return Err(Mistake::at(spec, format!("a policy has at most {MAX_RULES} rules")));
     }

@@ -1,6 +1,6 @@
 //! The `reputation:` setting.
 
-use serde_saphyr::Spanned;
+use crate::setting::Located;
 use weirgate_core::{Algorithm, Calendar, Factor, Limit, Micros, Period, Rate, SECOND, parse_amount, parse_duration};
 
 use super::{
@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     key::{Family, Part},
-    mistake::Mistake,
+    setting::Mistake,
 };
 
 const MINUTE: Micros = 60 * SECOND;
@@ -37,9 +37,9 @@ pub(crate) struct Reputation {
 }
 
 impl Reputation {
-    pub(super) fn new(spanned: &Spanned<ReputationSpec>, context: &mut Context<'_>) -> Result<Self, Mistake> {
-        let spec = &spanned.value;
-        let problem = |message: &str| Err(Mistake::at(spanned, message));
+    pub(super) fn new(located: &Located<ReputationSpec>, context: &mut Context<'_>) -> Result<Self, Mistake> {
+        let spec = &located.value;
+        let problem = |message: &str| Err(Mistake::at(located, message));
         let decay = optional(&spec.decay, str::parse)?.unwrap_or(Rate::new(10, Period::fixed(MINUTE)));
         let key = context.names.key(spec.key.as_deref())?;
         let by = key.iter().map(|attribute| &*attribute.name).collect::<Vec<_>>().join(", ");

@@ -8,10 +8,7 @@ use super::{
     recipe::{Adjustment, Blueprint, Meter, Recipe},
     statuses::Statuses,
 };
-use crate::key::Family;
-
-/// Load is measured in millionths.
-pub(super) const FULL_LOAD: u32 = 1_000_000;
+use crate::{key::Family, load::FULL_LOAD};
 
 /// Which body a rule counts the bytes of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

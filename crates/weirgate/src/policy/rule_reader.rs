@@ -1,6 +1,6 @@
 //! From a rule as written to a rule that runs, refusing what cannot be meant.
 
-use serde_saphyr::Spanned;
+use crate::setting::Located;
 use weirgate_core::{
     Algorithm, Factor, Fallback, Group, Limit, Micros, Rate, SECOND, Unit, parse_amount, parse_duration,
 };
@@ -11,12 +11,12 @@ use super::{
     context::Context,
     matcher::Matcher,
     recipe::{Adjustment, Blueprint, Degrade, Meter, intern_label},
-    rule::{Cost, Direction, FULL_LOAD, Rule, Terms},
+    rule::{Cost, Direction, Rule, Terms},
     spec::RuleSpec,
     statuses::Statuses,
     values::{Pairs, Word, Words, optional},
 };
-use crate::mistake::Mistake;
+use crate::{load::FULL_LOAD, setting::Mistake};
 
 const MAX_NAME_BYTES: usize = 200;
 
@@ -50,9 +50,9 @@ pub(super) fn read_slot_timeout(word: &Option<Word>, default: Micros) -> Result<
 }
 
 /// `name` is the rule's own, or the default one.
-pub(super) fn read_rule(spanned: &Spanned<RuleSpec>, name: &str, context: &mut Context<'_>) -> Result<Rule, Mistake> {
-    let spec = &spanned.value;
-    let in_rule = |cause: String| Mistake::at(spanned, format!("rule `{name}`: {cause}"));
+pub(super) fn read_rule(located: &Located<RuleSpec>, name: &str, context: &mut Context<'_>) -> Result<Rule, Mistake> {
+    let spec = &located.value;
+    let in_rule = |cause: String| Mistake::at(located, format!("rule `{name}`: {cause}"));
     let matcher = spec.matches.as_ref().map(|matches| Matcher::new(matches, None, context)).transpose()?;
     if matcher.as_ref().is_some_and(|matcher| matcher.clauses.is_empty()) {
         return Err(in_rule("`match` is an empty list, so the rule would never apply".into()));

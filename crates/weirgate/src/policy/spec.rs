@@ -1,11 +1,11 @@
 //! A policy as it is written. The comments here are the descriptions in its JSON Schema.
 
+use crate::setting::Located;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_saphyr::Spanned;
 
 use super::values::{Matches, Pairs, Word, Words};
-use crate::{address::TrustedProxies, header_forms::HeaderForms, identity::IdentitySpec, load::LoadSpec};
+use crate::{header_forms::HeaderForms, identity::IdentitySpec, load::LoadSpec, trusted_proxies::TrustedProxies};
 
 /// A Weirgate policy.
 #[derive(Deserialize, JsonSchema)]
@@ -49,10 +49,10 @@ pub(super) struct PolicySpec {
     pub ticket_ttl: Option<Word>,
     /// Tightens the limits of clients that misbehave, and then bans them.
     #[schemars(with = "Option<ReputationSpec>")]
-    pub reputation: Option<Spanned<ReputationSpec>>,
+    pub reputation: Option<Located<ReputationSpec>>,
     /// Every rule that matches a request applies to it.
     #[schemars(with = "Option<Vec<RuleSpec>>")]
-    pub rules: Option<Vec<Spanned<RuleSpec>>>,
+    pub rules: Option<Vec<Located<RuleSpec>>>,
 }
 
 #[derive(Deserialize, JsonSchema)]

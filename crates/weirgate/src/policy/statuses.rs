@@ -1,7 +1,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::values::Word;
-use crate::mistake::Mistake;
+use crate::setting::Mistake;
 
 /// The first status that is a failure.
 pub(crate) const FAILURE: u16 = 400;

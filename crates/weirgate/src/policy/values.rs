@@ -2,20 +2,19 @@
 
 use std::{borrow::Cow, fmt, marker::PhantomData};
 
+use crate::setting::Located;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{
     Deserialize, Deserializer,
     de::{self, MapAccess, SeqAccess, Visitor, value::MapAccessDeserializer},
 };
-use serde_saphyr::Spanned;
 
-use super::error::unknown;
-use crate::mistake::Mistake;
+use crate::setting::{Mistake, unknown};
 
 /// One scalar, as text.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(transparent)]
-pub(super) struct Word(Spanned<String>);
+pub(super) struct Word(Located<String>);
 
 impl Word {
     pub(super) fn text(&self) -> &str {
@@ -68,9 +67,9 @@ impl std::ops::Deref for Words {
 
 impl<'de> Deserialize<'de> for Words {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let Spanned { value, referenced, defined } = Spanned::<ScalarOrList>::deserialize(deserializer)?;
+        let Located { value, place } = Located::<ScalarOrList>::deserialize(deserializer)?;
         Ok(Self(match value {
-            ScalarOrList::Scalar(value) => vec![Word(Spanned { value, referenced, defined })],
+            ScalarOrList::Scalar(value) => vec![Word(Located { value, place })],
             ScalarOrList::List(words) => words,
         }))
     }

@@ -6,8 +6,10 @@ use serde_saphyr::{
     granit_parser::{Event, Parser, ScalarStyle},
 };
 
-use super::error::unknown;
-use crate::mistake::Mistake;
+use crate::{
+    setting::{HasPlace, Mistake, unknown},
+    text_file::text_without_bom,
+};
 
 /// Stand-ins for the braces of `${VAR}`, which inside `[...]` or `{...}` would be YAML's own.
 const OPEN: char = '\u{e000}';
@@ -16,7 +18,7 @@ const CLOSE: char = '\u{e001}';
 pub(super) type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 pub(super) fn read<T: DeserializeOwned>(text: &str, environment: Environment<'_>) -> Result<T, Mistake> {
-    let text = rewrite_scalars(&mask_variables(text.trim_start_matches('\u{feff}')), environment)?;
+    let text = rewrite_scalars(&mask_variables(text_without_bom(text)), environment)?;
     // A snippet could show a secret from the next line.
     let options = serde_saphyr::options! { strict_booleans: true, coerce_quoted_scalars: true, with_snippet: false };
     serde_saphyr::from_str_with_options(&text, options).map_err(|error| explain(&error, &text))
@@ -106,7 +108,7 @@ pub fn explain(error: &Error, text: &str) -> Mistake {
             format!("{cause}{}", hint(line))
         }
     };
-    Mistake { at, message }
+    Mistake { at: at.and_then(|at| at.place()), message }
 }
 
 fn hint(line: &str) -> &'static str {

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use arrayvec::ArrayVec;
 
-use super::Value;
+use super::value::Value;
 
 /// `None` hides a value that the HTTP head would supply.
 type Pair<'a> = (Cow<'a, str>, Option<Value<'a>>);

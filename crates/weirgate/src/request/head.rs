@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use cookie::Cookie;
 use http::{HeaderMap, Uri};
 
-use super::Peer;
+use super::peer::Peer;
 
 /// The header lines of a request, in whatever form a server keeps them. Repeated lines should stay apart.
 pub trait Headers: Sync {

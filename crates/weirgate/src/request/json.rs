@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, MapAccess, Visitor};
 
-use super::{Request, Value};
+use super::{attributes::Request, value::Value};
 
 /// The most attributes that a deserialized request may have.
 pub const MAX_ATTRIBUTES: usize = 128;

@@ -6,7 +6,7 @@ use jsonwebtoken::jwk::{Jwk, PublicKeyUse};
 use jsonwebtoken::{AlgorithmFamily, DecodingKey, Header};
 use serde::Deserialize;
 
-use super::super::{Manifest, spec::JwtSpec};
+use super::super::{source::SourceUsage, spec::JwtSpec};
 use super::remote::is_url;
 use crate::{Mistake, text_file::read_text};
 
@@ -25,7 +25,7 @@ impl Key {
 }
 
 /// The keys in the policy and its files.
-pub(super) fn local(spec: &JwtSpec, manifest: &mut Manifest) -> Result<Vec<Key>, Mistake> {
+pub(super) fn local(spec: &JwtSpec, usage: &mut SourceUsage) -> Result<Vec<Key>, Mistake> {
     let mut keys = Vec::new();
     if let Some(secrets) = &spec.secret {
         for secret in &secrets.value.0 {
@@ -34,12 +34,12 @@ pub(super) fn local(spec: &JwtSpec, manifest: &mut Manifest) -> Result<Vec<Key>,
     }
     if let Some(names) = &spec.public_key {
         for name in &names.value.0 {
-            let key = if is_pem(name) { from_pem(name, "`public_key`") } else { from_pem_file(&manifest.file(name)) };
+            let key = if is_pem(name) { from_pem(name, "`public_key`") } else { from_pem_file(&usage.file(name)) };
             keys.push(key.map_err(|cause| Mistake::at(names, cause))?);
         }
     }
     if let Some(name) = spec.jwks.as_ref().filter(|name| !is_url(&name.value)) {
-        let path = manifest.file(&name.value);
+        let path = usage.file(&name.value);
         let read = |text: String| from_set(&text).map_err(|cause| format!("{}: {cause}", path.display()));
         keys.extend(read_text(&path, MAX_KEYS_MIB).and_then(read).map_err(|cause| Mistake::at(name, cause))?);
     }

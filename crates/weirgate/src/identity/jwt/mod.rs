@@ -6,15 +6,20 @@ mod remote;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use crate::setting::Located;
 use jsonwebtoken::Validation;
 use jsonwebtoken::errors::ErrorKind;
 use quick_cache::{Weighter, sync::Cache};
 use serde_json::{Map, Value};
-use serde_saphyr::Spanned;
 use weirgate_core::{Micros, SECOND};
 
 use self::{keys::Key, remote::RemoteKeys};
-use super::{Caller, Fields, Manifest, Source, credential::Places, mapping::Mapping, spec::JwtSpec};
+use super::{
+    credential::CredentialLocations,
+    mapping::Mapping,
+    source::{Caller, Fields, Source, SourceUsage},
+    spec::JwtSpec,
+};
 use crate::Mistake;
 use crate::setting::{Texts, duration_or_zero};
 
@@ -25,7 +30,7 @@ const EARLY: Micros = 60 * SECOND;
 const EXPLAIN_EVERY: Micros = 60 * SECOND;
 
 pub(super) struct Jwt {
-    places: Places,
+    places: CredentialLocations,
     mapping: Mapping,
     keys: Vec<Key>,
     remote: Option<Arc<RemoteKeys>>,
@@ -55,9 +60,9 @@ impl Weighter<String, Verified> for Size {
 }
 
 impl Jwt {
-    pub(super) fn new(setting: &Spanned<JwtSpec>, manifest: &mut Manifest) -> Result<Self, Mistake> {
+    pub(super) fn new(setting: &Located<JwtSpec>, usage: &mut SourceUsage) -> Result<Self, Mistake> {
         let spec = &setting.value;
-        let keys = keys::local(spec, manifest)?;
+        let keys = keys::local(spec, usage)?;
         let url = spec.jwks.as_ref().filter(|jwks| remote::is_url(&jwks.value));
         if keys.is_empty() && url.is_none() {
             return Err(Mistake::at(setting, "`jwt` needs `secret`, `public_key` or `jwks` to verify tokens with"));
@@ -70,8 +75,8 @@ impl Jwt {
         let leeway =
             spec.leeway.as_ref().map(|text| duration_or_zero(&text.value).map_err(|cause| Mistake::at(text, cause)));
         Ok(Self {
-            places: Places::new(&["header.authorization"], spec.from.as_ref(), manifest)?,
-            mapping: Mapping::new(&[("user", "sub")], spec.claims.as_ref(), manifest)?,
+            places: CredentialLocations::new(&["header.authorization"], spec.from.as_ref(), usage)?,
+            mapping: Mapping::new(&[("user", "sub")], spec.claims.as_ref(), usage)?,
             leeway: leeway.transpose()?.unwrap_or(0),
             remote: url
                 .map(|url| RemoteKeys::shared(&url.value).map_err(|cause| Mistake::at(url, cause)))
@@ -201,7 +206,7 @@ mod tests {
     use super::*;
 
     fn jwt() -> Jwt {
-        Jwt::new(&serde_saphyr::from_str("secret: sesame").unwrap(), &mut Manifest::default()).ok().unwrap()
+        Jwt::new(&serde_saphyr::from_str("secret: sesame").unwrap(), &mut SourceUsage::default()).ok().unwrap()
     }
 
     fn token(secret: &str, user: &str) -> String {

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use super::parse_address;
+use crate::address::parse_address;
 
 /// The hops that one header line lists, nearest first. `None` is an entry that names no address.
 pub(super) fn hops(line: &str, is_rfc_7239: bool) -> impl Iterator<Item = Option<IpAddr>> {

@@ -1,5 +1,7 @@
 //! The `trusted_proxies` setting.
 
+mod forwarding;
+
 use std::borrow::Cow;
 use std::fmt;
 use std::net::IpAddr;
@@ -13,8 +15,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use smallvec::SmallVec;
 
-use super::set::not_a_range;
-use super::{AddressSet, forwarding, parse_range};
+use crate::address::{AddressSet, not_a_range, parse_range};
 use crate::request::{Peer, Request};
 
 const MAX_HOPS: u64 = 10;

@@ -1,0 +1,43 @@
+//! What the sources of identity have in common.
+
+use std::net::IpAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use weirgate_core::Micros;
+
+use crate::request::Request;
+
+/// Attributes and their values, none of them empty.
+pub(super) type Fields = Arc<[(Arc<str>, Box<str>)]>;
+
+/// One way to learn attributes.
+pub(super) trait Source: Send + Sync {
+    fn identify(&self, caller: &Caller<'_>) -> Option<Fields>;
+}
+
+#[cfg_attr(not(feature = "geo"), allow(dead_code))]
+pub(super) struct Caller<'a> {
+    pub request: &'a Request<'a>,
+    pub address: Option<IpAddr>,
+    pub is_trusted: bool,
+    pub now: Micros,
+}
+
+/// The attributes that the sources fill, and the attributes and files that they read. Each adds its own as it is built.
+#[derive(Default)]
+pub(super) struct SourceUsage {
+    pub folder: PathBuf,
+    pub fills: Vec<Arc<str>>,
+    pub reads: Vec<String>,
+    pub files: Vec<PathBuf>,
+}
+
+impl SourceUsage {
+    /// The path of a file that the policy names, which is watched from now on.
+    pub(super) fn file(&mut self, name: &str) -> PathBuf {
+        let path = self.folder.join(name);
+        self.files.push(path.clone());
+        path
+    }
+}

@@ -1,0 +1,153 @@
+//! The [`Request`] type.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::sync::Arc;
+
+use http::{HeaderMap, Method, Uri};
+
+use super::given::{Given, same_name};
+use super::head::{self, Head, Headers, OwnedHead, canonical_host};
+use super::{peer::Peer, value::Value};
+
+/// The attributes of one request. It borrows what it can, and holds six values without allocating.
+///
+/// ```
+/// let request = weirgate::Request::new().with("user", "ann").with("cost", 2);
+/// assert_eq!(request.get("user").as_deref(), Some("ann"));
+/// ```
+#[derive(Clone, Default)]
+pub struct Request<'a> {
+    pub(super) values: Given<'a>,
+    origin: Origin<'a>,
+}
+
+#[derive(Clone, Default)]
+enum Origin<'a> {
+    #[default]
+    Application,
+    Http(Head<'a>),
+    OwnedHttp(Arc<OwnedHead>),
+}
+
+impl<'a> Request<'a> {
+    /// A request with no attributes.
+    #[inline]
+    pub fn new() -> Self {
+        Self { values: Given::default(), origin: Origin::Application }
+    }
+
+    /// An HTTP request. `method`, `host`, `path`, `header.*`, `query.*` and `cookie.*` are worked out when asked for.
+    #[inline]
+    pub fn http(method: &'a Method, uri: &'a Uri, headers: &'a HeaderMap, peer: Peer) -> Self {
+        Self { values: Given::default(), origin: Origin::Http(Head::from_uri(method.as_str(), uri, headers, peer)) }
+    }
+
+    /// An HTTP request from another server's types. `target` is as the client sent it, such as `/search?q=1`.
+    pub fn from_headers(method: &'a str, target: &'a str, headers: &'a dyn Headers, peer: Peer) -> Self {
+        Self { values: Given::default(), origin: Origin::Http(Head::from_target(method, target, headers, peer)) }
+    }
+
+    /// Adds or replaces a value.
+    #[inline(always)]
+    #[must_use]
+    pub fn with(mut self, name: impl Into<Cow<'a, str>>, value: impl Into<Value<'a>>) -> Self {
+        self.set(name, value);
+        self
+    }
+
+    /// Adds or replaces a value. It wins over what the HTTP head says.
+    #[inline(always)]
+    pub fn set(&mut self, name: impl Into<Cow<'a, str>>, value: impl Into<Value<'a>>) {
+        let (name, value) = (name.into(), value.into());
+        let value = match value {
+            Value::Text(text) if name == "host" => Value::Text(canonical_host(text)),
+            Value::Text(text) if same_name("header.authorization", &name) => {
+                Value::Text(head::canonical_authorization(text))
+            }
+            value => value,
+        };
+        self.values.put(name, Some(value));
+    }
+
+    /// Makes an attribute absent, and returns the value that had been set.
+    pub fn remove(&mut self, name: &str) -> Option<Value<'a>> {
+        let is_there = self.head().is_some() || self.values.get(name).is_some();
+        is_there.then(|| self.values.put(Cow::Owned(name.to_owned()), None))?
+    }
+
+    /// An attribute as text. See [`Request::value`].
+    #[inline]
+    pub fn get(&self, name: &str) -> Option<Cow<'_, str>> {
+        self.value(name).map(Value::into_text)
+    }
+
+    /// An attribute as it was given.
+    ///
+    /// A header, query parameter or cookie that is repeated with different values is absent here. Backends disagree
+    /// on which one counts, so any choice would let a client pair its real value with a fresh one.
+    #[inline]
+    pub fn value(&self, name: &str) -> Option<Value<'_>> {
+        match self.values.get(name) {
+            Some(value) => value.as_ref().map(Value::borrowed),
+            None if matches!(self.origin, Origin::Application) => None,
+            None => self.head()?.only(name).map(Value::Text),
+        }
+    }
+
+    /// Visits every value of an attribute, in order. Matching uses this, so that a repeat escapes no rule.
+    #[inline]
+    pub fn each<'s>(&'s self, name: &str, mut visit: impl FnMut(Value<'s>)) {
+        if let Some(value) = self.values.get(name) {
+            value.iter().for_each(|value| visit(value.borrowed()));
+        } else if let Some(head) = self.head() {
+            head.each(name, &mut |text| visit(Value::Text(text)));
+        }
+    }
+
+    /// The values that were set, without those of the HTTP head.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &Value<'a>)> {
+        self.values.iter().filter_map(|(name, value)| Some((&**name, value.as_ref()?)))
+    }
+
+    /// Who sent the request, or `None` if it did not come from HTTP, so that the application vouches for it.
+    #[inline]
+    pub fn peer(&self) -> Option<Peer> {
+        self.head().map(|head| head.peer)
+    }
+
+    /// Copies everything that is borrowed.
+    pub fn into_owned(self) -> Request<'static> {
+        let origin = match self.origin {
+            Origin::Application => Origin::Application,
+            Origin::Http(head) => Origin::OwnedHttp(Arc::new(head.into())),
+            Origin::OwnedHttp(head) => Origin::OwnedHttp(head),
+        };
+        Request { values: self.values.into_owned(), origin }
+    }
+
+    #[inline]
+    fn head(&self) -> Option<Head<'_>> {
+        match &self.origin {
+            Origin::Application => None,
+            Origin::Http(head) => Some(*head),
+            Origin::OwnedHttp(head) => Some(head.borrowed()),
+        }
+    }
+}
+
+/// Shows names alone, because a value may be a credential.
+impl fmt::Debug for Request<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let names: Vec<&str> = self.iter().map(|(name, _)| name).collect();
+        formatter.debug_struct("Request").field("names", &names).field("peer", &self.peer()).finish_non_exhaustive()
+    }
+}
+
+impl<'a, N: Into<Cow<'a, str>>, V: Into<Value<'a>>> FromIterator<(N, V)> for Request<'a> {
+    fn from_iter<I: IntoIterator<Item = (N, V)>>(pairs: I) -> Self {
+        let mut request = Self::new();
+        pairs.into_iter().for_each(|(name, value)| request.set(name, value));
+        request
+    }
+}
