@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use weirgate::{Micros, Policy};
+use weirgate::{Micros, Policy, SECOND};
 
 use super::format::{share_of, time};
 use super::input::Input;
@@ -16,9 +16,10 @@ Examples:
   weirgate replay --policy weirgate.yaml --suggest --share 0.5% access.log.gz
   weirgate replay --policy weirgate.yaml --decisions trace.jsonl";
 
+/// The flags of `weirgate replay`, apart from those that choose the policy.
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
-pub struct Args {
+pub struct ReplayArgs {
     /// Traces or access logs, plain or gzipped. With none, or with -, standard input
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
@@ -53,7 +54,7 @@ pub struct Args {
     pub(crate) top: u16,
 }
 
-impl Args {
+impl ReplayArgs {
     pub(crate) fn inputs(&self) -> Result<Vec<Input>> {
         let is_typed = self.files.is_empty() && io::stdin().is_terminal();
         ensure!(!is_typed, "name a trace or an access log to replay, or pipe one in");
@@ -64,7 +65,7 @@ impl Args {
         ensure!(paths.iter().filter(|path| **path == "-").count() < 2, "standard input (-) can be read only once");
         let mut inputs = paths.into_iter().map(Input::new).collect::<Result<Vec<_>>>()?;
         if self.suggest {
-            inputs.iter_mut().try_for_each(Input::keep)?;
+            inputs.iter_mut().try_for_each(Input::make_rereadable)?;
         }
         Ok(inputs)
     }
@@ -75,7 +76,7 @@ impl Args {
 }
 
 fn duration(text: &str) -> Result<Micros, String> {
-    let seconds = text.parse().ok().and_then(|seconds| time::duration_of(seconds, time::SECOND as f64));
+    let seconds = text.parse().ok().and_then(|seconds| time::duration_of(seconds, SECOND as f64));
     let typed = || time::duration_from_text(text, 1.0).map_or_else(|| weirgate::parse_duration(text), Ok);
     seconds.map_or_else(typed, Ok).map_err(|error| error.to_string())
 }
@@ -84,7 +85,7 @@ fn share(text: &str) -> Result<f64, &'static str> {
     share_of(text).ok_or("write a percentage such as 1%, or a fraction from 0 to 1")
 }
 
-/// A forgotten name would otherwise make `--report a.log b.log` overwrite the first log.
+/// Demands `.html`, so that `--report a.log b.log`, with the report's name forgotten, cannot overwrite a log.
 fn page(text: &str) -> Result<PathBuf, &'static str> {
     let path = PathBuf::from(text);
     let is_html =

@@ -1,12 +1,12 @@
-//! Whose request a line is, and what a report may call them.
+//! Identifies the client of a line, and gives it a name that is safe to show.
 
 use weirgate::{Request, parse_range};
 
-use super::entry::{Field, Kind};
+use super::entry::{EntryKind, Field};
 use super::input::Input;
 use super::line::Line;
 use super::privacy::{find_token, may_be_secret, printable};
-use super::simulation::{RuleFacts, Simulation};
+use super::simulation::{RuleInfo, Simulation};
 
 #[derive(Default)]
 pub struct ClientId {
@@ -15,13 +15,13 @@ pub struct ClientId {
 }
 
 impl ClientId {
-    /// Takes the request's key in the first rule that tells clients apart, or else its user or address. Gives that rule.
+    /// Takes the request's key in the first rule that has one, or else its user or address. Returns that rule.
     pub fn identify<'a>(
         &mut self,
-        rules: impl IntoIterator<Item = (&'a Simulation, &'a RuleFacts)>,
+        rules: impl IntoIterator<Item = (&'a Simulation, &'a RuleInfo)>,
         line: Line,
         request: &Request,
-    ) -> Option<&'a RuleFacts> {
+    ) -> Option<&'a RuleInfo> {
         self.text.clear();
         for (simulation, rule) in rules {
             // Most lines of a log are known by their address alone, and have it as text already.
@@ -38,15 +38,15 @@ impl ClientId {
         None
     }
 
-    /// A key that may be a credential is named by the place of a line that holds it.
-    pub fn name(&self, rule: Option<&RuleFacts>, line: Line, inputs: &[Input]) -> String {
+    /// The name for reports. A key that may be a credential is replaced by the file and number of a line that has it.
+    pub fn name(&self, rule: Option<&RuleInfo>, line: Line, inputs: &[Input]) -> String {
         let is_address = parse_range(&self.text).is_some();
         let secret = rule.and_then(|rule| rule.key.iter().map(String::as_str).find(|name| may_be_secret(name)));
-        let user = line.attribute(line.wanted.user).filter(|_| line.entry.kind == Kind::Log);
+        let user = line.attribute(line.wanted.user).filter(|_| line.entry.kind == EntryKind::Log);
         let token = user.filter(|user| find_token(user).is_some() && self.text.contains(user)).map(|_| "user");
         match secret.or(token) {
             _ if is_address => printable(line.host_name().unwrap_or(&self.text)),
-            Some(attribute) => format!("the {attribute} of {}", line.entry.place.describe(inputs)),
+            Some(attribute) => format!("the {attribute} of {}", line.entry.location.describe(inputs)),
             None => printable(&self.text),
         }
     }

@@ -1,4 +1,4 @@
-//! One line of input, cut down to what the policy reads: minutes of these wait in memory to be sorted.
+//! One line of input. It keeps only what the policy reads, because minutes of entries wait in memory to be sorted.
 
 use weirgate::Micros;
 
@@ -6,11 +6,11 @@ use weirgate::Micros;
 pub const MAX_VALUE: usize = 32 * 1024;
 
 /// Why a line cannot be read.
-pub type Cause = std::borrow::Cow<'static, str>;
+pub type SkipReason = std::borrow::Cow<'static, str>;
 
 /// Where a line is: the file's position on the command line, and the line's number in it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Place {
+pub struct Location {
     pub file: usize,
     pub line: u64,
 }
@@ -107,8 +107,8 @@ impl Field {
 }
 
 /// How a request ended.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Outcome {
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Completion {
     /// The line does not say that it ended, so it is never settled.
     #[default]
     Unknown,
@@ -117,30 +117,31 @@ pub enum Outcome {
     Success(bool),
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Kind {
-    /// The application's own account of a request, as it would send it to `/v1/check`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum EntryKind {
+    /// A request as an application would send it to `/v1/check`.
     #[default]
     Trace,
-    /// A web server's account.
+    /// A line of an access log.
     Log,
     /// A change of load, and no request.
     Load,
 }
 
-#[derive(Debug, Default)]
+/// Entries sort by time and then by location, so those two fields come first.
+#[derive(Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Entry {
     /// When the request arrived.
     pub time: Micros,
-    pub place: Place,
+    pub location: Location,
     pub duration: Micros,
-    pub outcome: Outcome,
-    pub kind: Kind,
+    pub completion: Completion,
+    pub kind: EntryKind,
     pub values: Values,
 }
 
 /// All of an entry's text in one allocation. Each value follows two characters: its field's code and its length.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Values(Box<str>);
 
 impl Values {
@@ -188,7 +189,7 @@ impl ValuesBuilder {
         }
     }
 
-    pub fn finish(&self) -> Result<Values, Cause> {
+    pub fn finish(&self) -> Result<Values, SkipReason> {
         if self.too_long {
             return Err(format!("a value that the policy reads is longer than {} KiB", MAX_VALUE / 1024).into());
         }

@@ -15,12 +15,12 @@ const GZIP_MAGIC: u8 = 0x1f;
 
 pub struct Input {
     pub name: String,
-    origin: Origin,
+    origin: InputSource,
     /// Fixed at the start, so that every reading of a live log sees the same lines. A pipe has none.
     pub length: Option<u64>,
 }
 
-enum Origin {
+enum InputSource {
     Stdin,
     Path(PathBuf),
     Copy(File),
@@ -30,31 +30,31 @@ impl Input {
     /// `-` is standard input.
     pub fn new(path: &Path) -> Result<Self> {
         if path == "-" {
-            return Ok(Self { name: "standard input".into(), origin: Origin::Stdin, length: None });
+            return Ok(Self { name: "standard input".into(), origin: InputSource::Stdin, length: None });
         }
         let name = path.display().to_string();
         let metadata = fs::metadata(path).with_context(|| format!("cannot read {name}"))?;
         ensure!(!metadata.is_dir(), "{name} is a folder: name the files in it, such as {}", path.join("*").display());
-        Ok(Self { name, origin: Origin::Path(path.into()), length: metadata.is_file().then_some(metadata.len()) })
+        Ok(Self { name, origin: InputSource::Path(path.into()), length: metadata.is_file().then_some(metadata.len()) })
     }
 
-    /// Copies a pipe into a file without a name, so that it can be read many times.
-    pub fn keep(&mut self) -> Result<()> {
+    /// Copies a pipe into a temporary file, so that it can be read many times.
+    pub fn make_rereadable(&mut self) -> Result<()> {
         if self.length.is_none() {
             let cannot = || format!("cannot copy {} into {}", self.name, std::env::temp_dir().display());
             let mut copy = tempfile::tempfile().with_context(cannot)?;
             self.length =
                 Some(self.bytes().and_then(|mut bytes| io::copy(&mut bytes, &mut copy)).with_context(cannot)?);
-            self.origin = Origin::Copy(copy);
+            self.origin = InputSource::Copy(copy);
         }
         Ok(())
     }
 
     fn bytes(&self) -> io::Result<Box<dyn Read>> {
         Ok(match &self.origin {
-            Origin::Stdin => Box::new(io::stdin()),
-            Origin::Path(path) => Box::new(File::open(path)?.take(self.length.unwrap_or(u64::MAX))),
-            Origin::Copy(copy) => {
+            InputSource::Stdin => Box::new(io::stdin()),
+            InputSource::Path(path) => Box::new(File::open(path)?.take(self.length.unwrap_or(u64::MAX))),
+            InputSource::Copy(copy) => {
                 let mut copy = copy.try_clone()?;
                 copy.rewind()?;
                 Box::new(copy)
@@ -72,7 +72,7 @@ impl Input {
     }
 }
 
-/// The inputs in a few words.
+/// The inputs' names, shortened if there are many.
 pub fn names(inputs: &[Input]) -> String {
     match inputs {
         [first, _, _, _, ..] => format!("{} and {} more files", first.name, inputs.len() - 1),
@@ -93,7 +93,7 @@ impl Lines {
         Self { reader, start: Vec::new(), after_carriage_return: false, number: 0 }
     }
 
-    /// Shows `read` the next line and its number. A line that is too long is cut one byte past [`MAX_LINE`].
+    /// Calls `read` with the next line and its number. A line that is too long is cut one byte past [`MAX_LINE`].
     pub fn next<T>(&mut self, read: impl FnOnce(u64, &[u8]) -> T) -> io::Result<Option<T>> {
         self.start.clear();
         self.number += 1;

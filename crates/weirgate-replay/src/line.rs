@@ -6,7 +6,7 @@ use std::net::{IpAddr, Ipv6Addr};
 use foldhash::quality::FixedState;
 use weirgate::{Headers, Peer, Request, Settlement, Value, parse_address};
 
-use super::entry::{Entry, Field, Kind, Outcome, Wanted};
+use super::entry::{Completion, Entry, EntryKind, Field, Wanted};
 
 #[derive(Clone, Copy)]
 pub struct Line<'a> {
@@ -15,7 +15,7 @@ pub struct Line<'a> {
 }
 
 impl<'a> Line<'a> {
-    /// A trace speaks as the application does. A log's line is an HTTP request, so `trusted_proxies` applies to it.
+    /// A trace's attributes are taken as given. A log's line is an HTTP request, so `trusted_proxies` applies to it.
     pub fn request(&self) -> Request<'_> {
         let (mut peer, mut method, mut target, mut has_attributes) = (None, None, None, false);
         for (field, value) in self.entry.values.iter() {
@@ -26,12 +26,12 @@ impl<'a> Line<'a> {
                 _ => has_attributes = true,
             }
         }
-        let is_http = self.entry.kind == Kind::Log || target.is_some_and(|target| target.contains('?'));
+        let is_http = self.entry.kind == EntryKind::Log || target.is_some_and(|target| target.contains('?'));
         let has_headers = has_attributes && self.attributes().any(|(name, _)| name.starts_with("header."));
         let needs_head = has_headers || self.wanted.query || (self.wanted.path && !target.is_some_and(is_a_path));
         let mut request = Request::new();
         match peer {
-            // With no head to search, the same attributes are found sooner.
+            // Plain attributes give the same decision faster, when no header or query has to be parsed.
             Some(Peer::Ip(address)) if is_http && !needs_head => request.set("ip", address),
             _ if is_http => {
                 let peer = peer.unwrap_or(Peer::Unknown);
@@ -63,7 +63,7 @@ impl<'a> Line<'a> {
         self.entry.values.get(Field::Attribute(position))
     }
 
-    /// The client's IPv4 address, if nothing else in the line's request can say who that is.
+    /// The client's IPv4 address, if the request has no user or forwarded address that could name another client.
     pub fn lone_ipv4(&self, request: &Request) -> Option<&'a str> {
         let has_ipv4 = |(name, value): (&str, &Value)| name == "ip" && matches!(value, Value::Address(IpAddr::V4(_)));
         let is_lone = request.iter().any(has_ipv4) && request.iter().all(|(name, _)| name != "user");
@@ -72,13 +72,13 @@ impl<'a> Line<'a> {
     }
 
     pub fn settlement(&self) -> Option<Settlement> {
-        let outcome = match self.entry.outcome {
-            Outcome::Unknown => return None,
-            Outcome::Ended => Settlement::new(),
-            Outcome::Status(status) => Settlement::new().status(status),
-            Outcome::Success(success) => Settlement::new().success(success),
+        let completion = match self.entry.completion {
+            Completion::Unknown => return None,
+            Completion::Ended => Settlement::new(),
+            Completion::Status(status) => Settlement::new().status(status),
+            Completion::Success(success) => Settlement::new().success(success),
         };
-        Some(self.entry.values.iter().fold(outcome, |settlement, (field, value)| match (field, value.parse()) {
+        Some(self.entry.values.iter().fold(completion, |settlement, (field, value)| match (field, value.parse()) {
             (Field::TrueCost(position), Ok(cost)) => settlement.cost(self.wanted.name(position), cost),
             _ => settlement,
         }))
@@ -109,11 +109,11 @@ fn read_peer(text: &str) -> Peer {
     match text {
         "-" => Peer::Unknown,
         "unix:" => Peer::Unix,
-        _ => Peer::Ip(parse_address(text).unwrap_or_else(|| stand_in_address(text).into())),
+        _ => Peer::Ip(parse_address(text).unwrap_or_else(|| synthetic_address(text).into())),
     }
 }
 
 /// Gives each host name a network of its own in 100::/8, which is reserved and so is in no one's policy.
-fn stand_in_address(host_name: &str) -> Ipv6Addr {
+fn synthetic_address(host_name: &str) -> Ipv6Addr {
     Ipv6Addr::from_bits((1 << 120) | (u128::from(FixedState::default().hash_one(host_name)) << 56))
 }

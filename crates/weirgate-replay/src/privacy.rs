@@ -1,7 +1,7 @@
-//! Logs hold credentials and text that strangers chose. Neither may reach the output as it is.
+//! Keeps credentials out of the output, and escapes text that clients chose.
 
-/// Parts of names that tell of a credential.
-const TELLTALES: [&str; 13] =
+/// A name that contains one of these may be that of a credential.
+const CREDENTIAL_WORDS: [&str; 13] =
     ["auth", "basic", "bearer", "cookie", "cred", "jwt", "key", "pass", "pwd", "secret", "sess", "sig", "token"];
 const EXCERPT_LENGTH: usize = 100;
 const NAME_LENGTH: usize = 200;
@@ -11,7 +11,7 @@ const TOKEN_LENGTH: usize = 16;
 pub fn may_be_secret(attribute: &str) -> bool {
     let name = attribute.to_ascii_lowercase();
     let is_from_the_client = ["header.", "query.", "cookie.", "path."].iter().any(|prefix| name.starts_with(prefix));
-    is_from_the_client || TELLTALES.iter().any(|telltale| name.contains(telltale))
+    is_from_the_client || CREDENTIAL_WORDS.iter().any(|word| name.contains(word))
 }
 
 /// Where the first long run of letters and digits starts. Many APIs take their key as the name in Basic authentication.
@@ -30,7 +30,8 @@ pub fn find_token(text: &str) -> Option<usize> {
 pub fn excerpt(line: &[u8]) -> String {
     let start = String::from_utf8_lossy(&line[..line.len().min(2 * EXCERPT_LENGTH)]);
     let lower = start.to_ascii_lowercase();
-    let signs = TELLTALES.iter().chain(&["header", "query", "?", "=", "://", "\0"]).filter_map(|sign| lower.find(sign));
+    let signs =
+        CREDENTIAL_WORDS.iter().chain(&["header", "query", "?", "=", "://", "\0"]).filter_map(|sign| lower.find(sign));
     let end = signs.chain(find_token(&start)).fold(start.floor_char_boundary(EXCERPT_LENGTH), usize::min);
     match &start[..end] {
         "" => String::new(),
@@ -38,7 +39,7 @@ pub fn excerpt(line: &[u8]) -> String {
     }
 }
 
-/// Text that cannot steer a terminal, start a line or turn around the text beside it.
+/// Shortens text, and escapes control characters, line separators and bidirectional overrides.
 pub fn printable(text: &str) -> String {
     let mut shown = String::new();
     for (count, character) in text.chars().enumerate() {

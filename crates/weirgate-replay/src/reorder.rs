@@ -1,75 +1,51 @@
 //! Sorts lines that are nearly in order, holding only a window of them.
 
-use std::cmp::{Ordering, Reverse};
+use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 
 use weirgate::Micros;
 
 use super::entry::Entry;
 
-/// Past this, the earliest lines are decided without waiting out the window.
+/// When the held lines take more memory than this, the earliest are released before their window has passed.
 pub const MAX_HELD_BYTES: usize = 128 << 20;
-
-/// An entry, ordered by time and then by place.
-pub struct InOrder(pub Entry);
-
-impl Ord for InOrder {
-    fn cmp(&self, other: &Self) -> Ordering {
-        (self.0.time, self.0.place).cmp(&(other.0.time, other.0.place))
-    }
-}
-
-impl PartialOrd for InOrder {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
-impl PartialEq for InOrder {
-    fn eq(&self, other: &Self) -> bool {
-        self.cmp(other).is_eq()
-    }
-}
-
-impl Eq for InOrder {}
 
 pub struct Reorder {
     window: Micros,
     max_bytes: usize,
-    /// Most lines arrive in order, and never pay for the heap.
-    sorted: VecDeque<InOrder>,
-    stragglers: BinaryHeap<Reverse<InOrder>>,
+    /// Most lines arrive in order and go in this queue, which is cheaper than the heap that takes the rest.
+    sorted: VecDeque<Entry>,
+    out_of_order: BinaryHeap<Reverse<Entry>>,
     bytes: usize,
-    /// The newest time read, less the window: no line in good time is earlier.
-    horizon: Micros,
+    /// The newest time read, less the window. A line that is earlier than this is late.
+    window_start: Micros,
     /// The time of the last line given out.
     reached: Micros,
 }
 
 impl Reorder {
     pub fn new(window: Micros, max_bytes: usize) -> Self {
-        let (sorted, stragglers) = Default::default();
-        Self { window, max_bytes, sorted, stragglers, bytes: 0, horizon: 0, reached: 0 }
+        let (sorted, out_of_order) = Default::default();
+        Self { window, max_bytes, sorted, out_of_order, bytes: 0, window_start: 0, reached: 0 }
     }
 
     pub fn is_late(&self, entry: &Entry) -> bool {
-        entry.time < self.horizon.max(self.reached)
+        entry.time < self.window_start.max(self.reached)
     }
 
     pub fn push(&mut self, entry: Entry) {
-        self.horizon = self.horizon.max(entry.time.saturating_sub(self.window));
-        self.bytes += weight(&entry);
-        let entry = InOrder(entry);
+        self.window_start = self.window_start.max(entry.time.saturating_sub(self.window));
+        self.bytes += bytes_held(&entry);
         if self.sorted.back().is_none_or(|last| *last < entry) {
             self.sorted.push_back(entry);
         } else {
-            self.stragglers.push(Reverse(entry));
+            self.out_of_order.push(Reverse(entry));
         }
     }
 
-    /// The earliest line, if no line in good time can still come before it.
+    /// The earliest line, once only a late line could still come before it.
     pub fn pop_ready(&mut self) -> Option<Entry> {
-        self.pop_before(if self.bytes > self.max_bytes { Micros::MAX } else { self.horizon })
+        self.pop_before(if self.bytes > self.max_bytes { Micros::MAX } else { self.window_start })
     }
 
     /// The earliest line, once the input has ended.
@@ -78,22 +54,20 @@ impl Reorder {
     }
 
     fn pop_before(&mut self, time: Micros) -> Option<Entry> {
-        let InOrder(mut entry) = match (self.sorted.front(), self.stragglers.peek()) {
-            (first, Some(Reverse(straggler)))
-                if straggler.0.time < time && first.is_none_or(|first| straggler < first) =>
-            {
-                self.stragglers.pop()?.0
+        let mut entry = match (self.sorted.front(), self.out_of_order.peek()) {
+            (first, Some(Reverse(other))) if other.time < time && first.is_none_or(|first| other < first) => {
+                self.out_of_order.pop()?.0
             }
-            _ => self.sorted.pop_front_if(|first| first.0.time < time)?,
+            _ => self.sorted.pop_front_if(|first| first.time < time)?,
         };
-        self.bytes -= weight(&entry);
+        self.bytes -= bytes_held(&entry);
         self.reached = self.reached.max(entry.time);
         entry.time = self.reached;
         Some(entry)
     }
 }
 
-fn weight(entry: &Entry) -> usize {
+fn bytes_held(entry: &Entry) -> usize {
     size_of::<Entry>() + entry.values.bytes()
 }
 
@@ -103,21 +77,21 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
-    use crate::entry::Place;
+    use crate::entry::Location;
 
     /// The time and line of each entry as given out, and the count of late ones.
     fn sort(times: &[Micros], window: Micros, max_bytes: usize) -> (Vec<(Micros, u64)>, usize) {
         let mut reorder = Reorder::new(window, max_bytes);
         let (mut given, mut late) = (Vec::new(), 0);
         for (line, time) in (0..).zip(times) {
-            let entry = Entry { time: *time, place: Place { file: 0, line }, ..Entry::default() };
+            let entry = Entry { time: *time, location: Location { file: 0, line }, ..Entry::default() };
             late += usize::from(reorder.is_late(&entry));
             reorder.push(entry);
             given.extend(std::iter::from_fn(|| reorder.pop_ready()));
             assert!(reorder.bytes <= max_bytes);
         }
         given.extend(std::iter::from_fn(|| reorder.pop()));
-        (given.iter().map(|entry| (entry.time, entry.place.line)).collect(), late)
+        (given.iter().map(|entry| (entry.time, entry.location.line)).collect(), late)
     }
 
     #[test]

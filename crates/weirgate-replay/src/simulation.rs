@@ -1,17 +1,16 @@
-//! A policy at work in the time of a trace.
+//! Runs a policy on a manual clock that follows the times in the input.
 
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
-use weirgate::{Clock, Decision, Error, Limiter, Micros, Policy, Request, Settlement};
+use weirgate::{Clock, Decision, Error, Limiter, Micros, Policy, Request, SECOND, Settlement};
 
-use super::entry::{Entry, Field, Kind};
+use super::entry::{Entry, EntryKind, Field};
 use super::format::share_of;
-use super::format::time::SECOND;
 use super::line::Line;
 
 /// What a replay needs to know of a rule for every line.
-pub struct RuleFacts {
+pub struct RuleInfo {
     pub position: usize,
     pub name: String,
     /// Empty if all requests share one counter.
@@ -31,8 +30,8 @@ struct InFlight {
 pub struct Simulation {
     limiter: Limiter,
     clock: Clock,
-    rules: HashMap<String, RuleFacts>,
-    /// By the time at which each next needs attention, and then by arrival.
+    rules: HashMap<String, RuleInfo>,
+    /// Ordered by when each is next renewed or settled, and then by arrival.
     in_flight: BTreeMap<(Micros, u64), InFlight>,
     admitted: u64,
     next_tick: Micros,
@@ -42,24 +41,24 @@ impl Simulation {
     pub fn new(policy: &Policy, load: Option<f64>) -> Self {
         let rules = policy.rules().enumerate().map(|(position, rule)| {
             let key = rule.key().map(str::to_owned).collect();
-            let facts = RuleFacts { position, name: rule.name().into(), key, slot_timeout: rule.slot_timeout() };
-            (facts.name.clone(), facts)
+            let info = RuleInfo { position, name: rule.name().into(), key, slot_timeout: rule.slot_timeout() };
+            (info.name.clone(), info)
         });
         let clock = Clock::manual(0);
         let limiter = Limiter::simulated(policy.clone(), clock.clone());
-        // The load of this machine says nothing of the traffic's.
+        // Otherwise the limiter would read the load of the machine that runs the replay.
         limiter.load().pin(load.unwrap_or(0.0));
         Self { limiter, clock, rules: rules.collect(), in_flight: BTreeMap::new(), admitted: 0, next_tick: 0 }
     }
 
-    /// Gives no decision for a line that only sets the load.
+    /// Returns no decision for a line that only sets the load.
     pub fn run(&mut self, line: Line, request: &Request) -> Result<Option<Decision>, Error> {
         let entry = line.entry;
         self.advance(entry.time)?;
         if let Some(load) = entry.values.get(Field::Load).and_then(share_of) {
             self.limiter.load().pin(load);
         }
-        if entry.kind == Kind::Load {
+        if entry.kind == EntryKind::Load {
             return Ok(None);
         }
         let mut decision = self.limiter.check(request).wait()?;
@@ -106,16 +105,16 @@ impl Simulation {
         }
     }
 
-    pub fn rule(&self, name: &str) -> Option<&RuleFacts> {
+    pub fn rule(&self, name: &str) -> Option<&RuleInfo> {
         self.rules.get(name)
     }
 
-    /// The rules that had a say in a decision.
-    pub fn applied<'a>(&'a self, decision: &'a Decision) -> impl Iterator<Item = &'a RuleFacts> {
+    /// The rules that applied to a request.
+    pub fn applied<'a>(&'a self, decision: &'a Decision) -> impl Iterator<Item = &'a RuleInfo> {
         decision.limits.chunk_by(|left, right| left.rule == right.rule).filter_map(|limits| self.rule(limits[0].rule))
     }
 
-    pub fn write_subject(&self, rule: &RuleFacts, request: &Request, text: &mut String) -> bool {
+    pub fn write_subject(&self, rule: &RuleInfo, request: &Request, text: &mut String) -> bool {
         self.limiter.write_subject(&rule.name, request, text)
     }
 }

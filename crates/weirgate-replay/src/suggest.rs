@@ -7,24 +7,24 @@ use std::ops::ControlFlow;
 use anyhow::Result;
 use weirgate::{Policy, PolicyError, Rate, Rule};
 
-use super::census::{Census, MAX_CLIENTS};
 use super::client::ClientId;
+use super::client_counts::{ClientCounts, MAX_CLIENTS};
 use super::line::Line;
 use super::simulation::Simulation;
 use super::summary::{RuleTotals, Suggestion, Suggestions, describe_limits};
-use super::traffic::Traffic;
+use super::traffic::TrafficReader;
 
 /// A count that no client reaches.
 const NO_LIMIT: u64 = 1_000_000_000_000_000;
 
-/// The numbers of a rule that the search turns: its rates in order, then its slots.
+/// The numbers of a rule that the search varies: its rates in order, then its slots.
 #[derive(Clone)]
-struct Limits {
+struct RuleLimits {
     rates: Vec<Rate>,
     concurrency: Option<u64>,
 }
 
-impl Limits {
+impl RuleLimits {
     fn of(rule: &Rule) -> Self {
         Self { rates: rule.rates().to_vec(), concurrency: rule.concurrency() }
     }
@@ -41,7 +41,7 @@ impl Limits {
         self
     }
 
-    fn lifted(&self) -> Self {
+    fn unlimited(&self) -> Self {
         (0..self.counts().len()).fold(self.clone(), |limits, position| limits.with(position, NO_LIMIT))
     }
 
@@ -56,32 +56,33 @@ impl Limits {
 
 /// What one rule did to the traffic.
 #[derive(Clone, Copy)]
-struct Trial {
+struct TrialResult {
     clients: u64,
     clients_denied: u64,
     denied: u64,
 }
 
-pub struct Search<'a> {
-    pub traffic: &'a Traffic,
+pub struct LimitSearch<'a> {
+    pub traffic: &'a TrafficReader,
     pub load: Option<f64>,
     pub share: f64,
 }
 
-impl Search<'_> {
+impl LimitSearch<'_> {
     pub fn run(&self, policy: &Policy, totals: &[RuleTotals]) -> Result<Suggestions> {
-        // Each rule is sized with the others lifted, so that the suggestions hold together and one at a time.
-        let lift =
-            |policy: Policy, rule: &Rule| Limits::of(rule).lifted().apply(&policy, rule.name()).unwrap_or(policy);
-        let lifted = policy.rules().fold(policy.clone(), lift);
+        // Each rule is sized with the others unlimited, so that the suggestions hold together and one at a time.
+        let remove_limits = |policy: Policy, rule: &Rule| {
+            RuleLimits::of(rule).unlimited().apply(&policy, rule.name()).unwrap_or(policy)
+        };
+        let unlimited = policy.rules().fold(policy.clone(), remove_limits);
         let rules = policy.rules().zip(totals).map(|(rule, totals)| {
             let named =
                 Suggestion { rule: totals.name.clone(), current: totals.limit.clone(), ..Suggestion::default() };
             if totals.requests == 0 {
                 return Ok(Suggestion { obstacle: Some("no request matches it"), ..named });
             }
-            Ok(match self.tighten(&lifted, rule)? {
-                Some((Limits { rates, concurrency }, Trial { clients, clients_denied, denied })) => {
+            Ok(match self.tighten(&unlimited, rule)? {
+                Some((RuleLimits { rates, concurrency }, TrialResult { clients, clients_denied, denied })) => {
                     let limit = rates.iter().map(Rate::to_string).collect();
                     Suggestion { limit, concurrency, clients, clients_denied, denied, ..named }
                 }
@@ -92,11 +93,11 @@ impl Search<'_> {
     }
 
     /// Tightens each of the rule's limits in turn, as far as the share of refused clients allows.
-    fn tighten(&self, policy: &Policy, rule: &Rule) -> Result<Option<(Limits, Trial)>> {
-        let current = Limits::of(rule);
-        let mut limits = current.lifted();
+    fn tighten(&self, policy: &Policy, rule: &Rule) -> Result<Option<(RuleLimits, TrialResult)>> {
+        let current = RuleLimits::of(rule);
+        let mut limits = current.unlimited();
         let Some(mut best) = self.trial(policy, rule.name(), &limits, u64::MAX)? else { return Ok(None) };
-        // The nudge keeps 29% of 100 from rounding down to 28.
+        // The small addition keeps 29% of 100 from rounding down to 28.
         let allowance = (self.share * best.clients as f64 + 1e-9) as u64;
         if best.clients_denied > allowance {
             return Ok(None);
@@ -112,11 +113,11 @@ impl Search<'_> {
         Ok(Some((limits, best)))
     }
 
-    /// Gives nothing if the policy cannot take these limits, or as soon as they refuse more clients than `allowance`.
-    fn trial(&self, policy: &Policy, rule: &str, limits: &Limits, allowance: u64) -> Result<Option<Trial>> {
+    /// Returns `None` if the policy cannot take these limits, or as soon as they refuse more clients than `allowance`.
+    fn trial(&self, policy: &Policy, rule: &str, limits: &RuleLimits, allowance: u64) -> Result<Option<TrialResult>> {
         let Ok(policy) = limits.apply(policy, rule) else { return Ok(None) };
         let mut simulation = Simulation::new(&policy, self.load);
-        let (mut client, mut census) = (ClientId::default(), Census::new(MAX_CLIENTS));
+        let (mut client, mut counts) = (ClientId::default(), ClientCounts::new(MAX_CLIENTS));
         let (mut denied, mut surely_denied) = (0, 0);
         let task = format!("Trying {} for {rule}", describe_limits(&limits.rates, limits.concurrency));
         self.traffic.read(&task, |entry, _| {
@@ -127,20 +128,25 @@ impl Search<'_> {
             if let Some(is_refused) = own.map(|limit| limit.refused).max() {
                 client.identify(simulation.rule(rule).map(|rule| (&simulation, rule)), line, &request);
                 denied += u64::from(is_refused);
-                let is_exact = census.is_exact();
-                if let Some(record) = census.count(&client.text, is_refused).filter(|_| is_refused) {
+                let is_exact = counts.is_exact();
+                if let Some(record) = counts.count(&client.text, is_refused).filter(|_| is_refused) {
                     surely_denied += u64::from(is_exact && record.denied == 0);
                     record.denied += 1;
                 }
             }
             Ok(if surely_denied > allowance { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
         })?;
-        let clients_denied = census.how_many(|client| client.denied > 0).max(surely_denied);
-        Ok((clients_denied <= allowance).then(|| Trial { clients: census.how_many(|_| true), clients_denied, denied }))
+        let clients_denied = counts.count_where(|client| client.denied > 0).max(surely_denied);
+        Ok((clients_denied <= allowance).then(|| TrialResult {
+            clients: counts.count_where(|_| true),
+            clients_denied,
+            denied,
+        }))
     }
 }
 
-/// The least count from 1 to [`NO_LIMIT`] that passes, given that the greatest does. It is the last that passed.
+/// The least count from 1 to [`NO_LIMIT`] that passes, given that the greatest does. It is also the last count that
+/// `passes` accepted.
 fn least_passing(guess: u64, mut passes: impl FnMut(u64) -> Result<bool>) -> Result<u64> {
     let (mut failed, mut passed) = (0, NO_LIMIT);
     let mut next = guess.clamp(1, NO_LIMIT - 1);

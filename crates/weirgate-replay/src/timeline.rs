@@ -1,8 +1,6 @@
 //! Requests over time, in a bounded number of steps that widen as the replay goes on.
 
-use weirgate::Micros;
-
-use super::format::time::SECOND;
+use weirgate::{Micros, SECOND};
 
 const MAX_STEPS: u64 = 180;
 /// Round widths in seconds, each a multiple of the last. Past them, the width doubles.
@@ -29,7 +27,7 @@ impl Default for Timeline {
 }
 
 impl Timeline {
-    /// The step that holds `time`, which is no earlier than the time before.
+    /// The step that holds `time`, which must not be earlier than in the last call.
     pub fn at(&mut self, time: Micros) -> &mut Step {
         if self.steps.is_empty() {
             self.start = time - time % self.width;

@@ -8,13 +8,13 @@ use anyhow::{Context, Result, bail};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use weirgate::Micros;
 
-use super::entry::{Entry, Place, Wanted};
-use super::flaws::Flaws;
-use super::format::Parser;
+use super::entry::{Entry, Location, Wanted};
+use super::format::LineParser;
 use super::input::{Input, Lines, MAX_LINE};
-use super::reorder::{InOrder, MAX_HELD_BYTES, Reorder};
+use super::problems::InputProblems;
+use super::reorder::{MAX_HELD_BYTES, Reorder};
 
-pub struct Traffic {
+pub struct TrafficReader {
     pub inputs: Vec<Input>,
     pub wanted: Wanted,
     pub reorder: Micros,
@@ -22,13 +22,13 @@ pub struct Traffic {
     pub shows_progress: bool,
 }
 
-impl Traffic {
-    /// Gives `visit` every entry until it breaks. `task` labels the progress bar.
+impl TrafficReader {
+    /// Calls `visit` with each entry until it returns `Break`. `task` labels the progress bar.
     pub fn read(
         &self,
         task: &str,
-        mut visit: impl FnMut(&Entry, &mut Flaws) -> Result<ControlFlow<()>>,
-    ) -> Result<Flaws> {
+        mut visit: impl FnMut(&Entry, &mut InputProblems) -> Result<ControlFlow<()>>,
+    ) -> Result<InputProblems> {
         let mut merge = Merge::new(self, self.progress(task)?)?;
         let mut reorder = Reorder::new(self.reorder, MAX_HELD_BYTES);
         loop {
@@ -36,17 +36,17 @@ impl Traffic {
             let has_ended = next.is_none();
             if let Some(entry) = next {
                 if reorder.is_late(&entry) {
-                    merge.flaws.note_late(entry.place);
+                    merge.problems.note_late(entry.location);
                 }
                 reorder.push(entry);
             }
             while let Some(entry) = if has_ended { reorder.pop() } else { reorder.pop_ready() } {
-                if visit(&entry, &mut merge.flaws)?.is_break() {
-                    return Ok(merge.flaws);
+                if visit(&entry, &mut merge.problems)?.is_break() {
+                    return Ok(merge.problems);
                 }
             }
             if has_ended {
-                return Ok(merge.flaws);
+                return Ok(merge.problems);
             }
         }
     }
@@ -66,47 +66,48 @@ impl Traffic {
 /// month of five-minute files needs few descriptors.
 struct Merge<'a> {
     inputs: &'a [Input],
-    parser: Parser<'a>,
+    parser: LineParser<'a>,
     progress: ProgressBar,
     open: Vec<Option<Lines>>,
-    /// Each file's next entry. That of a file not yet open only keeps its turn.
-    heads: BinaryHeap<Reverse<InOrder>>,
+    /// Each file's next entry. For a closed file it only marks when to open it, and is then read again.
+    heads: BinaryHeap<Reverse<Entry>>,
     /// The file that gave the last entry, which has none among the heads.
     current: Option<usize>,
-    flaws: Flaws,
+    problems: InputProblems,
 }
 
 impl<'a> Merge<'a> {
-    fn new(traffic: &'a Traffic, progress: ProgressBar) -> Result<Self> {
+    fn new(traffic: &'a TrafficReader, progress: ProgressBar) -> Result<Self> {
         let inputs = &traffic.inputs[..];
-        let (heads, flaws) = Default::default();
+        let (heads, problems) = Default::default();
         let open = inputs.iter().map(|_| None).collect();
         let mut merge =
-            Self { inputs, parser: Parser::new(&traffic.wanted), progress, open, heads, current: None, flaws };
+            Self { inputs, parser: LineParser::new(&traffic.wanted), progress, open, heads, current: None, problems };
         for file in 0..inputs.len() {
             merge.find_head(file)?;
         }
         Ok(merge)
     }
 
+    /// Reads the first entry of a file, to learn when it starts. A pipe stays open, since it cannot be read twice.
     fn find_head(&mut self, file: usize) -> Result<()> {
         let can_reopen = self.inputs[file].length.is_some();
         self.open(file, &if can_reopen { ProgressBar::hidden() } else { self.progress.clone() })?;
-        let earlier = std::mem::take(&mut self.flaws);
+        let earlier = std::mem::take(&mut self.problems);
         let head = self.read(file)?;
-        let own = std::mem::replace(&mut self.flaws, earlier);
+        let own = std::mem::replace(&mut self.problems, earlier);
         match (head, own.first_skipped) {
             (None, Some(first)) => {
                 bail!("{} has no readable line. {}", self.inputs[file].name, first.describe(self.inputs))
             }
-            (None, None) => self.flaws.empty.push(file),
+            (None, None) => self.problems.empty.push(file),
             (Some(head), first_skipped) => {
-                self.heads.push(Reverse(InOrder(head)));
+                self.heads.push(Reverse(head));
                 if can_reopen {
                     self.open[file] = None;
                 } else {
-                    self.flaws.skipped += own.skipped;
-                    self.flaws.first_skipped = self.flaws.first_skipped.take().or(first_skipped);
+                    self.problems.skipped += own.skipped;
+                    self.problems.first_skipped = self.problems.first_skipped.take().or(first_skipped);
                 }
             }
         }
@@ -121,8 +122,8 @@ impl<'a> Merge<'a> {
 
     fn next(&mut self) -> Result<Option<Entry>> {
         loop {
-            let candidate = self.current.map(|file| self.read(file)).transpose()?.flatten().map(InOrder);
-            let InOrder(entry) = match candidate {
+            let candidate = self.current.map(|file| self.read(file)).transpose()?.flatten();
+            let entry = match candidate {
                 Some(mut earliest) => {
                     if let Some(mut head) = self.heads.peek_mut().filter(|head| head.0 < earliest) {
                         std::mem::swap(&mut head.0, &mut earliest);
@@ -134,7 +135,7 @@ impl<'a> Merge<'a> {
                     None => return Ok(None),
                 },
             };
-            let file = entry.place.file;
+            let file = entry.location.file;
             self.current = Some(file);
             if self.open[file].is_some() {
                 return Ok(Some(entry));
@@ -147,13 +148,13 @@ impl<'a> Merge<'a> {
     fn read(&mut self, file: usize) -> Result<Option<Entry>> {
         while let Some(lines) = &mut self.open[file] {
             let parse = |line, text: &[u8]| {
-                let place = Place { file, line };
+                let location = Location { file, line };
                 let parsed = match text.len() {
                     ..=MAX_LINE => self.parser.parse(text),
                     _ => Err(format!("the line is longer than {} MiB", MAX_LINE >> 20).into()),
                 };
-                let entry = parsed.map_err(|cause| self.flaws.skip(place, cause, text)).ok()??;
-                Some(Entry { place, ..entry })
+                let entry = parsed.map_err(|cause| self.problems.skip(location, cause, text)).ok()??;
+                Some(Entry { location, ..entry })
             };
             match lines.next(parse).with_context(|| format!("cannot read {} to its end", self.inputs[file].name))? {
                 Some(None) => {}

@@ -3,34 +3,36 @@
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
-use weirgate::policy::Stamp;
+use weirgate::watch::{Stamp, Watcher};
 
 const POLL: Duration = Duration::from_millis(250);
 /// As much as the main thread has, so that what loads at start-up also reloads.
 const STACK_BYTES: usize = 8 << 20;
 
-/// A thread that watches files. It ends with its last handle.
-#[derive(Clone)]
+/// A thread that watches files. It ends when this is dropped.
 pub struct Watch(mpsc::Sender<()>);
 
 impl Watch {
-    /// Calls `reload` whenever `look` has moved on from `loaded` and then held still, so that a file is not read in
-    /// the middle of being written.
+    /// Calls `reload` after the stamps that `look` returns have changed from `loaded`.
     pub fn start(
         mut loaded: Vec<Stamp>,
         look: impl Fn() -> Vec<Stamp> + Send + 'static,
         reload: impl Fn() + Send + 'static,
     ) -> std::io::Result<Self> {
-        let (sender, orders) = mpsc::channel();
-        let mut previous = loaded.clone();
+        let (sender, requests) = mpsc::channel();
         std::thread::Builder::new().name("watch".into()).stack_size(STACK_BYTES).spawn(move || {
-            while let order @ (Ok(()) | Err(RecvTimeoutError::Timeout)) = orders.recv_timeout(POLL) {
-                let present = look();
-                if order.is_ok() || (present != loaded && present == previous) {
-                    loaded.clone_from(&present);
+            let mut watcher = Watcher::default();
+            while let request @ (Ok(()) | Err(RecvTimeoutError::Timeout)) = requests.recv_timeout(POLL) {
+                let (present, mut is_due) = (look(), request.is_ok());
+                // `look` covers every file that is read, so a failure needs no retry, and the watcher no clock.
+                watcher.poll(&loaded, present.clone(), 0, |_| {
+                    is_due = true;
+                    true
+                });
+                if is_due {
+                    loaded = present;
                     reload();
                 }
-                previous = present;
             }
         })?;
         Ok(Self(sender))

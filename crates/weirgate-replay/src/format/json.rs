@@ -5,14 +5,14 @@ use std::fmt;
 
 use foldhash::HashMap;
 use serde::de::{self, DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor};
-use weirgate::Micros;
+use weirgate::{Micros, SECOND};
 
 use super::names::{self, Meaning, ROLES, Role};
-use super::time::{self, SECOND};
-use super::{Draft, share_of, status_of};
-use crate::entry::{Cause, Entry, Field, Kind, Outcome};
+use super::time;
+use super::{FieldWriter, share_of, status_of};
+use crate::entry::{Completion, Entry, EntryKind, Field, SkipReason};
 
-/// No name of ours is longer, so nothing under a longer one is looked at.
+/// No field that replay reads has a longer dotted name, so anything under one is skipped.
 const MAX_NAME: usize = 256;
 const MAX_REMEMBERED_NAMES: usize = 4096;
 
@@ -23,16 +23,16 @@ pub struct JsonParser {
 }
 
 impl JsonParser {
-    pub fn parse(&mut self, line: &str, draft: &mut Draft) -> Result<Entry, Cause> {
+    pub fn parse(&mut self, line: &str, fields: &mut FieldWriter) -> Result<Entry, SkipReason> {
         self.name.clear();
-        let mut walk = Walk { parser: self, draft, found: Found::default() };
+        let mut visitor = LineVisitor { parser: self, fields, found: RoleValues::default() };
         let mut json = serde_json::Deserializer::from_str(line);
-        (&mut walk).deserialize(&mut json).and_then(|()| json.end()).map_err(describe)?;
-        walk.found.into_entry(draft)
+        (&mut visitor).deserialize(&mut json).and_then(|()| json.end()).map_err(describe)?;
+        visitor.found.into_entry(fields)
     }
 }
 
-fn describe(error: serde_json::Error) -> Cause {
+fn describe(error: serde_json::Error) -> SkipReason {
     let message = error.to_string();
     let cause = message.rsplit_once(" at line ").map_or(message.as_str(), |split| split.0);
     if error.is_data() { cause.to_owned() } else { format!("bad JSON at column {}: {cause}", error.column()) }.into()
@@ -80,15 +80,15 @@ struct Candidate<'a> {
     name: &'static str,
 }
 
-/// The best field of each role in a line. The rest of the line is already in the draft.
+/// For each role, the best-ranked field that the line has.
 #[derive(Default)]
-struct Found<'a> {
+struct RoleValues<'a> {
     roles: [Option<Candidate<'a>>; ROLES],
     has_attributes: bool,
     has_true_costs: bool,
 }
 
-impl Found<'_> {
+impl RoleValues<'_> {
     fn get(&self, role: Role) -> Option<&Candidate<'_>> {
         self.roles[role as usize].as_ref()
     }
@@ -105,29 +105,31 @@ impl Found<'_> {
         roles.iter().any(|role| self.get(*role).is_some())
     }
 
-    fn into_entry(self, draft: &mut Draft) -> Result<Entry, Cause> {
+    fn into_entry(self, fields: &mut FieldWriter) -> Result<Entry, SkipReason> {
         let kind = self.kind()?;
         let duration = self.duration()?;
         let stamp = self.get(Role::Start).or(self.get(Role::Time)).ok_or("it has no `time`")?;
         let mut time = stamp.value.time().ok_or_else(|| {
             format!("`{}` is not Unix seconds, or RFC 3339 with a zone such as 2026-10-10T13:55:36Z", stamp.name)
         })?;
-        if kind == Kind::Log && self.get(Role::Start).is_none() {
+        if kind == EntryKind::Log && self.get(Role::Start).is_none() {
             time = time.saturating_sub(duration.unwrap_or(0));
         }
         if let Some(load) = self.text(Role::Load) {
             share_of(&load).ok_or("`load` is not a share from 0 to 1, such as 0.85 or \"85%\"")?;
-            draft.values.push(Field::Load, &load);
+            fields.values.push(Field::Load, &load);
         }
-        let outcome = match self.outcome()? {
-            Outcome::Unknown if kind == Kind::Log || duration.is_some() || self.has_true_costs => Outcome::Ended,
-            outcome => outcome,
+        let completion = match self.completion()? {
+            Completion::Unknown if kind == EntryKind::Log || duration.is_some() || self.has_true_costs => {
+                Completion::Ended
+            }
+            completion => completion,
         };
-        self.describe_request(draft, outcome)?;
-        Ok(Entry { time, duration: duration.unwrap_or(0), outcome, kind, ..Entry::default() })
+        self.describe_request(fields, completion)?;
+        Ok(Entry { time, duration: duration.unwrap_or(0), completion, kind, ..Entry::default() })
     }
 
-    fn kind(&self) -> Result<Kind, Cause> {
+    fn kind(&self) -> Result<EntryKind, SkipReason> {
         use Role::*;
         let has_request = self.has_attributes || self.has_any(&[Ip, Peer, Method, Target, RequestLine, User, Host]);
         let is_log = self.has_any(&[Peer, Start, RequestLine]) || self.is_named(Seconds, "request_time");
@@ -137,14 +139,15 @@ impl Found<'_> {
             return Err("this is a log message, not a request".into());
         }
         Ok(match () {
-            () if is_log => Kind::Log,
-            () if !has_request && self.get(Load).is_some() => Kind::Load,
-            () => Kind::Trace,
+            () if is_log => EntryKind::Log,
+            () if !has_request && self.get(Load).is_some() => EntryKind::Load,
+            () => EntryKind::Trace,
         })
     }
 
-    fn duration(&self) -> Result<Option<Micros>, Cause> {
-        // Three servers call it `duration`, each in a unit of its own.
+    fn duration(&self) -> Result<Option<Micros>, SkipReason> {
+        // `duration` is milliseconds in Envoy, nanoseconds in Traefik and seconds in Caddy. The name of the status
+        // field tells them apart.
         let plain_unit = match self.get(Role::Status).filter(|_| self.is_named(Role::Seconds, "duration")) {
             Some(status) if status.name == "response_code" => 1e3,
             Some(status) if status.name == "downstreamstatus" => 1e-3,
@@ -160,37 +163,37 @@ impl Found<'_> {
             .transpose()
     }
 
-    fn outcome(&self) -> Result<Outcome, Cause> {
+    fn completion(&self) -> Result<Completion, SkipReason> {
         if let Some(success) = self.text(Role::Success) {
             let success = success.to_ascii_lowercase().parse().map_err(|_| "`success` is not true or false")?;
-            return Ok(Outcome::Success(success));
+            return Ok(Completion::Success(success));
         }
-        self.get(Role::Status).map_or(Ok(Outcome::Unknown), |found| {
+        self.get(Role::Status).map_or(Ok(Completion::Unknown), |found| {
             status_of(&found.value.text())
                 .ok_or_else(|| format!("`{}` is not a number from 100 to 999", found.name).into())
         })
     }
 
-    fn describe_request(&self, draft: &mut Draft, outcome: Outcome) -> Result<(), Cause> {
-        let wanted = draft.wanted;
+    fn describe_request(&self, fields: &mut FieldWriter, completion: Completion) -> Result<(), SkipReason> {
+        let wanted = fields.wanted;
         if let Some(peer) = self.text(Role::Peer) {
-            // Traefik puts the whole forwarding chain here. The last of it is the nearest to the truth.
-            draft.peer(peer.rsplit(',').next().unwrap_or_default().trim())?;
+            // Traefik puts the whole forwarding chain here. Its last address is the one that a client cannot forge.
+            fields.peer(peer.rsplit(',').next().unwrap_or_default().trim())?;
         }
         if let Some(line) = self.text(Role::RequestLine).filter(|line| line.contains(' ')) {
-            draft.request_line(&line);
+            fields.request_line(&line);
         } else {
-            self.text(Role::Method).inspect(|method| draft.method(method));
+            self.text(Role::Method).inspect(|method| fields.method(method));
             match (self.text(Role::Target).or_else(|| self.text(Role::RequestLine)), self.text(Role::Query)) {
-                (Some(path), Some(query)) if !path.contains('?') => draft.target(&format!("{path}?{query}")),
-                (Some(target), _) => draft.target(&target),
+                (Some(path), Some(query)) if !path.contains('?') => fields.target(&format!("{path}?{query}")),
+                (Some(target), _) => fields.target(&target),
                 (None, _) => {}
             }
         }
         if let (None, Some(name)) = (self.get(Role::User), self.text(Role::BasicUser)) {
-            draft.basic_user(&name, outcome);
+            fields.basic_user(&name, completion);
         }
-        // Caddy gives the peer as the client unless it trusts a proxy itself, and that must not overrule the policy.
+        // Caddy repeats the peer as `client_ip` by default. Setting `ip` from that would bypass `trusted_proxies`.
         let ip = (self.text(Role::Ip) != self.text(Role::Peer)).then_some(wanted.ip);
         for (role, position) in [
             (Role::Ip, ip),
@@ -199,27 +202,27 @@ impl Found<'_> {
             (Role::RequestBytes, wanted.request_bytes),
             (Role::ResponseBytes, wanted.response_bytes),
         ] {
-            position.and_then(|_| self.text(role)).inspect(|value| draft.attribute(position, value));
+            position.and_then(|_| self.text(role)).inspect(|value| fields.attribute(position, value));
         }
         Ok(())
     }
 }
 
 /// Visits every value of a line under its dotted name, and builds no tree.
-struct Walk<'walk, 'draft, 'line> {
-    parser: &'walk mut JsonParser,
-    draft: &'walk mut Draft<'draft>,
-    found: Found<'line>,
+struct LineVisitor<'visitor, 'fields, 'line> {
+    parser: &'visitor mut JsonParser,
+    fields: &'visitor mut FieldWriter<'fields>,
+    found: RoleValues<'line>,
 }
 
-impl<'line> Walk<'_, '_, 'line> {
+impl<'line> LineVisitor<'_, '_, 'line> {
     fn meaning(&mut self) -> Meaning {
         let JsonParser { name, meanings } = &mut *self.parser;
         meanings.get(name.as_str()).copied().unwrap_or_else(|| {
             if meanings.len() == MAX_REMEMBERED_NAMES {
                 meanings.clear();
             }
-            *meanings.entry(name.clone()).or_insert(names::meaning(name, self.draft.wanted))
+            *meanings.entry(name.clone()).or_insert(names::meaning(name, self.fields.wanted))
         })
     }
 
@@ -228,14 +231,14 @@ impl<'line> Walk<'_, '_, 'line> {
             Meaning::Nothing => {}
             Meaning::Attribute(position) => {
                 self.found.has_attributes = true;
-                self.draft.attribute(Some(position), &value.text());
+                self.fields.attribute(Some(position), &value.text());
             }
-            Meaning::LoggedHeader(position) => self.draft.logged(Some(position), &value.text()),
+            Meaning::LoggedHeader(position) => self.fields.logged(Some(position), &value.text()),
             Meaning::TrueCost(position) => {
                 let cost = value.text();
-                cost.parse::<u64>().map_err(|_| self.mistake("is not a whole number of 0 or more"))?;
+                cost.parse::<u64>().map_err(|_| self.field_error("is not a whole number of 0 or more"))?;
                 self.found.has_true_costs = true;
-                self.draft.values.push(Field::TrueCost(position), &cost);
+                self.fields.values.push(Field::TrueCost(position), &cost);
             }
             Meaning::Role { role, rank, name } => {
                 let best = &mut self.found.roles[role as usize];
@@ -247,20 +250,20 @@ impl<'line> Walk<'_, '_, 'line> {
         Ok(())
     }
 
-    fn mistake<E: de::Error>(&self, what: &str) -> E {
+    fn field_error<E: de::Error>(&self, what: &str) -> E {
         E::custom(format_args!("`{}` {what}", self.parser.name))
     }
 
     fn refuse_nesting<E: de::Error>(&mut self, is_list: bool) -> Result<(), E> {
         match self.meaning() {
-            Meaning::Attribute(_) | Meaning::TrueCost(_) => Err(self.mistake("must be text or a number")),
-            Meaning::Role { .. } if is_list => Err(self.mistake("must be one value, not a list")),
+            Meaning::Attribute(_) | Meaning::TrueCost(_) => Err(self.field_error("must be text or a number")),
+            Meaning::Role { .. } if is_list => Err(self.field_error("must be one value, not a list")),
             _ => Ok(()),
         }
     }
 }
 
-impl<'line> DeserializeSeed<'line> for &mut Walk<'_, '_, 'line> {
+impl<'line> DeserializeSeed<'line> for &mut LineVisitor<'_, '_, 'line> {
     type Value = ();
 
     fn deserialize<D: de::Deserializer<'line>>(self, json: D) -> Result<(), D::Error> {
@@ -268,7 +271,7 @@ impl<'line> DeserializeSeed<'line> for &mut Walk<'_, '_, 'line> {
     }
 }
 
-impl<'line> Visitor<'line> for &mut Walk<'_, '_, 'line> {
+impl<'line> Visitor<'line> for &mut LineVisitor<'_, '_, 'line> {
     type Value = ();
 
     fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
@@ -280,7 +283,11 @@ impl<'line> Visitor<'line> for &mut Walk<'_, '_, 'line> {
         if parent > 0 {
             self.refuse_nesting(false)?;
         }
-        while map.next_key_seed(AppendName(&mut self.parser.name))?.is_some() {
+        while let Some(ObjectKey(key)) = map.next_key()? {
+            if parent > 0 {
+                self.parser.name.push('.');
+            }
+            self.parser.name.push_str(&key);
             if self.parser.name.len() > MAX_NAME {
                 map.next_value::<IgnoredAny>()?;
             } else {
@@ -325,7 +332,7 @@ impl<'line> Visitor<'line> for &mut Walk<'_, '_, 'line> {
     fn visit_f64<E: de::Error>(self, number: f64) -> Result<(), E> {
         let names_a_counter = matches!(self.meaning(), Meaning::Attribute(_) | Meaning::Role { role: Role::User, .. });
         if names_a_counter && number.abs() >= (1u64 << f64::MANTISSA_DIGITS) as f64 {
-            return Err(self.mistake("is too large to read exactly: quote it"));
+            return Err(self.field_error("is too large to read exactly: quote it"));
         }
         self.take(Scalar::Real(number))
     }
@@ -335,29 +342,7 @@ impl<'line> Visitor<'line> for &mut Walk<'_, '_, 'line> {
     }
 }
 
-/// Adds a key to the dotted name of the object that holds it.
-struct AppendName<'a>(&'a mut String);
-
-impl<'line> DeserializeSeed<'line> for AppendName<'_> {
-    type Value = ();
-
-    fn deserialize<D: de::Deserializer<'line>>(self, json: D) -> Result<(), D::Error> {
-        json.deserialize_str(self)
-    }
-}
-
-impl Visitor<'_> for AppendName<'_> {
-    type Value = ();
-
-    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str("a name")
-    }
-
-    fn visit_str<E: de::Error>(self, key: &str) -> Result<(), E> {
-        if !self.0.is_empty() {
-            self.0.push('.');
-        }
-        self.0.push_str(key);
-        Ok(())
-    }
-}
+/// A key of an object, borrowed from the line unless it has escapes.
+#[derive(serde::Deserialize)]
+#[serde(transparent)]
+struct ObjectKey<'a>(#[serde(borrow)] Cow<'a, str>);

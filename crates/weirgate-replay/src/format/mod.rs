@@ -1,4 +1,4 @@
-//! Reads one line of any known format. Each line is judged alone, so a stream may mix formats.
+//! Reads one line of any known format. The format is detected for each line, so a stream may mix formats.
 
 mod json;
 mod names;
@@ -9,31 +9,32 @@ pub mod time;
 
 use self::json::JsonParser;
 use self::text::TextParser;
-use super::entry::{Cause, Entry, Field, Outcome, ValuesBuilder, Wanted};
+use super::entry::{Completion, Entry, Field, SkipReason, ValuesBuilder, Wanted};
 
 const NOT_UTF8: &str = "this is not UTF-8 text";
 
-pub struct Parser<'a> {
-    draft: Draft<'a>,
+pub struct LineParser<'a> {
+    fields: FieldWriter<'a>,
     json: JsonParser,
     text: TextParser,
 }
 
-impl<'a> Parser<'a> {
+impl<'a> LineParser<'a> {
     pub fn new(wanted: &'a Wanted) -> Self {
-        let draft = Draft { wanted, values: ValuesBuilder::default() };
-        Self { draft, json: JsonParser::default(), text: TextParser::new(wanted) }
+        let fields = FieldWriter { wanted, values: ValuesBuilder::default() };
+        Self { fields, json: JsonParser::default(), text: TextParser::new(wanted) }
     }
 
     /// Gives nothing for a blank line.
-    pub fn parse(&mut self, line: &[u8]) -> Result<Option<Entry>, Cause> {
-        let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii();
+    pub fn parse(&mut self, line: &[u8]) -> Result<Option<Entry>, SkipReason> {
+        let line = weirgate::without_bom(line).trim_ascii();
         if line.is_empty() {
             return Ok(None);
         }
         let entry = match str::from_utf8(line) {
             Ok(line) => self.parse_text(line),
-            // Clients send stray bytes in headers. They matter only where they would make two keys into one.
+            // Clients send stray bytes in headers. That is an error only in a value that the policy reads, where
+            // replacing them could make two keys into one.
             Err(_) => self.parse_text(&String::from_utf8_lossy(line)).and_then(|entry| {
                 let is_damaged = entry.values.iter().any(|(_, value)| value.contains(char::REPLACEMENT_CHARACTER));
                 if is_damaged { Err(NOT_UTF8.into()) } else { Ok(entry) }
@@ -42,33 +43,33 @@ impl<'a> Parser<'a> {
         entry.map(Some).map_err(|cause| if line.contains(&0) { NOT_UTF8.into() } else { cause })
     }
 
-    fn parse_text(&mut self, line: &str) -> Result<Entry, Cause> {
-        self.draft.values.clear();
+    fn parse_text(&mut self, line: &str) -> Result<Entry, SkipReason> {
+        self.fields.values.clear();
         let entry = if line.starts_with('{') {
-            self.json.parse(line.strip_suffix(',').unwrap_or(line), &mut self.draft)?
+            self.json.parse(line.strip_suffix(',').unwrap_or(line), &mut self.fields)?
         } else if line.strip_prefix('[').is_some_and(|rest| rest.is_empty() || rest.trim_start().starts_with('{')) {
             return Err("this is a JSON array: write one object a line, as `jq -c '.[]'` does".into());
         } else {
-            self.text.parse(line, &mut self.draft)?
+            self.text.parse(line, &mut self.fields)?
         };
-        Ok(Entry { values: self.draft.values.finish()?, ..entry })
+        Ok(Entry { values: self.fields.values.finish()?, ..entry })
     }
 }
 
-/// The values of the line being read. It keeps those that are wanted.
-struct Draft<'a> {
+/// Collects the values of the line being read, and drops those that no policy reads.
+struct FieldWriter<'a> {
     wanted: &'a Wanted,
     values: ValuesBuilder,
 }
 
-impl Draft<'_> {
+impl FieldWriter<'_> {
     fn attribute(&mut self, position: Option<usize>, value: &str) {
         if let Some(position) = position {
             self.values.push(Field::Attribute(position), value);
         }
     }
 
-    /// An attribute that a server writes as `-` when it has none. Caddy writes one word for every credential.
+    /// An attribute that a server writes as `-` when it has none. Caddy writes `REDACTED` for every credential.
     fn logged(&mut self, position: Option<usize>, value: &str) {
         self.attribute(position.filter(|_| !matches!(value, "" | "-" | "REDACTED")), value);
     }
@@ -96,11 +97,11 @@ impl Draft<'_> {
 }
 
 /// Servers write 0 or `-` when the client left before an answer.
-fn status_of(text: &str) -> Option<Outcome> {
+fn status_of(text: &str) -> Option<Completion> {
     match text.parse() {
-        Ok(status @ 100..=999) => Some(Outcome::Status(status)),
-        Ok(0) => Some(Outcome::Ended),
-        _ => (text == "-").then_some(Outcome::Ended),
+        Ok(status @ 100..=999) => Some(Completion::Status(status)),
+        Ok(0) => Some(Completion::Ended),
+        _ => (text == "-").then_some(Completion::Ended),
     }
 }
 

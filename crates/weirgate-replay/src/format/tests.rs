@@ -17,7 +17,7 @@ fn wanted() -> Wanted {
 /// A line's arrival, in microseconds after 1,700,000,000, and all else that was read from it.
 fn read(line: &str) -> String {
     let wanted = wanted();
-    let entry = match Parser::new(&wanted).parse(line.as_bytes()) {
+    let entry = match LineParser::new(&wanted).parse(line.as_bytes()) {
         Ok(entry) => entry.unwrap(),
         Err(cause) => return cause.into_owned(),
     };
@@ -30,7 +30,7 @@ fn read(line: &str) -> String {
         .collect();
     values.sort();
     let time = entry.time as i64 - 1_700_000_000_000_000;
-    format!("{:?} {time}+{} {:?} {}", entry.kind, entry.duration, entry.outcome, values.join(" "))
+    format!("{:?} {time}+{} {:?} {}", entry.kind, entry.duration, entry.completion, values.join(" "))
 }
 
 #[test]
@@ -141,7 +141,7 @@ fn an_unreadable_line_gets_its_cause() {
 #[test]
 fn stray_bytes_matter_only_in_a_value_that_the_policy_reads() {
     let wanted = wanted();
-    let mut parser = Parser::new(&wanted);
+    let mut parser = LineParser::new(&wanted);
     assert!(parser.parse(b"{\"time\":1,\"note\":\"Jos\xe9\"}").is_ok());
     assert_eq!(parser.parse(b"{\"time\":1,\"user\":\"Jos\xe9\"}").unwrap_err(), NOT_UTF8);
 }
@@ -171,14 +171,14 @@ proptest! {
     #[test]
     fn a_damaged_line_neither_panics_nor_spoils_the_next(line in damaged_line(), cut: prop::sample::Index) {
         let wanted = wanted();
-        let mut parser = Parser::new(&wanted);
+        let mut parser = LineParser::new(&wanted);
         for line in [&line[..], &line[..cut.index(line.len() + 1)]] {
             if let Err(cause) = parser.parse(line) {
                 prop_assert!(!cause.is_empty());
             }
         }
         for good in [COMBINED, TRACE].map(str::as_bytes) {
-            let fresh = Parser::new(&wanted).parse(good);
+            let fresh = LineParser::new(&wanted).parse(good);
             prop_assert_eq!(format!("{:?}", parser.parse(good)), format!("{fresh:?}"));
         }
     }

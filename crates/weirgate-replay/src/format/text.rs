@@ -3,11 +3,11 @@
 use std::borrow::Cow;
 
 use memchr::{memchr, memchr2, memrchr};
-use weirgate::Micros;
+use weirgate::{Micros, SECOND};
 
-use super::time::{self, RecentTime, SECOND};
-use super::{Draft, status_of};
-use crate::entry::{Cause, Entry, Field, Kind, Outcome, Wanted};
+use super::time::{self, RecentTime};
+use super::{FieldWriter, status_of};
+use crate::entry::{Completion, Entry, EntryKind, Field, SkipReason, Wanted};
 
 const UNKNOWN_FORMAT: &str = "this is not JSON, nor a line of a common, combined or AWS load balancer log";
 const BAD_STATUS: &str = "the status is not a number from 100 to 999";
@@ -25,26 +25,26 @@ impl TextParser {
         Self { recent: RecentTime::default(), trailing_headers: headers.map(|name| wanted.position(name)) }
     }
 
-    pub fn parse(&mut self, line: &str, draft: &mut Draft) -> Result<Entry, Cause> {
+    pub fn parse(&mut self, line: &str, fields: &mut FieldWriter) -> Result<Entry, SkipReason> {
         let mut columns = Columns(line);
         let first = columns.word();
         match first {
-            "http" | "https" | "h2" | "grpcs" | "ws" | "wss" => self.load_balancer(columns.word(), columns, draft),
+            "http" | "https" | "h2" | "grpcs" | "ws" | "wss" => self.load_balancer(columns.word(), columns, fields),
             // A classic load balancer writes the same columns without the first.
-            _ if first.ends_with('Z') && first.get(4..5) == Some("-") => self.load_balancer(first, columns, draft),
-            _ => self.common(first, columns.0, draft),
+            _ if first.ends_with('Z') && first.get(4..5) == Some("-") => self.load_balancer(first, columns, fields),
+            _ => self.common(first, columns.0, fields),
         }
     }
 
-    fn common(&mut self, first: &str, rest: &str, draft: &mut Draft) -> Result<Entry, Cause> {
+    fn common(&mut self, first: &str, rest: &str, fields: &mut FieldWriter) -> Result<Entry, SkipReason> {
         let (who, stamp, mut columns) = split_at_time(rest).ok_or(UNKNOWN_FORMAT)?;
         let time = self.recent.read(stamp).ok_or("the time is not like [10/Oct/2026:13:55:36 +0000]")?;
-        draft.quoted_request(columns.quoted().ok_or(BAD_REQUEST)?);
-        let outcome = status_of(columns.word()).ok_or(BAD_STATUS)?;
-        draft.attribute(draft.wanted.response_bytes, size(columns.word())?);
+        fields.quoted_request(columns.quoted().ok_or(BAD_REQUEST)?);
+        let completion = status_of(columns.word()).ok_or(BAD_STATUS)?;
+        fields.attribute(fields.wanted.response_bytes, size(columns.word())?);
         for (header, value) in self.trailing_headers.iter().zip(std::iter::from_fn(|| columns.quoted())) {
             if header.is_some() {
-                draft.logged(*header, &unescape(value));
+                fields.logged(*header, &unescape(value));
             }
         }
 
@@ -52,31 +52,42 @@ impl TextParser {
         let (mut client, second) = (first, who.word());
         // Apache's vhost_combined starts with `host:port`.
         if second != "-" && client.contains(':') && weirgate::parse_address(second).is_some() {
-            draft.attribute(draft.wanted.host, client);
+            fields.attribute(fields.wanted.host, client);
             client = second;
             who.word();
         }
-        draft.peer(client)?;
-        draft.basic_user(&unescape(who.0.trim_ascii()), outcome);
-        Ok(Entry { time, outcome, kind: Kind::Log, ..Entry::default() })
+        fields.peer(client)?;
+        fields.basic_user(&unescape(who.0.trim_ascii()), completion);
+        Ok(Entry { time, completion, kind: EntryKind::Log, ..Entry::default() })
     }
 
-    fn load_balancer(&mut self, stamp: &str, mut columns: Columns, draft: &mut Draft) -> Result<Entry, Cause> {
+    fn load_balancer(
+        &mut self,
+        stamp: &str,
+        mut columns: Columns,
+        fields: &mut FieldWriter,
+    ) -> Result<Entry, SkipReason> {
         let ended = time::from_text(stamp).ok_or("the time is not like 2026-10-10T13:55:36.123456Z")?;
         let [_balancer, client, _target] = columns.words();
         let stages: [&str; 3] = columns.words();
         let [status, _target_status, received, sent] = columns.words();
-        let outcome = status_of(status).ok_or(BAD_STATUS)?;
-        draft.quoted_request(columns.quoted().ok_or(BAD_REQUEST)?);
-        draft.peer(client.rsplit_once(':').ok_or("the client is not an address and a port")?.0)?;
-        draft.attribute(draft.wanted.request_bytes, size(received)?);
-        draft.attribute(draft.wanted.response_bytes, size(sent)?);
+        let completion = status_of(status).ok_or(BAD_STATUS)?;
+        fields.quoted_request(columns.quoted().ok_or(BAD_REQUEST)?);
+        fields.peer(client.rsplit_once(':').ok_or("the client is not an address and a port")?.0)?;
+        fields.attribute(fields.wanted.request_bytes, size(received)?);
+        fields.attribute(fields.wanted.response_bytes, size(sent)?);
         let [_, user_agent, _] = self.trailing_headers;
-        draft.logged(user_agent, &unescape(columns.quoted().unwrap_or_default()));
+        fields.logged(user_agent, &unescape(columns.quoted().unwrap_or_default()));
 
         // A stage that never happened is -1.
         let duration: Micros = stages.iter().filter_map(|stage| time::duration_from_text(stage, SECOND as f64)).sum();
-        Ok(Entry { time: ended.saturating_sub(duration), duration, outcome, kind: Kind::Log, ..Entry::default() })
+        Ok(Entry {
+            time: ended.saturating_sub(duration),
+            duration,
+            completion,
+            kind: EntryKind::Log,
+            ..Entry::default()
+        })
     }
 }
 
@@ -93,7 +104,7 @@ fn split_at_time(line: &str) -> Option<(&str, &str, Columns<'_>)> {
     }
 }
 
-fn size(word: &str) -> Result<&str, Cause> {
+fn size(word: &str) -> Result<&str, SkipReason> {
     match word {
         "-" => Ok("0"),
         _ if !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_digit()) => Ok(word),
@@ -115,7 +126,7 @@ fn unescape(text: &str) -> Cow<'_, str> {
                 ((high * 16 + low) as u8, after)
             }
             [b'\\', byte @ (b'"' | b'\\'), after @ ..] | [byte, after @ ..] => (*byte, after),
-            // Bytes that are no text stay escaped, and so stay distinct.
+            // Invalid UTF-8 stays escaped, so that two different values do not become one key.
             [] => return String::from_utf8(plain).map_or(text.into(), Cow::Owned),
         };
         plain.push(byte);
@@ -124,11 +135,11 @@ fn unescape(text: &str) -> Cow<'_, str> {
 }
 
 /// What is left of a line.
-pub struct Columns<'a>(pub &'a str);
+struct Columns<'a>(&'a str);
 
 impl<'a> Columns<'a> {
     /// The next word, or nothing at the end of the line.
-    pub fn word(&mut self) -> &'a str {
+    fn word(&mut self) -> &'a str {
         let rest = self.0.trim_ascii_start();
         let word;
         (word, self.0) = rest.split_at(rest.bytes().position(|byte| byte <= b' ').unwrap_or(rest.len()));
@@ -153,10 +164,10 @@ impl<'a> Columns<'a> {
     }
 }
 
-impl Draft<'_> {
-    /// The name sent with Basic authentication. Servers log it unchecked, so it is no user if it was turned away.
-    pub(super) fn basic_user(&mut self, name: &str, outcome: Outcome) {
-        if outcome != Outcome::Status(401) && name != "\"\"" {
+impl FieldWriter<'_> {
+    /// The name sent with Basic authentication. Servers log it even if the password was wrong, so a 401 has no user.
+    pub(super) fn basic_user(&mut self, name: &str, completion: Completion) {
+        if completion != Completion::Status(401) && name != "\"\"" {
             self.logged(Some(self.wanted.user), name);
         }
     }
@@ -167,7 +178,7 @@ impl Draft<'_> {
         }
     }
 
-    /// `GET /path HTTP/1.1`. Whatever else a client sent is still a request from its address.
+    /// `GET /path HTTP/1.1`. A malformed one gives no method or path, but still counts for its address.
     pub(super) fn request_line(&mut self, line: &str) {
         let mut columns = Columns(line);
         let method = columns.word();
@@ -180,7 +191,7 @@ impl Draft<'_> {
         }
     }
 
-    pub(super) fn peer(&mut self, client: &str) -> Result<(), Cause> {
+    pub(super) fn peer(&mut self, client: &str) -> Result<(), SkipReason> {
         let is_plain =
             |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'.' | b':' | b'-' | b'_' | b'[' | b']' | b'%');
         if client.is_empty() || !client.bytes().all(is_plain) {

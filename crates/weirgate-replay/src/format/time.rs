@@ -2,13 +2,12 @@
 
 use jiff::fmt::strtime;
 use jiff::{SignedDuration, Timestamp};
-use weirgate::Micros;
+use weirgate::{Micros, SECOND};
 
-pub const SECOND: Micros = 1_000_000;
 /// The start of the year 2200.
-const END_OF_TIME: Micros = 7_258_118_400 * SECOND;
+const MAX_TIME: Micros = 7_258_118_400 * SECOND;
 /// The longest that a request may last.
-pub const MAX_DURATION: Micros = 30 * 86_400 * SECOND;
+const MAX_DURATION: Micros = 30 * 86_400 * SECOND;
 
 /// A Unix time in seconds, or, told apart by size, in milliseconds, microseconds or nanoseconds.
 pub fn from_unix(number: f64) -> Option<Micros> {
@@ -19,7 +18,7 @@ pub fn from_unix(number: f64) -> Option<Micros> {
         1e17.. => 1e-3,
         _ => return None,
     };
-    Some((number * micros_per_unit).round() as Micros).filter(|time| *time < END_OF_TIME)
+    Some((number * micros_per_unit).round() as Micros).filter(|time| *time < MAX_TIME)
 }
 
 /// RFC 3339, a Unix time, or the common log format's `10/Oct/2026:13:55:36 -0700`.
@@ -32,7 +31,7 @@ pub fn from_text(text: &str) -> Option<Micros> {
     } else {
         text.parse::<Timestamp>().ok()?
     };
-    Micros::try_from(timestamp.as_microsecond()).ok().filter(|time| *time < END_OF_TIME)
+    Micros::try_from(timestamp.as_microsecond()).ok().filter(|time| *time < MAX_TIME)
 }
 
 /// A number of `unit`s.

@@ -1,6 +1,5 @@
 //! The summary for people: one set of figures and tables, written to a terminal or drawn as a page.
 
-mod chart;
 pub mod html;
 pub mod text;
 
@@ -58,7 +57,7 @@ pub fn count(number: u64) -> String {
     HumanCount(number).to_string()
 }
 
-/// Never rounds some to none, or most to all.
+/// Shows 0% and 100% only when they are exact.
 fn percent(part: u64, whole: u64) -> String {
     match 100.0 * part as f64 / whole as f64 {
         _ if part == 0 => "0%".into(),

@@ -1,29 +1,25 @@
 //! The summary for a terminal.
 
-use std::fmt;
+use std::io::{self, Write};
 
 use super::{Figure, Table, sections};
 use crate::summary::Summary;
 
-pub struct Text<'a>(pub &'a Summary);
-
-impl fmt::Display for Text<'_> {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        for (position, section) in sections(self.0).iter().enumerate() {
-            writeln!(out, "{}{}", if position > 0 { "\n" } else { "" }, section.title)?;
-            figures(out, &section.figures)?;
-            section.tables.iter().try_for_each(|each| table(out, each))?;
-        }
-        Ok(())
+pub fn write(out: &mut impl Write, summary: &Summary) -> io::Result<()> {
+    for (position, section) in sections(summary).iter().enumerate() {
+        writeln!(out, "{}{}", if position > 0 { "\n" } else { "" }, section.title)?;
+        figures(out, &section.figures)?;
+        section.tables.iter().try_for_each(|each| table(out, each))?;
     }
+    Ok(())
 }
 
-fn figures(out: &mut fmt::Formatter, figures: &[Figure]) -> fmt::Result {
+fn figures(out: &mut impl Write, figures: &[Figure]) -> io::Result<()> {
     let rows = figures.iter().map(|figure| vec![figure.label.into(), figure.value.clone(), figure.detail.clone()]);
     columns(out, &rows.collect::<Vec<_>>(), |column| column == 1)
 }
 
-fn table(out: &mut fmt::Formatter, table: &Table) -> fmt::Result {
+fn table(out: &mut impl Write, table: &Table) -> io::Result<()> {
     if !table.caption.is_empty() {
         writeln!(out, "\n{}", table.caption)?;
     }
@@ -32,7 +28,7 @@ fn table(out: &mut fmt::Formatter, table: &Table) -> fmt::Result {
     columns(out, &std::iter::once(head).chain(rows).collect::<Vec<_>>(), |column| table.is_numeric(column))
 }
 
-fn columns(out: &mut fmt::Formatter, rows: &[Vec<String>], is_numeric: impl Fn(usize) -> bool) -> fmt::Result {
+fn columns(out: &mut impl Write, rows: &[Vec<String>], is_numeric: impl Fn(usize) -> bool) -> io::Result<()> {
     let widest = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
     let widths: Vec<_> = (0..rows.first().map_or(0, Vec::len)).map(widest).collect();
     rows.iter().try_for_each(|row| {

@@ -5,11 +5,11 @@ use serde_json::{Value, json};
 use tracing::info;
 use weirgate::{Adjustment, Cleared, Micros, Request, Target, parse_duration};
 
-use super::{Admin, Work};
+use super::{Admin, Operation};
 use crate::net::json::parse;
 use crate::net::problem::Problem;
 
-pub fn at(path: &str) -> Option<Work> {
+pub fn at(path: &str) -> Option<Operation> {
     Some(match path {
         "/v1/explain" => |admin, body| Ok(json!(admin.limiter.explain(&parse(body)?).wait()?)),
         "/v1/lookup" => lookup,
@@ -26,34 +26,35 @@ pub fn at(path: &str) -> Option<Work> {
 /// The body of any action on a client.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = r#"an object such as {"key": "ann"}"#)]
-struct Order {
+struct ActionBody {
     #[serde(default)]
     key: Value,
     rule: Option<String>,
-    limit: Option<Limit>,
+    limit: Option<LimitField>,
     #[serde(rename = "for")]
     length: Option<String>,
 }
 
 #[derive(Deserialize)]
 #[serde(untagged, expecting = r#"`limit` must be text such as "5000/minute" or "3x", or a list of rates"#)]
-enum Limit {
+enum LimitField {
     Text(String),
     List(Vec<String>),
 }
 
-impl Order {
+impl ActionBody {
     /// A field that would be ignored is refused: a ban with a `rule` would reach further than was meant.
     fn read(body: &[u8], takes: &[&str]) -> Result<Self, Problem> {
-        let mut order: Self = parse(body)?;
-        let given = [("rule", order.rule.is_some()), ("limit", order.limit.is_some()), ("for", order.length.is_some())];
+        let mut action: Self = parse(body)?;
+        let given =
+            [("rule", action.rule.is_some()), ("limit", action.limit.is_some()), ("for", action.length.is_some())];
         if let Some((name, _)) = given.iter().find(|(name, is_given)| *is_given && !takes.contains(name)) {
             return Err(Problem::bad_request(format_args!("this action takes no `{name}`")));
         }
-        if order.key.is_u64() {
-            order.key = order.key.to_string().into();
+        if action.key.is_u64() {
+            action.key = action.key.to_string().into();
         }
-        Ok(order)
+        Ok(action)
     }
 
     fn with_target<T>(&self, act: impl FnOnce(Target<'_>) -> Result<T, weirgate::Error>) -> Result<T, Problem> {
@@ -81,26 +82,26 @@ impl Order {
     fn adjustment(&self) -> Result<Adjustment, Problem> {
         let parsed = match &self.limit {
             None => Adjustment::parse::<&str>(&[]),
-            // A comma and a space part rates, as in a listing. A comma alone may be in a number.
-            Some(Limit::Text(text)) => Adjustment::parse(&text.split(", ").collect::<Vec<_>>()),
-            Some(Limit::List(rates)) => Adjustment::parse(rates),
+            // Rates are separated by a comma and a space, because a comma alone may be part of a number.
+            Some(LimitField::Text(text)) => Adjustment::parse(&text.split(", ").collect::<Vec<_>>()),
+            Some(LimitField::List(rates)) => Adjustment::parse(rates),
         };
         parsed.map_err(|cause| Problem::bad_request(format_args!("`limit`: {cause}")))
     }
 }
 
 fn lookup(admin: &Admin, body: &[u8]) -> Result<Value, Problem> {
-    Ok(json!({"clients": Order::read(body, &[])?.with_target(|target| admin.limiter.pseudonyms(target))?}))
+    Ok(json!({"clients": ActionBody::read(body, &[])?.with_target(|target| admin.limiter.pseudonyms(target))?}))
 }
 
 fn inspect(admin: &Admin, body: &[u8]) -> Result<Value, Problem> {
-    let order = Order::read(body, &["rule"])?;
-    Ok(json!(order.with_target(|target| admin.limiter.inspect(target, order.rule.as_deref()).wait())?))
+    let action = ActionBody::read(body, &["rule"])?;
+    Ok(json!(action.with_target(|target| admin.limiter.inspect(target, action.rule.as_deref()).wait())?))
 }
 
 fn reset(admin: &Admin, body: &[u8]) -> Result<Value, Problem> {
-    let order = Order::read(body, &["rule"])?;
-    let reset = order.with_target(|target| admin.limiter.reset(target, order.rule.as_deref()).wait())?;
+    let action = ActionBody::read(body, &["rule"])?;
+    let reset = action.with_target(|target| admin.limiter.reset(target, action.rule.as_deref()).wait())?;
     for Cleared { rule, client } in &reset {
         info!(rule, client = client.map(tracing::field::display), "an operator reset a client");
     }
@@ -108,32 +109,32 @@ fn reset(admin: &Admin, body: &[u8]) -> Result<Value, Problem> {
 }
 
 fn ban(admin: &Admin, body: &[u8]) -> Result<Value, Problem> {
-    let order = Order::read(body, &["for"])?;
-    let length = order.length()?;
-    let ban = order.with_target(|target| admin.limiter.ban_target(target, length).wait())?;
+    let action = ActionBody::read(body, &["for"])?;
+    let length = action.length()?;
+    let ban = action.with_target(|target| admin.limiter.ban_target(target, length).wait())?;
     info!(client = %ban.client, expires_ms = ban.expires_ms, "an operator banned a client");
     Ok(json!({"ban": ban, "durable": is_durable(admin)}))
 }
 
 fn unban(admin: &Admin, body: &[u8]) -> Result<Value, Problem> {
-    let lifted = Order::read(body, &[])?.with_target(|target| admin.limiter.unban_target(target).wait())?;
+    let lifted = ActionBody::read(body, &[])?.with_target(|target| admin.limiter.unban_target(target).wait())?;
     lifted.iter().for_each(|ban| info!(client = %ban.client, "an operator lifted a ban"));
     Ok(json!({"lifted": lifted}))
 }
 
 fn set_override(admin: &Admin, body: &[u8]) -> Result<Value, Problem> {
-    let order = Order::read(body, &["rule", "limit", "for"])?;
-    let (rule, limit, length) = (order.required_rule()?, order.adjustment()?, order.length()?);
-    let grant = order.with_target(|target| admin.limiter.override_target(rule, target, limit, length).wait())?;
-    info!(rule, client = %grant.client, limit = grant.limit, expires_ms = grant.expires_ms, "an operator set an override");
-    Ok(json!({"override": grant, "durable": is_durable(admin)}))
+    let action = ActionBody::read(body, &["rule", "limit", "for"])?;
+    let (rule, limit, length) = (action.required_rule()?, action.adjustment()?, action.length()?);
+    let entry = action.with_target(|target| admin.limiter.override_target(rule, target, limit, length).wait())?;
+    info!(rule, client = %entry.client, limit = entry.limit, expires_ms = entry.expires_ms, "an operator set an override");
+    Ok(json!({"override": entry, "durable": is_durable(admin)}))
 }
 
 fn clear_override(admin: &Admin, body: &[u8]) -> Result<Value, Problem> {
-    let order = Order::read(body, &["rule"])?;
-    let rule = order.required_rule()?;
-    let cleared = order.with_target(|target| admin.limiter.clear_target(rule, target).wait())?;
-    cleared.iter().for_each(|grant| info!(rule, client = %grant.client, "an operator cleared an override"));
+    let action = ActionBody::read(body, &["rule"])?;
+    let rule = action.required_rule()?;
+    let cleared = action.with_target(|target| admin.limiter.clear_target(rule, target).wait())?;
+    cleared.iter().for_each(|entry| info!(rule, client = %entry.client, "an operator cleared an override"));
     Ok(json!({"cleared": cleared}))
 }
 

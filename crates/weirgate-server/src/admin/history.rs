@@ -42,15 +42,15 @@ impl History {
     }
 }
 
-/// Adds a point each second, for as long as anyone else holds the history.
+/// Adds a point each second, until the history is dropped.
 pub fn record(history: &Arc<History>, limiter: Limiter) -> std::io::Result<()> {
-    let (history, look) =
-        (Arc::downgrade(history), move || (limiter.clock().now() / MILLISECOND, limiter.snapshot().traffic));
-    let mut before = look();
+    let history = Arc::downgrade(history);
+    let sample = move || (limiter.clock().now() / MILLISECOND, limiter.snapshot().traffic);
+    let mut before = sample();
     let recorder = move || {
         loop {
             std::thread::park_timeout(STEP);
-            let (Some(history), now) = (history.upgrade(), look()) else { return };
+            let (Some(history), now) = (history.upgrade(), sample()) else { return };
             history.push(Point::between(&before, &now));
             before = now;
         }
@@ -63,19 +63,19 @@ impl Point {
         let rules = after
             .rules
             .iter()
-            .map(|(&name, rule)| (name, growth(before.rules.get(name).map(|rule| &rule.decisions), &rule.decisions)));
+            .map(|(&name, rule)| (name, increase(before.rules.get(name).map(|rule| &rule.decisions), &rule.decisions)));
         let mut rules: Vec<_> = rules.filter(|(_, counts)| !counts.is_empty()).collect();
         rules.sort_by_cached_key(|(_, counts)| Reverse(counts.values().sum::<u64>()));
         Self {
             time_ms: *time_ms,
             span_ms: time_ms.saturating_sub(*start_ms),
-            requests: growth(Some(&before.requests), &after.requests),
+            requests: increase(Some(&before.requests), &after.requests),
             rules: rules.into_iter().take(RULES_IN_POINT).collect(),
         }
     }
 }
 
-fn growth(before: Option<&Counts>, after: &Counts) -> Counts {
-    let earlier = |ruling| before.and_then(|counts| counts.get(ruling)).unwrap_or(&0);
-    after.iter().map(|(ruling, count)| (*ruling, count - earlier(ruling))).filter(|(_, count)| *count > 0).collect()
+fn increase(before: Option<&Counts>, after: &Counts) -> Counts {
+    let earlier = |kind| before.and_then(|counts| counts.get(kind)).unwrap_or(&0);
+    after.iter().map(|(kind, count)| (*kind, count - earlier(kind))).filter(|(_, count)| *count > 0).collect()
 }

@@ -1,7 +1,7 @@
 //! The admin listener: health, metrics, the admin API and the dashboard.
 
+mod access;
 mod actions;
-mod guard;
 mod history;
 mod pages;
 mod reports;
@@ -17,7 +17,7 @@ use serde_json::Value;
 use weirgate::observe::METRICS_CONTENT_TYPE;
 use weirgate::{Limiter, MILLISECOND};
 
-use self::guard::Guard;
+use self::access::Access;
 use self::history::History;
 use crate::net::auth::Token;
 use crate::net::body::Body;
@@ -45,26 +45,26 @@ pub struct Args {
 #[derive(Clone)]
 pub struct Admin {
     limiter: Limiter,
-    guard: Guard,
+    access: Access,
     history: Arc<History>,
     started_ms: u64,
 }
 
-/// Reads a body, or a query.
-type Work = fn(&Admin, &[u8]) -> Result<Value, Problem>;
+/// One endpoint of the admin API. It is given a POST's body or a GET's query.
+type Operation = fn(&Admin, &[u8]) -> Result<Value, Problem>;
 
 impl Admin {
     pub fn new(args: &Args, address: &Address, limiter: Limiter) -> anyhow::Result<Self> {
         let token = args.admin_token.as_deref().map(|text| Token::new("--admin-token", text)).transpose()?;
-        let (guard, history) = (Guard::new(token, address), Arc::default());
-        match guard {
-            Guard::Closed => tracing::info!("the admin API and the dashboard are off: {address} needs --admin-token"),
+        let (access, history) = (Access::new(token, address), Arc::default());
+        match access {
+            Access::Closed => tracing::info!("the admin API and the dashboard are off: {address} needs --admin-token"),
             _ => history::record(&history, limiter.clone()).context("cannot start a thread")?,
         }
-        Ok(Self { started_ms: limiter.clock().now() / MILLISECOND, limiter, guard, history })
+        Ok(Self { started_ms: limiter.clock().now() / MILLISECOND, limiter, access, history })
     }
 
-    async fn answer(&self, request: Request<Incoming>, client: &Client) -> Result<Response<Body>, Problem> {
+    async fn respond(&self, request: Request<Incoming>, client: &Client) -> Result<Response<Body>, Problem> {
         let (head, body) = request.into_parts();
         let path = head.uri.path();
         let reads =
@@ -74,17 +74,18 @@ impl Admin {
         }
         if path == "/metrics" {
             reads()?;
-            return Ok(typed(METRICS_CONTENT_TYPE, self.aside(|admin| admin.limiter.metrics()).await?));
+            let metrics = self.run_blocking(|admin| admin.limiter.metrics()).await?;
+            return Ok(respond_with(METRICS_CONTENT_TYPE, metrics));
         }
         if let Some((content_type, text)) = pages::at(path) {
-            self.guard.admit_to_page(&head)?;
-            return reads().map(|()| typed(content_type, text));
+            self.access.check_page(&head)?;
+            return reads().map(|()| respond_with(content_type, text));
         }
-        let (work, input) = if let Some(report) = reports::at(path) {
-            self.guard.admit(&head).and_then(|()| reads())?;
+        let (run, input) = if let Some(report) = reports::at(path) {
+            self.access.check_api(&head).and_then(|()| reads())?;
             (report, head.uri.query().unwrap_or_default().to_owned().into())
         } else if let Some(action) = actions::at(path) {
-            self.guard.admit(&head)?;
+            self.access.check_api(&head)?;
             if head.method != Method::POST {
                 return Err(Problem::wrong_method("POST"));
             }
@@ -93,21 +94,24 @@ impl Admin {
             let detail = "there is nothing at this path of the admin listener; /openapi.yaml lists what there is";
             return Err(Problem::new(StatusCode::NOT_FOUND, detail));
         };
-        let answer = self.aside(move |admin| work(admin, &input).map(|answer| format!("{answer}\n"))).await??;
-        Ok(typed("application/json", answer))
+        let text = self.run_blocking(move |admin| run(admin, &input).map(|value| format!("{value}\n"))).await??;
+        Ok(respond_with("application/json", text))
     }
 
-    /// Keeps the work off this worker, whose other connections are waiting for decisions.
-    async fn aside<T: Send + 'static>(&self, work: impl FnOnce(&Self) -> T + Send + 'static) -> Result<T, Problem> {
+    /// Calls `run` on another thread, because this worker's other connections are waiting for decisions.
+    async fn run_blocking<T: Send + 'static>(
+        &self,
+        run: impl FnOnce(&Self) -> T + Send + 'static,
+    ) -> Result<T, Problem> {
         let admin = self.clone();
-        let done = tokio::task::spawn_blocking(move || work(&admin)).await;
+        let done = tokio::task::spawn_blocking(move || run(&admin)).await;
         done.map_err(|error| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, error))
     }
 }
 
 impl Handler for Admin {
     async fn handle(&self, request: Request<Incoming>, client: &Rc<Client>) -> Response<Body> {
-        let mut response = self.answer(request, client).await.unwrap_or_else(Problem::into_response);
+        let mut response = self.respond(request, client).await.unwrap_or_else(Problem::into_response);
         let headers = [
             (CACHE_CONTROL, "no-store"),
             (CONTENT_SECURITY_POLICY, CONTENT_POLICY),
@@ -119,7 +123,7 @@ impl Handler for Admin {
     }
 }
 
-fn typed(content_type: &'static str, body: impl Into<Body>) -> Response<Body> {
+fn respond_with(content_type: &'static str, body: impl Into<Body>) -> Response<Body> {
     let mut response = Response::new(body.into());
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
     response

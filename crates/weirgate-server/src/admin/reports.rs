@@ -5,13 +5,13 @@ use serde_json::{Value, json};
 use weirgate::observe::Snapshot;
 use weirgate::{MILLISECOND, Rule};
 
-use super::{Admin, Work};
+use super::{Admin, Operation};
 use crate::net::problem::Problem;
 
-/// Reputation can ban a whole botnet, and no one reads that list.
-const MOST_LISTED: usize = 10_000;
+/// Caps a listing, because reputation can ban a whole botnet.
+const MAX_LISTED: usize = 10_000;
 
-pub fn at(path: &str) -> Option<Work> {
+pub fn at(path: &str) -> Option<Operation> {
     Some(match path {
         "/v1/status" => |admin, _| Ok(status(admin)),
         "/v1/policy" => |admin, _| Ok(policy(admin)),
@@ -63,5 +63,5 @@ fn history(admin: &Admin, query: &[u8]) -> Result<Value, Problem> {
 }
 
 fn listing(name: &str, all: &[impl Serialize]) -> Value {
-    json!({name: all[..all.len().min(MOST_LISTED)], "total": all.len()})
+    json!({name: all[..all.len().min(MAX_LISTED)], "total": all.len()})
 }

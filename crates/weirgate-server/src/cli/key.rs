@@ -57,7 +57,8 @@ fn append(path: &Path, entry: &str) -> anyhow::Result<()> {
     file.lock()?;
     let mut text = String::new();
     file.read_to_string(&mut text)?;
-    let first = text.trim_start_matches('\u{feff}').lines().find(|line| line.trim_start().starts_with("- "));
+    let mut lines = str::from_utf8(weirgate::without_bom(text.as_bytes()))?.lines();
+    let first = lines.find(|line| line.trim_start().starts_with("- "));
     let indent = first.map_or("", |line| &line[..line.len() - line.trim_start().len()]);
     let gap = if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };
     let addition = format!("{gap}{indent}{entry}\n");

@@ -24,7 +24,7 @@ enum Format {
     Json,
 }
 
-/// `inherits` lets the variables of envoyproxy/ratelimit stand in for the flags.
+/// With `inherits`, envoyproxy/ratelimit's `LOG_LEVEL` and `LOG_FORMAT` are the defaults of the flags.
 pub fn start(args: &Args, inherits: bool) {
     let inherited = |name| std::env::var(name).ok().filter(|value| inherits && !value.is_empty());
     let level = args.log_level.or_else(|| Some(inherited("LOG_LEVEL")?.parse().unwrap_or(LevelFilter::WARN)));

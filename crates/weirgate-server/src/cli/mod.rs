@@ -46,7 +46,7 @@ enum Command {
     /// Run traces or access logs through a policy in their own time, touching no store
     Replay {
         #[command(flatten)]
-        args: weirgate_replay::Args,
+        args: weirgate_replay::ReplayArgs,
         #[command(flatten)]
         policy: PolicyArgs,
     },
@@ -91,7 +91,7 @@ fn run(command: Command) -> anyhow::Result<()> {
     }
 }
 
-/// Output piped into `head` ends this way, which is no failure.
+/// Output piped into `head` ends with this error, which is not a failure.
 fn is_broken_pipe(error: &anyhow::Error) -> bool {
     error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe)
 }

@@ -47,7 +47,7 @@ pub fn run(mut args: Args) -> anyhow::Result<()> {
     ensure!(token.is_none() || !args.no_auth, "--token and --no-auth contradict each other");
     let replacement = args.envoy.load(&args.service.policy)?;
     if let Some(replacement) = &replacement {
-        args.fill_in(replacement)?;
+        args.inherit_listeners(replacement)?;
     }
     args.check_exposure()?;
 
@@ -79,18 +79,18 @@ impl Args {
     }
 
     /// Takes the listeners that no flag has named from the variables and defaults of envoyproxy/ratelimit.
-    fn fill_in(&mut self, replacement: &Replacement) -> anyhow::Result<()> {
+    fn inherit_listeners(&mut self, replacement: &Replacement) -> anyhow::Result<()> {
         if self.service.tls.tls_cert.is_none() {
             self.grpc_tls = replacement.grpc_tls()?;
         }
         if self.grpc_listen.is_none() && (self.service.listen.is_none() || replacement.names_grpc_address()) {
-            self.grpc_listen = Some(replacement.grpc_address(self.guards(self.grpc_tls()))?);
+            self.grpc_listen = Some(replacement.grpc_address(self.restricts_callers(self.grpc_tls()))?);
         }
         if let Some(tls) = self.grpc_tls.take_if(|_| self.grpc_listen.is_none()) {
             self.service.tls = tls;
         }
         if self.service.listen.is_none() {
-            self.service.listen = Some(replacement.http_address(self.guards(&self.service.tls))?);
+            self.service.listen = Some(replacement.http_address(self.restricts_callers(&self.service.tls))?);
         }
         if self.service.admin_listen.is_none() {
             self.service.admin_listen = replacement.metrics_address()?;
@@ -102,8 +102,8 @@ impl Args {
         self.grpc_tls.as_ref().unwrap_or(&self.service.tls)
     }
 
-    /// Whether something keeps strangers from a listener that has this TLS.
-    fn guards(&self, tls: &tls::Args) -> bool {
+    /// Whether a listener with this TLS authenticates its callers, or `--no-auth` says that the network does.
+    fn restricts_callers(&self, tls: &tls::Args) -> bool {
         self.token.is_some() || self.no_auth || tls.authenticates()
     }
 
@@ -111,7 +111,7 @@ impl Args {
         let grpc = self.grpc_listen.clone().map(|address| (address, self.grpc_tls()));
         for (address, tls) in [(self.service.listen(), &self.service.tls)].into_iter().chain(grpc) {
             ensure!(
-                address.is_local() || self.guards(tls),
+                address.is_local() || self.restricts_callers(tls),
                 "anyone who can reach {address} could spend any client's quota: \
                  set --token or --tls-client-ca, or --no-auth on a closed network"
             );

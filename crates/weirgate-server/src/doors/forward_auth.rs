@@ -5,9 +5,8 @@ use std::time::Duration;
 
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode};
-use weirgate::address::TrustedProxies;
 use weirgate::http::{DEGRADED, PROBLEM_JSON, TICKET, refusal_body, write_headers};
-use weirgate::{Decision, Error, Limiter, Peer, Reply, Request};
+use weirgate::{Decision, Error, Limiter, Peer, Reply, Request, TrustedProxies};
 
 use crate::net::auth::Token;
 use crate::net::body::Body;
@@ -15,9 +14,9 @@ use crate::net::problem::Problem;
 
 const ADDRESS: &str = "x-forwarded-for";
 const METHOD: &str = "x-forwarded-method";
-const SITE: &str = "x-forwarded-host";
+const HOST: &str = "x-forwarded-host";
 const TARGET: &str = "x-forwarded-uri";
-/// `Authorization` is the client's own.
+/// Carries the server's token, because `Authorization` belongs to the client's request.
 static TOKEN: HeaderName = HeaderName::from_static("weirgate-token");
 static STATUS: HeaderName = HeaderName::from_static("weirgate-status");
 static BODY: HeaderName = HeaderName::from_static("weirgate-body");
@@ -36,13 +35,13 @@ pub enum Dialect {
 pub struct ForwardAuth {
     limiter: Limiter,
     token: Option<Token>,
-    /// The caller is believed about who connected to it, as callers of the decision API are.
-    gateway_alone: TrustedProxies,
+    /// Trusts one hop, the gateway that calls, even if the policy's `trusted_proxies` does not list it.
+    one_hop: TrustedProxies,
 }
 
 impl ForwardAuth {
     pub fn new(limiter: Limiter, token: Option<Token>) -> Self {
-        Self { limiter, token, gateway_alone: "1".parse().expect("1 is a hop count") }
+        Self { limiter, token, one_hop: "1".parse().expect("1 is a hop count") }
     }
 
     pub async fn answer(
@@ -52,11 +51,11 @@ impl ForwardAuth {
         dialect: Dialect,
     ) -> Result<Response<Body>, Problem> {
         self.authorize(&headers)?;
-        let decision = self.ask(&headers, gateway)?.await?;
+        let decision = self.check(&headers, gateway)?.await?;
         if decision.delay_ms > 0 {
             Box::pin(tokio::time::sleep(Duration::from_millis(decision.delay_ms))).await;
         }
-        // The response reuses the request's table.
+        // Reusing the request's header map saves an allocation.
         headers.clear();
         Ok(self.respond(decision, headers, dialect))
     }
@@ -71,18 +70,18 @@ impl ForwardAuth {
         }
     }
 
-    fn ask(&self, headers: &HeaderMap, gateway: Peer) -> Result<Reply<Result<Decision, Error>>, Problem> {
-        let Forwarded { method, target, site } = Forwarded::find(headers)?;
+    fn check(&self, headers: &HeaderMap, gateway: Peer) -> Result<Reply<Result<Decision, Error>>, Problem> {
+        let Forwarded { method, target, host } = Forwarded::find(headers)?;
         let mut request = Request::from_headers(&method, &target, headers, gateway);
-        // The Host line is the gateway's name for this server.
+        // `Host` names this server, so the client's host comes from `X-Forwarded-Host` alone.
         for name in ["host", "header.host"] {
-            match &site {
-                Some(site) => request.set(name, &**site),
+            match &host {
+                Some(host) => request.set(name, &**host),
                 None => drop(request.remove(name)),
             }
         }
         if !self.limiter.policy().trusted_proxies().trusts_peer(gateway)
-            && let Some(client) = self.gateway_alone.client(&request)
+            && let Some(client) = self.one_hop.client(&request)
         {
             request.set("ip", client);
         }
@@ -117,22 +116,22 @@ impl ForwardAuth {
     }
 }
 
-/// What the gateway says of the client's request.
+/// The client's request, as the gateway describes it in `X-Forwarded-` headers.
 struct Forwarded<'a> {
     method: Cow<'a, str>,
     target: Cow<'a, str>,
-    site: Option<Cow<'a, str>>,
+    host: Option<Cow<'a, str>>,
 }
 
 impl<'a> Forwarded<'a> {
     /// One pass over the lines is cheaper than hashing four names.
     fn find(headers: &'a HeaderMap) -> Result<Self, Problem> {
-        let (mut method, mut target, mut site, mut has_address) = (None, None, None, false);
+        let (mut method, mut target, mut host, mut has_address) = (None, None, None, false);
         for (name, line) in headers {
             let found = match name.as_str() {
                 METHOD => &mut method,
                 TARGET => &mut target,
-                SITE => &mut site,
+                HOST => &mut host,
                 other => {
                     has_address |= other == ADDRESS;
                     continue;
@@ -151,11 +150,11 @@ impl<'a> Forwarded<'a> {
         Ok(Self {
             method: method.ok_or_else(|| missing(METHOD))?,
             target: target.ok_or_else(|| missing(TARGET))?,
-            site,
+            host,
         })
     }
 }
 
-fn misconfigured(duty: std::fmt::Arguments<'_>) -> Problem {
-    Problem::bad_request(format_args!("the gateway must {duty}"))
+fn misconfigured(requirement: std::fmt::Arguments<'_>) -> Problem {
+    Problem::bad_request(format_args!("the gateway must {requirement}"))
 }

@@ -1,4 +1,4 @@
-//! Who may call.
+//! Authenticates the callers of the APIs.
 
 use std::sync::Arc;
 
@@ -36,10 +36,10 @@ impl Token {
     }
 }
 
-/// Guards a POST that spends quota: by the token if there is one, and otherwise from web pages.
+/// Authorizes a POST that spends quota. It needs the token if there is one, and otherwise must not be from a web page.
 ///
-/// Any page can POST to loopback, under its own host name too if it rebinds that, but the browser then always sends
-/// `Origin`. Programs do not.
+/// Any page can POST to loopback, even as the same origin by DNS rebinding, but a browser always adds `Origin` to a
+/// POST. Other programs do not.
 pub fn authorize_post(token: Option<&Token>, headers: &HeaderMap) -> Result<(), Problem> {
     match token {
         Some(token) => token.verify(headers),

@@ -17,13 +17,16 @@ pub type PollFrame = Poll<Option<Result<Frame<Bytes>, BoxError>>>;
 
 pub enum Body {
     Whole { data: Bytes, trailers: Option<Box<HeaderMap>> },
-    Streamed(Rc<Stream>),
+    Streamed(Rc<SharedStream>),
 }
 
 impl Body {
     pub fn streamed(body: impl http_body::Body<Data = Bytes, Error: Into<BoxError>> + 'static) -> Self {
         let source: BoxBody = Box::pin(body.map_err(Into::into));
-        Self::Streamed(Rc::new(Stream { source: RefCell::new(Some(source)), untaken: Cell::new(Some(Duration::ZERO)) }))
+        Self::Streamed(Rc::new(SharedStream {
+            source: RefCell::new(Some(source)),
+            unread: Cell::new(Some(Duration::ZERO)),
+        }))
     }
 }
 
@@ -39,19 +42,19 @@ impl<T: Into<Bytes>> From<T> for Body {
     }
 }
 
-/// A body still being produced. Its source may hold a slot and an upstream connection, and a client that stops
-/// reading also stops it being polled, so it can be dropped from outside.
-pub struct Stream {
+/// A body still being produced. Its source may hold a slot and an upstream connection. It is not polled while the
+/// client is not reading, so the connection's timeout check shares it, and drops the source.
+pub struct SharedStream {
     source: RefCell<Option<BoxBody>>,
-    /// How long the client has left the last frame untaken. None while it is the source that is slow.
-    untaken: Cell<Option<Duration>>,
+    /// How long the client has left the last frame unread. None while it is the source that is slow.
+    unread: Cell<Option<Duration>>,
 }
 
-impl Stream {
-    /// Lets time pass. Drops the source and returns false once the client has taken nothing for `patience`.
-    pub fn outlasts(&self, elapsed: Duration, patience: Duration) -> bool {
-        self.untaken.set(self.untaken.get().map(|untaken| untaken + elapsed));
-        let stalled = self.untaken.get().is_some_and(|untaken| untaken > patience);
+impl SharedStream {
+    /// Adds `elapsed` to the time unread. Past `timeout`, drops the source and returns false.
+    pub fn check_timeout(&self, elapsed: Duration, timeout: Duration) -> bool {
+        self.unread.set(self.unread.get().map(|unread| unread + elapsed));
+        let stalled = self.unread.get().is_some_and(|unread| unread > timeout);
         if stalled {
             self.source.take();
         }
@@ -72,7 +75,7 @@ impl http_body::Body for Body {
                     Some(source) => source.as_mut().poll_frame(context),
                     None => Poll::Ready(Some(Err("the client stopped reading".into()))),
                 };
-                stream.untaken.set(frame.is_ready().then_some(Duration::ZERO));
+                stream.unread.set(frame.is_ready().then_some(Duration::ZERO));
                 frame
             }
         }

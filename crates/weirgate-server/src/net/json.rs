@@ -3,10 +3,10 @@
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderValue, Response};
 use serde::Deserialize;
+use weirgate::without_bom;
 
 use super::body::Body;
 use super::problem::Problem;
-use crate::text::without_bom;
 
 /// `/healthz`. It says that the process serves, whatever state the store is in.
 pub fn healthy() -> Response<Body> {

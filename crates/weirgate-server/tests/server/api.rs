@@ -177,7 +177,7 @@ async fn a_web_page_cannot_spend_quota() {
 }
 
 #[tokio::test]
-async fn a_token_guards_all_but_health() {
+async fn a_token_is_needed_for_all_but_health() {
     let server = serve(FIVE, &["--token", "s3cret\n"]);
     for (authorization, status) in
         [("", 401), ("Bearer s3cre", 401), ("Bearer s3crett", 401), ("Basic  s3cret", 401), ("bearer s3cret", 200)]

@@ -8,7 +8,7 @@ use tokio::net::{TcpStream, UnixStream};
 use weirgate_testkit::{Process, Server, command, weirgate};
 
 use crate::support::*;
-use crate::upstream::{App, Puppet};
+use crate::upstream::{App, ScriptedUpstream};
 
 const HEALTH: &str = "GET /healthz HTTP/1.1\r\nHost: a\r\n\r\n";
 const HALF_A_HEAD: &str = "POST /v1/check HTTP/1.1\r\nHo";
@@ -26,7 +26,7 @@ async fn stall(server: &Server, count: usize) -> Vec<TcpStream> {
 
 #[tokio::test]
 async fn idle_and_slow_clients_are_timed_out() {
-    let server = serve(GENEROUS, &["--client-timeout", "1s"]);
+    let server = serve(HIGH_LIMIT, &["--client-timeout", "1s"]);
     for (sent, mut stream) in STALLERS.into_iter().zip(stall(&server, STALLERS.len()).await) {
         let answer = read_until_closed(&mut stream).await;
         assert_eq!(answer.starts_with("HTTP/1.1 408"), sent == HALF_A_BODY, "{sent:?}: {answer:?}");
@@ -35,7 +35,7 @@ async fn idle_and_slow_clients_are_timed_out() {
 
 #[tokio::test]
 async fn idle_and_slow_clients_make_way_for_others() {
-    let server = serve(GENEROUS, &["--max-connections", "20", "--client-timeout", "1h"]);
+    let server = serve(HIGH_LIMIT, &["--max-connections", "20", "--client-timeout", "1h"]);
     let mut stalled = stall(&server, 50).await;
     assert_eq!(post(&server, "/v1/check", "{}").await.0, 200);
     for oldest in &mut stalled[..STALLERS.len()] {
@@ -46,7 +46,7 @@ async fn idle_and_slow_clients_make_way_for_others() {
 #[tokio::test]
 async fn a_trickled_upload_makes_way_for_others() {
     let app = App::start().await;
-    let server = proxy(&app.url, GENEROUS, &["--max-connections", "1", "--upstream-timeout", "1h"]);
+    let server = proxy(&app.url, HIGH_LIMIT, &["--max-connections", "1", "--upstream-timeout", "1h"]);
     let mut trickling = send(&server, HALF_A_BODY.replace("100", "100000")).await;
     let trickle = async {
         while trickling.write_all(b" ").await.is_ok() {
@@ -68,8 +68,8 @@ async fn running_out_of_descriptors_is_survived() {
 
 #[tokio::test]
 async fn a_request_in_progress_is_neither_idle_nor_made_to_give_way() {
-    let upstream = Puppet::start().await;
-    let server = proxy(&upstream.url, GENEROUS, &["--client-timeout", "1s", "--max-connections", "2"]);
+    let upstream = ScriptedUpstream::start().await;
+    let server = proxy(&upstream.url, HIGH_LIMIT, &["--client-timeout", "1s", "--max-connections", "2"]);
     let mut patient = send(&server, HEALTH).await;
     let mut app = upstream.next_request().await;
     for mut idle in [send(&server, "").await, send(&server, "").await] {
@@ -81,7 +81,7 @@ async fn a_request_in_progress_is_neither_idle_nor_made_to_give_way() {
 
 #[tokio::test]
 async fn a_caller_that_has_closed_its_half_of_the_connection_is_answered() {
-    let server = serve(GENEROUS, &[]);
+    let server = serve(HIGH_LIMIT, &[]);
     for _ in 0..20 {
         let mut stream = send(&server, format!("{}}}", HALF_A_BODY.replace("100", "2"))).await;
         stream.shutdown().await.unwrap();
@@ -91,7 +91,7 @@ async fn a_caller_that_has_closed_its_half_of_the_connection_is_answered() {
 
 #[tokio::test]
 async fn what_is_not_http_is_refused() {
-    let server = serve(GENEROUS, &[]);
+    let server = serve(HIGH_LIMIT, &[]);
     let huge = format!("GET /healthz HTTP/1.1\r\nHost: a\r\nX-Pad: {}\r\n\r\n", "a".repeat(200_000));
     for (bytes, status) in [("\x16\x03\x01 hello\r\n\r\n", 400), (&huge, 431), (HEALTH, 200)] {
         assert_eq!(read_status(&mut send(&server, bytes).await).await, status);
@@ -129,8 +129,8 @@ fn a_live_socket_or_another_file_is_left_alone() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn shutdown_finishes_requests_in_progress() {
-    let upstream = Puppet::start().await;
-    let Running { server, .. } = &mut proxy(&upstream.url, GENEROUS, &["--shutdown-timeout", "1h"]);
+    let upstream = ScriptedUpstream::start().await;
+    let Running { server, .. } = &mut proxy(&upstream.url, HIGH_LIMIT, &["--shutdown-timeout", "1h"]);
     let mut idle = send(server, "").await;
     let mut first = send(server, HEALTH).await;
     let mut first_app = upstream.next_request().await;
@@ -151,7 +151,7 @@ async fn shutdown_finishes_requests_in_progress() {
 async fn shutdown_cuts_what_does_not_finish() {
     let app = App::start().await;
     for (timeout, signals) in [("200ms", 1), ("1h", 2)] {
-        let Running { server, .. } = &mut proxy(&app.url, GENEROUS, &["--shutdown-timeout", timeout]);
+        let Running { server, .. } = &mut proxy(&app.url, HIGH_LIMIT, &["--shutdown-timeout", timeout]);
         let mut socket = send(server, WEBSOCKET).await;
         assert_eq!(read_status(&mut socket).await, 101);
         for _ in 0..signals {

@@ -8,7 +8,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use weirgate_testkit::{Port, Server};
 
 use crate::support::*;
-use crate::upstream::{App, Puppet};
+use crate::upstream::{App, ScriptedUpstream};
 
 const GET: &str = "GET / HTTP/1.1\r\nHost: a\r\n\r\n";
 const NO_CONTENT: &[u8] = b"HTTP/1.1 204 No Content\r\n\r\n";
@@ -21,9 +21,9 @@ async fn seen(server: &Server, request: &str) -> Value {
 }
 
 #[tokio::test]
-async fn a_request_arrives_as_it_was_sent_less_its_hop() {
+async fn a_request_arrives_without_its_hop_by_hop_headers() {
     let app = App::start().await;
-    let server = proxy(&app.url, GENEROUS, &[]);
+    let server = proxy(&app.url, HIGH_LIMIT, &[]);
     let request = "PUT //a/../%7Eb;c?d=%20 HTTP/1.1\r\nHost: shop.example\r\nConnection: x-hop, Upgrade\r\nX-Hop: 1\r\n\
         Keep-Alive: 5\r\nProxy-Connection: close\r\nUpgrade: h2c\r\nTE: gzip\r\nX-Twice: 1\r\nX-Twice: 2\r\n\
         Content-Length: 2\r\n\r\nhi";
@@ -41,12 +41,12 @@ async fn forwarding_headers_are_kept_only_from_a_trusted_proxy() {
     let request = "GET / HTTP/1.1\r\nHost: a\r\nX-Forwarded-For: 192.0.2.1\r\nX-Forwarded-For: 192.0.2.2\r\n\
         X-Forwarded-Proto: https\r\nX-Forwarded-Host: b\r\nX-Real-IP: 192.0.2.1\r\nForwarded: for=192.0.2.1\r\n\
         X_Forwarded_For: 192.0.2.1\r\n\r\n";
-    let direct = seen(&proxy(&app.url, GENEROUS, &[]), request).await;
+    let direct = seen(&proxy(&app.url, HIGH_LIMIT, &[]), request).await;
     assert!(!direct.to_string().contains("192.0.2"), "{direct}");
     assert_eq!(direct["headers"]["x-forwarded-proto"], "http");
     assert_eq!(direct["headers"]["x-forwarded-host"], "a");
 
-    let behind = seen(&proxy(&app.url, &format!("trusted_proxies: [127.0.0.1]\n{GENEROUS}"), &[]), request).await;
+    let behind = seen(&proxy(&app.url, &format!("trusted_proxies: [127.0.0.1]\n{HIGH_LIMIT}"), &[]), request).await;
     assert_eq!(behind["headers"]["x-forwarded-for"], "192.0.2.1, 192.0.2.2, 127.0.0.1");
     assert_eq!(behind["headers"]["x-forwarded-proto"], "https");
     assert_eq!(behind["headers"]["x-forwarded-host"], "b");
@@ -55,7 +55,7 @@ async fn forwarding_headers_are_kept_only_from_a_trusted_proxy() {
 #[tokio::test]
 async fn the_host_and_the_bodys_length_are_never_in_doubt() {
     let app = App::start().await;
-    let server = proxy(&app.url, GENEROUS, &[]);
+    let server = proxy(&app.url, HIGH_LIMIT, &[]);
     for (request, status) in [
         ("GET / HTTP/1.1\r\n\r\n", 400),
         ("GET / HTTP/1.1\r\nHost: a\r\nHost: b\r\n\r\n", 400),
@@ -81,9 +81,9 @@ async fn the_host_and_the_bodys_length_are_never_in_doubt() {
 }
 
 #[tokio::test]
-async fn a_response_arrives_less_its_hop() {
-    let upstream = Puppet::start().await;
-    let server = proxy(&upstream.url, GENEROUS, &[]);
+async fn a_response_arrives_without_its_hop_by_hop_headers() {
+    let upstream = ScriptedUpstream::start().await;
+    let server = proxy(&upstream.url, HIGH_LIMIT, &[]);
     let fetching = tokio::spawn(http1().get(server.url("/")).send());
     let answer = "HTTP/1.0 418 Teapot\r\nConnection: x-hop\r\nX-Hop: 1\r\nKeep-Alive: 5\r\nSet-Cookie: a=1\r\n\
         Set-Cookie: b=2\r\n\r\nuntil the end";
@@ -98,7 +98,7 @@ async fn a_response_arrives_less_its_hop() {
 #[tokio::test]
 async fn bodies_and_trailers_stream_both_ways() {
     let app = App::start().await;
-    let server = proxy(&app.url, GENEROUS, &[]);
+    let server = proxy(&app.url, HIGH_LIMIT, &[]);
     let head = "POST /echo HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\nTE: trailers\r\nTrailer: x-sum\r\n\
         Expect: 100-continue\r\n\r\n";
     let mut stream = send(&server, head).await;
@@ -114,7 +114,7 @@ async fn bodies_and_trailers_stream_both_ways() {
 #[tokio::test]
 async fn a_large_body_arrives_whole() {
     let app = App::start().await;
-    let server = proxy(&app.url, GENEROUS, &[]);
+    let server = proxy(&app.url, HIGH_LIMIT, &[]);
     let body: String = (0..400_000).map(|number| format!("{number} ")).collect();
     for client in [http1(), http2()] {
         let response = client.post(server.url("/")).body(body.clone()).send().await.unwrap();
@@ -125,7 +125,7 @@ async fn a_large_body_arrives_whole() {
 #[tokio::test]
 async fn http2_requests_become_http1() {
     let app = App::start().await;
-    let server = proxy(&app.url, GENEROUS, &[]);
+    let server = proxy(&app.url, HIGH_LIMIT, &[]);
     let request = http2().get(server.url("/a?b")).header("cookie", "a=1").header("cookie", "b=2");
     let seen: Value = request.send().await.unwrap().json().await.unwrap();
     assert_eq!((&seen["version"], &seen["target"]), (&json!("HTTP/1.1"), &json!("/a?b")));
@@ -146,7 +146,7 @@ async fn grpc_echo(server: &Server) {
 #[tokio::test]
 async fn grpc_stays_on_one_http2_connection_with_its_trailers() {
     let app = App::start().await;
-    let server = proxy(&app.url, GENEROUS, &["--workers", "1"]);
+    let server = proxy(&app.url, HIGH_LIMIT, &["--workers", "1"]);
     tokio::join!(grpc_echo(&server), grpc_echo(&server), grpc_echo(&server));
     let call = http2().post(server.url("/")).header("content-type", "application/grpc");
     let seen: Value = call.send().await.unwrap().json().await.unwrap();
@@ -161,7 +161,7 @@ async fn an_https_upstream_is_verified() {
     let trusting = |pem: String, flags: &[&str]| {
         let file = folder.path().join("ca.pem");
         std::fs::write(&file, pem).unwrap();
-        proxy(&app.url, GENEROUS, &[&["--upstream-ca", file.to_str().unwrap()], flags].concat())
+        proxy(&app.url, HIGH_LIMIT, &[&["--upstream-ca", file.to_str().unwrap()], flags].concat())
     };
     let server = trusting(format!("\u{feff}{}", certificate.replace('\n', "\r\n")), &[]);
     assert_eq!(seen(&server, GET).await["headers"]["host"], app.url["https://".len()..]);
@@ -178,13 +178,13 @@ async fn an_https_upstream_is_verified() {
 async fn an_upstream_can_be_a_unix_socket() {
     let folder = TempDir::new().unwrap();
     let app = App::on_socket(&folder.path().join("app.sock"));
-    assert_eq!(seen(&proxy(&app.url, GENEROUS, &[]), GET).await["target"], "/");
+    assert_eq!(seen(&proxy(&app.url, HIGH_LIMIT, &[]), GET).await["target"], "/");
 }
 
 #[tokio::test]
 async fn a_websocket_carries_bytes_both_ways() {
     let app = App::start().await;
-    let server = proxy(&app.url, GENEROUS, &[]);
+    let server = proxy(&app.url, HIGH_LIMIT, &[]);
     let mut socket = send(&server, format!("{WEBSOCKET}early")).await;
     let head = read_head(&mut socket).await;
     assert!(head.starts_with("HTTP/1.1 101") && head.contains("upgrade: websocket"), "{head}");
@@ -212,8 +212,8 @@ async fn only_an_agreed_websocket_becomes_a_tunnel() {
 
 #[tokio::test]
 async fn upstream_connections_are_reused() {
-    let upstream = Puppet::start().await;
-    let server = proxy(&upstream.url, GENEROUS, &["--workers", "1"]);
+    let upstream = ScriptedUpstream::start().await;
+    let server = proxy(&upstream.url, HIGH_LIMIT, &["--workers", "1"]);
     let mut client = send(&server, GET).await;
     let mut app = upstream.next_request().await;
     for (answer, end) in [
@@ -230,8 +230,8 @@ async fn upstream_connections_are_reused() {
 
 #[tokio::test]
 async fn only_a_safe_request_is_repeated_when_a_reused_connection_closes() {
-    let upstream = Puppet::start().await;
-    let server = proxy(&upstream.url, GENEROUS, &["--workers", "1"]);
+    let upstream = ScriptedUpstream::start().await;
+    let server = proxy(&upstream.url, HIGH_LIMIT, &["--workers", "1"]);
     let mut client = send(&server, GET).await;
     let mut app = upstream.next_request().await;
     app.write_all(NO_CONTENT).await.unwrap();
@@ -252,8 +252,8 @@ async fn only_a_safe_request_is_repeated_when_a_reused_connection_closes() {
 
 #[tokio::test]
 async fn a_connection_that_the_upstream_closed_while_idle_is_not_used() {
-    let upstream = Puppet::start().await;
-    let server = proxy(&upstream.url, GENEROUS, &["--workers", "1"]);
+    let upstream = ScriptedUpstream::start().await;
+    let server = proxy(&upstream.url, HIGH_LIMIT, &["--workers", "1"]);
     for _ in 0..3 {
         let mut client = send(&server, GET.replace("GET", "POST")).await;
         let mut app = upstream.next_request().await;
@@ -266,7 +266,7 @@ async fn a_connection_that_the_upstream_closed_while_idle_is_not_used() {
 #[tokio::test]
 async fn an_upstream_that_is_down_is_a_502_that_names_no_address() {
     let port = Port::reserve();
-    let server = proxy(&format!("http://{}", port.address()), GENEROUS, &[]);
+    let server = proxy(&format!("http://{}", port.address()), HIGH_LIMIT, &[]);
     let response = get(&server, "/").await;
     assert_eq!(response.status(), 502);
     assert_eq!(response.headers()["content-type"], "application/problem+json");
@@ -276,8 +276,8 @@ async fn an_upstream_that_is_down_is_a_502_that_names_no_address() {
 
 #[tokio::test]
 async fn a_response_cut_short_is_not_passed_off_as_whole() {
-    let upstream = Puppet::start().await;
-    let server = proxy(&upstream.url, GENEROUS, &[]);
+    let upstream = ScriptedUpstream::start().await;
+    let server = proxy(&upstream.url, HIGH_LIMIT, &[]);
     for client in [http1(), http2()] {
         let fetching = tokio::spawn(client.get(server.url("/")).send());
         let mut app = upstream.next_request().await;

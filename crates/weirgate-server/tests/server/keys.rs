@@ -42,7 +42,7 @@ fn a_missing_file_is_made_and_one_of_another_shape_is_left_alone() {
     let file = folder.path().join("keys.yaml");
     outcome(weirgate!("key", "--field", "org=a=b", "--file", &file)).unwrap();
     assert!(fs::read_to_string(&file).unwrap().ends_with("\"org\": \"a=b\"}\n"));
-    for other in ["[{sha256: abc}]\n", GENEROUS, "rules:\n  - limit: 5/s\n"] {
+    for other in ["[{sha256: abc}]\n", HIGH_LIMIT, "rules:\n  - limit: 5/s\n"] {
         fs::write(&file, other).unwrap();
         assert!(outcome(weirgate!("key", "--file", &file)).unwrap_err().contains("not a YAML list"));
         assert_eq!(fs::read_to_string(&file).unwrap(), other);

@@ -5,7 +5,7 @@ use tokio::io::AsyncWriteExt;
 use weirgate_testkit::{Server, weirgate};
 
 use crate::support::*;
-use crate::upstream::{App, Puppet};
+use crate::upstream::{App, ScriptedUpstream};
 
 const GET: &str = "GET / HTTP/1.1\r\nHost: a\r\n\r\n";
 const HALF_A_RESPONSE: &[u8] = b"HTTP/1.1 200 OK\r\nContent-Length: 100\r\n\r\nhalf";
@@ -56,7 +56,7 @@ async fn a_client_refused_during_an_upload_still_gets_its_answer() {
 }
 
 /// Passes once a request gets through to the upstream again.
-async fn expect_a_free_slot(server: &Server, upstream: &Puppet) {
+async fn expect_a_free_slot(server: &Server, upstream: &ScriptedUpstream) {
     let answering = async {
         let answer = b"HTTP/1.1 204 No Content\r\nConnection: close\r\n\r\n";
         upstream.next_request().await.write_all(answer).await.unwrap();
@@ -66,7 +66,7 @@ async fn expect_a_free_slot(server: &Server, upstream: &Puppet) {
 
 #[tokio::test]
 async fn a_cancelled_request_frees_its_slot_and_its_upstream_connection() {
-    let upstream = Puppet::start().await;
+    let upstream = ScriptedUpstream::start().await;
     let server = proxy(&upstream.url, ONE_AT_A_TIME, &["--upstream-timeout", "1h"]);
     for client in [http1(), http2()] {
         for answer in [&b""[..], HALF_A_RESPONSE] {
@@ -84,7 +84,7 @@ async fn a_cancelled_request_frees_its_slot_and_its_upstream_connection() {
 
 #[tokio::test]
 async fn a_stalled_upstream_frees_its_slot() {
-    let upstream = Puppet::start().await;
+    let upstream = ScriptedUpstream::start().await;
     let server = proxy(&upstream.url, ONE_AT_A_TIME, &["--upstream-timeout", "1s"]);
     let mut client = send(&server, GET).await;
     let _silent = upstream.next_request().await;
@@ -100,7 +100,7 @@ async fn a_stalled_upstream_frees_its_slot() {
 
 #[tokio::test]
 async fn a_stalled_upload_frees_its_slot() {
-    let upstream = Puppet::start().await;
+    let upstream = ScriptedUpstream::start().await;
     let server = proxy(&upstream.url, ONE_AT_A_TIME, &["--upstream-timeout", "1s"]);
     let mut client = send(&server, "POST / HTTP/1.1\r\nHost: a\r\nContent-Length: 100\r\n\r\nhalf").await;
     let _waiting = upstream.next_request().await;
@@ -135,7 +135,7 @@ async fn a_quiet_websocket_stays_open_and_holds_its_slot_until_it_closes() {
 
 #[tokio::test]
 async fn a_websocket_that_the_upstream_never_closes_frees_its_slot_when_the_client_leaves() {
-    let upstream = Puppet::start().await;
+    let upstream = ScriptedUpstream::start().await;
     let server = proxy(&upstream.url, ONE_AT_A_TIME, &[]);
     let mut socket = send(&server, WEBSOCKET).await;
     let mut app = upstream.next_request().await;

@@ -11,7 +11,7 @@ use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
 use weirgate_testkit::{PATIENCE, Server, weirgate};
 
-pub const GENEROUS: &str = "rules: [{name: api, limit: 1000000/hour}]";
+pub const HIGH_LIMIT: &str = "rules: [{name: api, limit: 1000000/hour}]";
 pub const ONE_AT_A_TIME: &str = "rules: [{name: work, concurrency: 1, slot_timeout: 1h}]";
 pub const WEBSOCKET: &str = "GET /socket HTTP/1.1\r\nHost: a\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n";
 

@@ -98,9 +98,9 @@ async fn answer(request: Request<Incoming>) -> Result<Response<Body>, http::Erro
     let response = Response::builder();
     match request.uri().path() {
         "/echo" => response.header("trailer", "x-sum").body(Body::new(request.into_body())),
-        "/flood" => response.body(Body::new(Flood)),
+        "/flood" => response.body(Body::new(EndlessBody)),
         "/silent" => std::future::pending().await,
-        "/halting" => response.body(Body::new(Halting)),
+        "/halting" => response.body(Body::new(StalledBody)),
         "/socket" => {
             tokio::spawn(async move {
                 let Ok(socket) = hyper::upgrade::on(request).await else { return };
@@ -128,9 +128,9 @@ async fn describe(request: Request<Incoming>) -> Value {
     })
 }
 
-struct Flood;
+struct EndlessBody;
 
-impl http_body::Body for Flood {
+impl http_body::Body for EndlessBody {
     type Data = Bytes;
     type Error = Infallible;
 
@@ -139,9 +139,9 @@ impl http_body::Body for Flood {
     }
 }
 
-struct Halting;
+struct StalledBody;
 
-impl http_body::Body for Halting {
+impl http_body::Body for StalledBody {
     type Data = Bytes;
     type Error = Infallible;
 
@@ -151,12 +151,12 @@ impl http_body::Body for Halting {
 }
 
 /// An upstream whose every byte the test writes itself.
-pub struct Puppet {
+pub struct ScriptedUpstream {
     pub url: String,
     listener: TcpListener,
 }
 
-impl Puppet {
+impl ScriptedUpstream {
     pub async fn start() -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         Self { url: format!("http://{}", listener.local_addr().unwrap()), listener }

@@ -6,7 +6,7 @@ mod text;
 use anyhow::Context;
 use serde_json::{Value, json};
 
-use self::remote::Remote;
+use self::remote::AdminClient;
 
 const KEY: &str = "A user, an address, a pseudonym, or attributes as NAME=VALUE";
 
@@ -18,7 +18,7 @@ pub enum Command {
         #[arg(long, short = 'n', env = "WEIRGATE_ROWS", value_name = "N", default_value_t = 10)]
         rows: usize,
         #[command(flatten)]
-        remote: Remote,
+        remote: AdminClient,
     },
     /// Say what would become of a request and why, without charging it
     #[command(after_help = "Example:\n  weirgate explain user=ann method=POST path=/login")]
@@ -27,29 +27,29 @@ pub enum Command {
         #[arg(value_name = "NAME=VALUE")]
         attributes: Vec<String>,
         #[command(flatten)]
-        remote: Remote,
+        remote: AdminClient,
     },
     /// Show what a client has left
     #[command(after_help = "Examples:\n  weirgate inspect ann\n  weirgate inspect org=acme tier=premium")]
-    Inspect(Counters),
+    Inspect(CounterArgs),
     /// Forget what a client has used
     #[command(after_help = "Examples:\n  weirgate reset ann\n  weirgate reset 192.0.2.7 --rule login")]
-    Reset(Counters),
+    Reset(CounterArgs),
     /// Print the pseudonym that stands for a client in lists and logs
     #[command(after_help = "Example:\n  grep \"$(weirgate lookup ann)\" weirgate.log")]
-    Lookup(Client),
+    Lookup(ClientArgs),
     /// Refuse all of a client's requests, on every node
     #[command(after_help = "Example:\n  weirgate ban 192.0.2.7 --for 1h")]
     Ban {
         #[command(flatten)]
-        length: Length,
+        length: LengthArgs,
         #[command(flatten)]
-        client: Client,
+        client: ClientArgs,
     },
     /// Lift a client's ban, and forget its reputation
-    Unban(Client),
+    Unban(ClientArgs),
     /// List the bans in force
-    Bans(Remote),
+    Bans(AdminClient),
     /// Give one client another limit under a rule, on every node
     #[command(
         after_help = "Examples:\n  weirgate override api acme 5000/minute --for 7d\n  weirgate override api ann 3x"
@@ -63,42 +63,42 @@ pub enum Command {
         #[arg(required = true)]
         limit: Vec<String>,
         #[command(flatten)]
-        length: Length,
+        length: LengthArgs,
         #[command(flatten)]
-        remote: Remote,
+        remote: AdminClient,
     },
     /// Remove a client's override
     ClearOverride {
         /// The rule's name
         rule: String,
         #[command(flatten)]
-        client: Client,
+        client: ClientArgs,
     },
     /// List the overrides that operators have set
-    Overrides(Remote),
+    Overrides(AdminClient),
 }
 
 #[derive(clap::Args)]
-pub struct Client {
+pub struct ClientArgs {
     #[arg(required = true, help = KEY)]
     key: Vec<String>,
     #[command(flatten)]
-    remote: Remote,
+    remote: AdminClient,
 }
 
 #[derive(clap::Args)]
-pub struct Counters {
+pub struct CounterArgs {
     #[arg(required_unless_present = "rule", help = KEY)]
     key: Vec<String>,
     /// Only this rule [default: every rule that counts the client]
     #[arg(long, env = "WEIRGATE_RULE", value_name = "NAME")]
     rule: Option<String>,
     #[command(flatten)]
-    remote: Remote,
+    remote: AdminClient,
 }
 
 #[derive(clap::Args)]
-pub struct Length {
+pub struct LengthArgs {
     /// How long it lasts, such as 15m or 7d [default: for good]
     #[arg(long = "for", env = "WEIRGATE_FOR", value_name = "TIME")]
     length: Option<String>,
@@ -110,10 +110,10 @@ pub fn run(command: Command) -> anyhow::Result<()> {
         Command::Explain { attributes: words, remote } => {
             remote.call("explain", Some(attributes(&words)?), text::explanation)
         }
-        Command::Inspect(Counters { key: words, rule, remote }) => {
+        Command::Inspect(CounterArgs { key: words, rule, remote }) => {
             remote.call("inspect", Some(json!({"key": key(&words)?, "rule": rule})), text::inspection)
         }
-        Command::Reset(Counters { key: words, rule, remote }) => {
+        Command::Reset(CounterArgs { key: words, rule, remote }) => {
             remote.call("reset", Some(json!({"key": key(&words)?, "rule": rule})), text::reset)
         }
         Command::Lookup(client) => client.call("lookup", json!({}), text::pseudonyms),
@@ -121,18 +121,18 @@ pub fn run(command: Command) -> anyhow::Result<()> {
         Command::Unban(client) => client.call("unban", json!({}), text::unbanned),
         Command::Bans(remote) => remote.call("bans", None, text::bans),
         Command::Override { rule, key: word, limit, length, remote } => {
-            let order = json!({"rule": rule, "key": key(&[word])?, "limit": limit.join(", "), "for": length.length});
-            remote.call("override", Some(order), text::overridden)
+            let body = json!({"rule": rule, "key": key(&[word])?, "limit": limit.join(", "), "for": length.length});
+            remote.call("override", Some(body), text::overridden)
         }
         Command::ClearOverride { rule, client } => client.call("clear-override", json!({"rule": rule}), text::cleared),
         Command::Overrides(remote) => remote.call("overrides", None, text::overrides),
     }
 }
 
-impl Client {
-    fn call(&self, action: &str, mut order: Value, tell: fn(&Value) -> String) -> anyhow::Result<()> {
-        order["key"] = key(&self.key)?;
-        self.remote.call(action, Some(order), tell)
+impl ClientArgs {
+    fn call(&self, action: &str, mut body: Value, describe: fn(&Value) -> String) -> anyhow::Result<()> {
+        body["key"] = key(&self.key)?;
+        self.remote.call(action, Some(body), describe)
     }
 }
 
@@ -146,7 +146,7 @@ fn key(words: &[String]) -> anyhow::Result<Value> {
 fn attributes(words: &[String]) -> anyhow::Result<Value> {
     let mut attributes = serde_json::Map::new();
     for (place, word) in words.iter().enumerate() {
-        // The word is not quoted, because it may be part of a credential.
+        // The error does not repeat the word, because it may be part of a credential.
         let (name, value) =
             pair(word).with_context(|| format!("attribute {} is not NAME=VALUE, such as user=ann", place + 1))?;
         anyhow::ensure!(attributes.insert(name.into(), value.into()).is_none(), "{name} is given twice");
@@ -154,8 +154,8 @@ fn attributes(words: &[String]) -> anyhow::Result<Value> {
     Ok(attributes.into())
 }
 
-/// Base64's padding does not make a pair.
+/// Splits `NAME=VALUE`. A word that only ends in `=`, as Base64 does, is not a pair.
 fn pair(word: &str) -> Option<(&str, &str)> {
-    let is_name = |name: &str| !name.is_empty() && name.chars().all(|it| it.is_alphanumeric() || "_.-".contains(it));
+    let is_name = |name: &str| !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "_.-".contains(c));
     word.split_once('=').filter(|(name, value)| is_name(name) && !value.trim_start_matches('=').is_empty())
 }

@@ -17,11 +17,11 @@ use crate::net::listen::Address;
 use crate::net::upstream::{Protocol, Upstream, Url};
 
 const TIMEOUT: Duration = Duration::from_secs(15);
-const MAX_ANSWER_BYTES: usize = 64 << 20;
+const MAX_RESPONSE_BYTES: usize = 64 << 20;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Server")]
-pub struct Remote {
+pub struct AdminClient {
     /// The admin listener: HOST:PORT, unix:PATH or a URL [default: WEIRGATE_ADMIN_LISTEN, or 127.0.0.1:9090]
     #[arg(long, env = "WEIRGATE_ADMIN", value_name = "ADDR")]
     admin: Option<String>,
@@ -33,9 +33,9 @@ pub struct Remote {
     json: bool,
 }
 
-impl Remote {
-    /// GETs `/v1/{name}` or POSTs `body` to it, and prints the answer in the words of `tell`.
-    pub fn call(&self, name: &str, body: Option<Value>, tell: impl FnOnce(&Value) -> String) -> anyhow::Result<()> {
+impl AdminClient {
+    /// GETs `/v1/{name}` or POSTs `body` to it, and prints the answer as `describe` formats it.
+    pub fn call(&self, name: &str, body: Option<Value>, describe: impl FnOnce(&Value) -> String) -> anyhow::Result<()> {
         let url = self.url().context("--admin")?;
         let method = if body.is_some() { Method::POST } else { Method::GET };
         let mut request = Request::builder().method(method).uri(format!("/v1/{name}")).header(HOST, url.host_header());
@@ -49,16 +49,18 @@ impl Remote {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let exchanged = runtime.block_on(async { tokio::time::timeout(TIMEOUT, exchange(&server, request)).await? });
         let (status, bytes) = exchanged.with_context(|| format!("no admin listener answers at {url} (see --admin)"))?;
-        let answer = serde_json::from_slice::<Value>(&bytes).unwrap_or_default();
-        match (status, answer["detail"].as_str()) {
-            (StatusCode::OK, _) if answer.is_object() => print(if self.json { bytes } else { tell(&answer).into() }),
+        let response = serde_json::from_slice::<Value>(&bytes).unwrap_or_default();
+        match (status, response["detail"].as_str()) {
+            (StatusCode::OK, _) if response.is_object() => {
+                print(if self.json { bytes } else { describe(&response).into() })
+            }
             (StatusCode::UNAUTHORIZED, _) if self.admin_token.is_none() => bail!("the server needs --admin-token"),
             (StatusCode::NOT_FOUND, _) | (_, None) => bail!("{url} is not an admin listener: it answered {status}"),
             (_, Some(detail)) => bail!("{}", super::text::printable(detail)),
         }
     }
 
-    /// Falling back on the server's own variable makes the commands work as they are in its container.
+    /// Falls back on the server's own variable, so that the commands need no flag inside its container.
     fn url(&self) -> anyhow::Result<Url> {
         let given = self.admin.clone().or_else(|| std::env::var("WEIRGATE_ADMIN_LISTEN").ok());
         match given.as_deref().unwrap_or(admin::DEFAULT_ADDRESS) {
@@ -79,6 +81,6 @@ async fn exchange(server: &Upstream, request: Request<Full<Bytes>>) -> anyhow::R
     let (mut sender, connection) = hyper::client::conn::http1::handshake(socket).await?;
     tokio::spawn(connection);
     let (head, body) = sender.send_request(request).await?.into_parts();
-    let body = Limited::new(body, MAX_ANSWER_BYTES).collect().await.map_err(anyhow::Error::from_boxed)?;
+    let body = Limited::new(body, MAX_RESPONSE_BYTES).collect().await.map_err(anyhow::Error::from_boxed)?;
     Ok((head.status, body.to_bytes()))
 }

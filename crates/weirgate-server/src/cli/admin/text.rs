@@ -19,7 +19,7 @@ pub fn top(top: &Value, rows: usize) -> String {
 
 pub fn explanation(explanation: &Value) -> String {
     let (decision, outcome) = (&explanation["decision"], plain(&explanation["outcome"]));
-    let verdict = match (outcome.as_str(), &decision["retry_after_ms"]) {
+    let summary = match (outcome.as_str(), &decision["retry_after_ms"]) {
         _ if explanation["exempt"] == true => "It would be allowed, because it is exempt.".into(),
         ("refused", wait) => {
             let advice =
@@ -32,7 +32,7 @@ pub fn explanation(explanation: &Value) -> String {
         },
     };
     let tier = explanation["tier"].as_str().map(|tier| format!(" Its tier is {}.", printable(tier)));
-    format!("{verdict}{}\n\n{}", tier.unwrap_or_default(), inspection(explanation))
+    format!("{summary}{}\n\n{}", tier.unwrap_or_default(), inspection(explanation))
 }
 
 pub fn inspection(inspection: &Value) -> String {
@@ -40,13 +40,13 @@ pub fn inspection(inspection: &Value) -> String {
     for rule in items(&inspection["rules"]) {
         let (client, key) = (rule["client"].as_str().unwrap_or("everyone"), joined(&rule["key"]));
         let mut first = Some((vec![printable(client), key], notes(rule)));
-        let mut add = |name: &Value, remaining: String, whole_in: String| {
+        let mut add = |name: &Value, remaining: String, resets_in: String| {
             let (who, notes) = first.take().unwrap_or((vec![String::new(); 2], String::new()));
-            rows.push([vec![plain(name), remaining, whole_in], who, vec![notes]].concat());
+            rows.push([vec![plain(name), remaining, resets_in], who, vec![notes]].concat());
         };
         for limit in items(&rule["limits"]) {
-            let whole_in = limit["reset_ms"].as_i64().filter(|wait| *wait > 0).map(time).unwrap_or_default();
-            add(&limit["name"], format!("{} of {}", limit["remaining"], limit["limit"]), whole_in);
+            let resets_in = limit["reset_ms"].as_i64().filter(|wait| *wait > 0).map(time).unwrap_or_default();
+            add(&limit["name"], format!("{} of {}", limit["remaining"], limit["limit"]), resets_in);
         }
         if items(&rule["limits"]).next().is_none() {
             add(&rule["rule"], "unlimited".into(), String::new());
@@ -73,61 +73,61 @@ fn notes(rule: &Value) -> String {
     notes.into_iter().flatten().collect::<Vec<_>>().join("; ")
 }
 
-pub fn reset(answer: &Value) -> String {
-    let line = |it: &Value| {
-        format!("Reset {} under {}.\n", printable(it["client"].as_str().unwrap_or("everyone")), plain(&it["rule"]))
+pub fn reset(response: &Value) -> String {
+    let line = |item: &Value| {
+        format!("Reset {} under {}.\n", printable(item["client"].as_str().unwrap_or("everyone")), plain(&item["rule"]))
     };
-    items(&answer["reset"]).map(line).collect()
+    items(&response["reset"]).map(line).collect()
 }
 
-pub fn pseudonyms(answer: &Value) -> String {
-    items(&answer["clients"]).map(|client| plain(client) + "\n").collect()
+pub fn pseudonyms(response: &Value) -> String {
+    items(&response["clients"]).map(|client| plain(client) + "\n").collect()
 }
 
-pub fn banned(answer: &Value) -> String {
-    ban(&answer["ban"]) + if answer["durable"] == true { "" } else { NOT_DURABLE }
+pub fn banned(response: &Value) -> String {
+    ban(&response["ban"]) + if response["durable"] == true { "" } else { NOT_DURABLE }
 }
 
 fn ban(ban: &Value) -> String {
     format!("{} is banned {}.\n", plain(&ban["client"]), until(ban))
 }
 
-pub fn unbanned(answer: &Value) -> String {
+pub fn unbanned(response: &Value) -> String {
     let lifted: String =
-        items(&answer["lifted"]).map(|ban| format!("{} is no longer banned.\n", plain(&ban["client"]))).collect();
+        items(&response["lifted"]).map(|ban| format!("{} is no longer banned.\n", plain(&ban["client"]))).collect();
     if lifted.is_empty() { "That client had no ban.\n".into() } else { lifted }
 }
 
-pub fn overridden(answer: &Value) -> String {
-    let [client, limit, rule] = ["client", "limit", "rule"].map(|field| plain(&answer["override"][field]));
-    let note = if answer["durable"] == true { "" } else { NOT_DURABLE };
-    format!("{client} has {limit} under {rule} {}.\n{note}", until(&answer["override"]))
+pub fn overridden(response: &Value) -> String {
+    let [client, limit, rule] = ["client", "limit", "rule"].map(|field| plain(&response["override"][field]));
+    let note = if response["durable"] == true { "" } else { NOT_DURABLE };
+    format!("{client} has {limit} under {rule} {}.\n{note}", until(&response["override"]))
 }
 
-pub fn cleared(answer: &Value) -> String {
-    match &answer["cleared"] {
+pub fn cleared(response: &Value) -> String {
+    match &response["cleared"] {
         Value::Null => "That client had no override under that rule.\n".into(),
         cleared => format!("{} no longer has {}.\n", plain(&cleared["client"]), plain(&cleared["limit"])),
     }
 }
 
-pub fn bans(answer: &Value) -> String {
-    listing(answer, "bans", &["CLIENT", "LASTS"])
+pub fn bans(response: &Value) -> String {
+    listing(response, "bans", &["CLIENT", "LASTS"])
 }
 
-pub fn overrides(answer: &Value) -> String {
-    listing(answer, "overrides", &["CLIENT", "RULE", "LIMIT", "LASTS"])
+pub fn overrides(response: &Value) -> String {
+    listing(response, "overrides", &["CLIENT", "RULE", "LIMIT", "LASTS"])
 }
 
-fn listing(answer: &Value, name: &str, headings: &[&str]) -> String {
+fn listing(response: &Value, name: &str, headings: &[&str]) -> String {
     let cell = |item: &Value, heading: &str| {
         if heading == "LASTS" { until(item) } else { plain(&item[heading.to_lowercase()]) }
     };
     let rows: Vec<_> =
-        items(&answer[name]).map(|item| headings.iter().map(|heading| cell(item, heading)).collect()).collect();
-    let rest = answer["total"].as_u64().and_then(|total| total.checked_sub(rows.len() as u64)).filter(|rest| *rest > 0);
-    table(headings, rows, &format!("There are no {name}."))
-        + &rest.map(|rest| format!("and {rest} more\n")).unwrap_or_default()
+        items(&response[name]).map(|item| headings.iter().map(|heading| cell(item, heading)).collect()).collect();
+    let rest = response["total"].as_u64().unwrap_or(0).saturating_sub(rows.len() as u64);
+    let more = if rest > 0 { format!("and {rest} more\n") } else { String::new() };
+    table(headings, rows, &format!("There are no {name}.")) + &more
 }
 
 fn table(headings: &[&str], mut rows: Vec<Vec<String>>, when_empty: &str) -> String {
@@ -142,8 +142,8 @@ fn table(headings: &[&str], mut rows: Vec<Vec<String>>, when_empty: &str) -> Str
     rows.iter().map(|row| format!("{}\n", line(row).trim_end())).collect()
 }
 
-fn until(order: &Value) -> String {
-    let end = order["expires_ms"].as_i64().and_then(|end| Timestamp::from_millisecond(end).ok());
+fn until(entry: &Value) -> String {
+    let end = entry["expires_ms"].as_i64().and_then(|end| Timestamp::from_millisecond(end).ok());
     end.map_or("for good".into(), |end| format!("until {end:.0}"))
 }
 
@@ -164,7 +164,7 @@ fn plain(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), printable)
 }
 
-/// A name must not move the cursor or start a line.
+/// Escapes control characters, so that a name cannot move the cursor or start a line.
 pub fn printable(text: &str) -> String {
-    text.chars().map(|it| if it.is_control() { it.escape_default().to_string() } else { it.to_string() }).collect()
+    text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() }).collect()
 }

@@ -31,7 +31,7 @@ impl Address {
             Self::Tcp(address) => bind_tcp(*address)?,
             Self::Unix(path) => (bind_unix(path)?, self.clone()),
         };
-        let file = SocketFile(if let Self::Unix(path) = self { Some(path.clone()) } else { None });
+        let file = if let Self::Unix(path) = self { Some(SocketFile(path.clone())) } else { None };
         socket.listen(4096)?;
         socket.set_nonblocking(true)?;
         Ok(Bound { socket, address, file })
@@ -97,21 +97,19 @@ impl fmt::Display for Address {
 }
 
 /// Removes a Unix socket's file with the socket.
-struct SocketFile(Option<PathBuf>);
+struct SocketFile(PathBuf);
 
 impl Drop for SocketFile {
     fn drop(&mut self) {
-        if let Some(path) = &self.0 {
-            let _ = fs::remove_file(path);
-        }
+        let _ = fs::remove_file(&self.0);
     }
 }
 
-/// A listening socket that no runtime has yet.
+/// A listening socket that is not yet registered with a runtime.
 pub struct Bound {
     socket: socket2::Socket,
     address: Address,
-    file: SocketFile,
+    file: Option<SocketFile>,
 }
 
 impl Bound {
@@ -133,7 +131,7 @@ impl Bound {
 
 pub struct Listener {
     source: Source,
-    _file: SocketFile,
+    _file: Option<SocketFile>,
 }
 
 enum Source {
@@ -155,7 +153,7 @@ impl Listener {
     }
 }
 
-/// A connection on its way to a worker.
+/// An accepted connection that is not registered with a runtime, so that any worker can take it.
 pub enum Accepted {
     Tcp(std::net::TcpStream, SocketAddr),
     #[cfg(unix)]
@@ -163,7 +161,7 @@ pub enum Accepted {
 }
 
 impl Accepted {
-    /// Joins the current runtime.
+    /// Registers the socket with the current runtime.
     pub fn register(self) -> io::Result<(Socket, Peer)> {
         Ok(match self {
             Self::Tcp(stream, peer) => {

@@ -1,4 +1,4 @@
-//! What is known about one connection: who is there, and whether they are keeping it waiting.
+//! What is known about one connection: its peer, and how long it has been idle or slow.
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::pin::Pin;
@@ -13,15 +13,15 @@ use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use weirgate::Peer;
 
-use crate::net::body::{Body, Stream};
+use crate::net::body::{Body, SharedStream};
 use crate::net::problem::Problem;
 
-/// How long a connection that was asked to finish may stay idle before it is cut.
-const GRACE: Duration = Duration::from_secs(2);
-/// An upload slower than this, 1 kB/s, falls behind.
+/// How long a connection that was asked to finish may stay idle before it is closed.
+const FINISH_TIMEOUT: Duration = Duration::from_secs(2);
+/// An upload slower than this, 1 kB/s, builds up lag.
 const TIME_FOR_A_BYTE: Duration = Duration::from_millis(1);
-/// How far it may fall behind and still keep its connection when there is no room for others.
-const UPLOAD_SLACK: Duration = Duration::from_secs(1);
+/// The lag that an upload may have before its connection can be closed to stay within `--max-connections`.
+const ALLOWED_UPLOAD_LAG: Duration = Duration::from_secs(1);
 
 pub(super) type LocalFuture = Pin<Box<dyn Future<Output = ()>>>;
 
@@ -41,7 +41,7 @@ pub struct Client {
     pub(super) secure: Cell<bool>,
     /// Requests that are being worked on, as opposed to waiting for the client.
     busy: Cell<u32>,
-    streams: RefCell<Vec<Weak<Stream>>>,
+    streams: RefCell<Vec<Weak<SharedStream>>>,
     idle: Cell<Duration>,
     /// Of the busy requests, those that wait for more of a streamed body.
     pub(super) awaited_bodies: Cell<u32>,
@@ -119,17 +119,17 @@ impl Client {
         if body.is_end_stream() && first.len() <= limit {
             return Ok(first);
         }
-        let _waiting = Busy::change(self, -1);
+        let _waiting = BusyChange::change(self, -1);
         Box::pin(tokio::time::timeout(self.timeout, read_rest(first, body, limit))).await.unwrap_or_else(|_| {
             let detail = format!("the request's body did not arrive within {:?}", self.timeout);
             Err(Problem::new(StatusCode::REQUEST_TIMEOUT, detail))
         })
     }
 
-    pub(super) fn begin_request(&self) -> Busy<'_> {
+    pub(super) fn begin_request(&self) -> BusyChange<'_> {
         self.idle.set(Duration::ZERO);
         self.upload_lag.set(Duration::ZERO);
-        Busy::change(self, 1)
+        BusyChange::change(self, 1)
     }
 
     pub(super) fn received(&self, bytes: usize) {
@@ -138,18 +138,18 @@ impl Client {
 
     /// How long the client has kept the connection waiting, for a request or with a slow upload.
     pub(super) fn lag(&self) -> Duration {
-        self.idle.get().max(self.upload_lag.get().saturating_sub(UPLOAD_SLACK))
+        self.idle.get().max(self.upload_lag.get().saturating_sub(ALLOWED_UPLOAD_LAG))
     }
 
-    /// Lets time pass, and ends what has waited too long.
+    /// Adds `elapsed` to the timers, and ends the responses or the connection if they have timed out.
     pub(super) fn age(&self, elapsed: Duration, draining: bool) {
         let mut streams = self.streams.borrow_mut();
-        streams.retain(|stream| stream.upgrade().is_some_and(|stream| stream.outlasts(elapsed, self.timeout)));
+        streams.retain(|stream| stream.upgrade().is_some_and(|stream| stream.check_timeout(elapsed, self.timeout)));
         let in_use = self.busy.get() > 0 || !streams.is_empty();
         let only_awaits_uploads = streams.is_empty() && self.awaited_bodies.get() >= self.busy.get().max(1);
         self.upload_lag.update(|lag| if only_awaits_uploads { lag + elapsed } else { Duration::ZERO });
         self.idle.update(|idle| if in_use { Duration::ZERO } else { idle + elapsed });
-        if self.idle.get() > self.timeout + GRACE {
+        if self.idle.get() > self.timeout + FINISH_TIMEOUT {
             self.advance_to(Phase::Closing);
         } else if draining || self.idle.get() > self.timeout {
             self.advance_to(Phase::Finishing);
@@ -169,16 +169,16 @@ impl Client {
 }
 
 /// Changes the count of busy requests for as long as it lives.
-pub(super) struct Busy<'a>(&'a Client, i32);
+pub(super) struct BusyChange<'a>(&'a Client, i32);
 
-impl<'a> Busy<'a> {
+impl<'a> BusyChange<'a> {
     fn change(client: &'a Client, by: i32) -> Self {
         client.busy.update(|busy| busy.wrapping_add_signed(by));
         Self(client, by)
     }
 }
 
-impl Drop for Busy<'_> {
+impl Drop for BusyChange<'_> {
     fn drop(&mut self) {
         self.0.busy.update(|busy| busy.wrapping_add_signed(-self.1));
     }

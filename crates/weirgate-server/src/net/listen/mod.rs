@@ -1,7 +1,7 @@
 //! Listeners, and the worker threads that serve their connections.
 //!
 //! Each worker has a runtime of its own and a connection stays on one worker, so nothing on the path of a request is
-//! shared between threads. The first worker also accepts, and hands each connection to the worker that has fewest.
+//! shared between threads. The first worker also accepts, and hands each connection to the worker that has the fewest.
 
 mod address;
 mod client;

@@ -1,4 +1,4 @@
-//! What the operating system asks of the server.
+//! The signals that reload or stop the server.
 
 use std::io;
 

@@ -1,4 +1,4 @@
-//! A request body that is passed on as it comes, and tells its connection how the client is keeping up.
+//! A request body that streams through, and reports its progress so that a slow upload can be detected.
 
 use std::pin::Pin;
 use std::rc::Rc;

@@ -1,4 +1,4 @@
-//! Narrows the clients that an authority vouches for to those with one name.
+//! Accepts a client certificate only if a trusted authority signed it and it is for one given name.
 
 use std::sync::Arc;
 
@@ -10,25 +10,25 @@ use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
 use rustls::{DigitallySignedStruct, DistinguishedName, Error, SignatureScheme};
 
 #[derive(Debug)]
-pub(super) struct NamedClient {
-    pub signed: Arc<dyn ClientCertVerifier>,
+pub(super) struct ClientNameVerifier {
+    pub inner: Arc<dyn ClientCertVerifier>,
     pub name: ServerName<'static>,
 }
 
-impl ClientCertVerifier for NamedClient {
+impl ClientCertVerifier for ClientNameVerifier {
     fn verify_client_cert(
         &self,
         certificate: &CertificateDer<'_>,
         intermediates: &[CertificateDer<'_>],
         now: UnixTime,
     ) -> Result<ClientCertVerified, Error> {
-        let verified = self.signed.verify_client_cert(certificate, intermediates, now)?;
+        let verified = self.inner.verify_client_cert(certificate, intermediates, now)?;
         verify_server_name(&ParsedCertificate::try_from(certificate)?, &self.name)?;
         Ok(verified)
     }
 
     fn root_hint_subjects(&self) -> &[DistinguishedName] {
-        self.signed.root_hint_subjects()
+        self.inner.root_hint_subjects()
     }
 
     fn verify_tls12_signature(
@@ -37,7 +37,7 @@ impl ClientCertVerifier for NamedClient {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        self.signed.verify_tls12_signature(message, certificate, signature)
+        self.inner.verify_tls12_signature(message, certificate, signature)
     }
 
     fn verify_tls13_signature(
@@ -46,10 +46,10 @@ impl ClientCertVerifier for NamedClient {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        self.signed.verify_tls13_signature(message, certificate, signature)
+        self.inner.verify_tls13_signature(message, certificate, signature)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.signed.supported_verify_schemes()
+        self.inner.supported_verify_schemes()
     }
 }

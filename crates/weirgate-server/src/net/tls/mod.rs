@@ -14,9 +14,9 @@ use rustls::server::WebPkiClientVerifier;
 use rustls::server::danger::ClientCertVerifier;
 use rustls::{RootCertStore, ServerConfig};
 use tracing::{error, info};
-use weirgate::policy::Stamp;
+use weirgate::watch::Stamp;
 
-use self::client_name::NamedClient;
+use self::client_name::ClientNameVerifier;
 use crate::watch::Watch;
 
 const MAX_PEM_MIB: u64 = 4;
@@ -48,7 +48,7 @@ impl Args {
         self.tls_client_ca.is_some()
     }
 
-    /// Loads the files and follows them, unless no certificate is named.
+    /// Loads the files, and adds a watch that reloads them. Returns `None` if no certificate is named.
     pub fn start(&self, watches: &mut Vec<Watch>) -> anyhow::Result<Option<Tls>> {
         let Some(chain) = self.tls_cert.clone() else { return Ok(None) };
         let files: Vec<_> =
@@ -87,16 +87,21 @@ impl Args {
 
     fn client_verifier(&self, provider: Arc<CryptoProvider>) -> anyhow::Result<Arc<dyn ClientCertVerifier>> {
         let Some(file) = &self.tls_client_ca else { return Ok(WebPkiClientVerifier::no_client_auth()) };
-        let mut roots = RootCertStore::empty();
-        for certificate in read_certificates(file)? {
-            roots.add(certificate).with_context(|| format!("{} holds a damaged certificate", file.display()))?;
-        }
-        let signed = WebPkiClientVerifier::builder_with_provider(roots.into(), provider).build()?;
-        let Some(name) = &self.tls_client_name else { return Ok(signed) };
+        let inner = WebPkiClientVerifier::builder_with_provider(read_roots(file)?.into(), provider).build()?;
+        let Some(name) = &self.tls_client_name else { return Ok(inner) };
         let name = ServerName::try_from(name.clone())
             .map_err(|_| anyhow!("the client's name {name:?} is neither a DNS name nor an IP address"))?;
-        Ok(Arc::new(NamedClient { signed, name }))
+        Ok(Arc::new(ClientNameVerifier { inner, name }))
     }
+}
+
+/// Reads the certificates of the authorities to trust.
+pub fn read_roots(file: &Path) -> anyhow::Result<RootCertStore> {
+    let mut roots = RootCertStore::empty();
+    for certificate in read_certificates(file)? {
+        roots.add(certificate).with_context(|| format!("{} holds a damaged certificate", file.display()))?;
+    }
+    Ok(roots)
 }
 
 /// Lines are trimmed, because PEM that was pasted through YAML is often indented.
@@ -119,7 +124,7 @@ fn read_key(file: &Path) -> anyhow::Result<PrivateKeyDer<'static>> {
     })
 }
 
-/// The parser's own message can quote a line of the key.
+/// Replaces the parser's message, which can quote a line of the key.
 fn damaged(file: &Path) -> anyhow::Error {
     anyhow!("{} is not valid PEM: it is cut short, damaged or encrypted", file.display())
 }

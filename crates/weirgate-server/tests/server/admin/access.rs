@@ -3,7 +3,7 @@ use serde_json::json;
 use weirgate_testkit::{Process, Server, weirgate};
 
 use super::run;
-use crate::support::{GENEROUS, http1, http2, serve};
+use crate::support::{HIGH_LIMIT, http1, http2, serve};
 
 async fn status(server: &Server, method: Method, path: &str, headers: &[(&str, &str)]) -> u16 {
     let url = format!("http://127.0.0.1:{}{path}", server.listener("admin").port());
@@ -30,7 +30,7 @@ async fn statuses(server: &Server, headers: &[(&str, &str)]) -> Vec<u16> {
 
 #[tokio::test]
 async fn on_loopback_programs_may_call_and_other_pages_may_not() {
-    let server = serve(GENEROUS, &[]);
+    let server = serve(HIGH_LIMIT, &[]);
     for (headers, expected) in [
         (&[][..], [200, 200, 200, 200, 200]),
         (&[("host", "LOCALHOST:1")], [200, 200, 200, 200, 200]),
@@ -50,7 +50,7 @@ async fn on_loopback_programs_may_call_and_other_pages_may_not() {
 
 #[tokio::test]
 async fn beyond_loopback_only_health_and_metrics_are_open() {
-    let server = serve(GENEROUS, &["--admin-listen", "0.0.0.0:0"]);
+    let server = serve(HIGH_LIMIT, &["--admin-listen", "0.0.0.0:0"]);
     assert_eq!(statuses(&server, &[("host", "localhost")]).await, [200, 200, 403, 403, 403]);
     assert!(run(&server, "top").unwrap_err().contains("need --admin-token"));
 }
@@ -58,7 +58,7 @@ async fn beyond_loopback_only_health_and_metrics_are_open() {
 #[tokio::test]
 async fn a_token_is_demanded_wherever_it_is_set() {
     for address in ["127.0.0.1:0", "0.0.0.0:0"] {
-        let server = serve(GENEROUS, &["--admin-listen", address, "--admin-token", "sesame", "--token", "other"]);
+        let server = serve(HIGH_LIMIT, &["--admin-listen", address, "--admin-token", "sesame", "--token", "other"]);
         assert_eq!(statuses(&server, &[]).await, [200, 200, 200, 401, 401]);
         assert_eq!(statuses(&server, &[("authorization", "Bearer other")]).await, [200, 200, 200, 401, 401]);
         assert_eq!(statuses(&server, &[("authorization", "Bearer sesame"), ("host", "ops.test")]).await, [200; 5]);
@@ -68,9 +68,9 @@ async fn a_token_is_demanded_wherever_it_is_set() {
 }
 
 #[tokio::test]
-async fn an_order_that_would_be_partly_ignored_is_refused() {
-    let server = serve(GENEROUS, &[]);
-    for (path, order, cause) in [
+async fn an_action_that_would_be_partly_ignored_is_refused() {
+    let server = serve(HIGH_LIMIT, &[]);
+    for (path, action, cause) in [
         ("ban", json!({"key": "ann", "rule": "api"}), "takes no `rule`"),
         ("ban", json!({"key": "ann", "ttl": "1h"}), "unknown field `ttl`"),
         ("ban", json!({"key": "ann", "for": "0s"}), "0s"),
@@ -81,9 +81,9 @@ async fn an_order_that_would_be_partly_ignored_is_refused() {
         ("override", json!({"key": "ann", "rule": "api", "limit": "500"}), "ambiguous"),
         ("override", json!({"key": "ann", "rule": "api", "limit": 500}), "5000/minute"),
     ] {
-        let response = http1().post(server.admin_url(&format!("/v1/{path}"))).json(&order).send().await.unwrap();
+        let response = http1().post(server.admin_url(&format!("/v1/{path}"))).json(&action).send().await.unwrap();
         let (status, answer) = (response.status().as_u16(), response.text().await.unwrap());
-        assert!(status == 400 && answer.contains(cause), "{path} {order}: {status} {answer}");
+        assert!(status == 400 && answer.contains(cause), "{path} {action}: {status} {answer}");
     }
 }
 

@@ -25,8 +25,8 @@ async fn refusals_are_logged_sparingly_and_by_pseudonym() {
     assert_eq!([&last["outcome"], &last["rule"], &last["limit"]], [&json!("refused"), &json!("api"), &json!(1)]);
     assert!(last["retry_after_ms"].as_u64().unwrap() > 3_000_000 && logged.len() < 10, "{logged:?}");
 
-    let crowd: Value = (0..1000).map(|user| json!({"user": format!("mallory-{user}"), "cost": 2})).collect();
-    post(&server, "/v1/batch", crowd).await;
+    let clients: Value = (0..1000).map(|user| json!({"user": format!("mallory-{user}"), "cost": 2})).collect();
+    post(&server, "/v1/batch", clients).await;
     assert!((40..500).contains(&refusals(&server).len()));
     assert!(!(server.log() + &metrics(&server).await).contains("mallory"));
 }

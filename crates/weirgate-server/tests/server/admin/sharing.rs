@@ -1,4 +1,4 @@
-//! Orders that go through a store.
+//! Admin actions that go through a store.
 
 use serde_json::json;
 use weirgate_testkit::redis::Redis;
@@ -9,13 +9,13 @@ use crate::support::serve;
 
 const POLICY: &str = "{store_timeout: 30s, rules: [{name: api, limit: 5/1000h}]}";
 
-/// Gives orders on one node, and finds them in force on a second, and on a third that starts after both have died.
-async fn orders_reach_every_node_and_outlast_them(store: &str) {
+/// Acts on one node, and finds the actions in force on a second, and on a third that starts after both have died.
+async fn actions_reach_every_node_and_survive_restarts(store: &str) {
     let start = || serve(POLICY, &["--store", store]);
     let (first, second) = (start(), start());
     check(&second, json!({"user": "ann"}), 5).await;
-    for order in ["ban eve", "override api acme 3x --for 1d", "reset ann"] {
-        assert!(!run(&first, order).unwrap().contains("restarts"));
+    for action in ["ban eve", "override api acme 3x --for 1d", "reset ann"] {
+        assert!(!run(&first, action).unwrap().contains("restarts"));
     }
     let lists = |server: &Server| ["bans", "overrides"].map(|list| run(server, list).unwrap().lines().count());
     wait_until("the second node to learn", || lists(&second) == [2, 2]);
@@ -34,17 +34,17 @@ async fn assert_in_force(server: &Server, left_to_ann: u64) {
 #[tokio::test]
 async fn through_a_file() {
     let folder = tempfile::tempdir().unwrap();
-    orders_reach_every_node_and_outlast_them(&format!("file:{}", folder.path().display())).await;
+    actions_reach_every_node_and_survive_restarts(&format!("file:{}", folder.path().display())).await;
 }
 
 #[tokio::test]
 async fn through_redis() {
     let redis = Redis::start();
-    orders_reach_every_node_and_outlast_them(&redis.url()).await;
+    actions_reach_every_node_and_survive_restarts(&redis.url()).await;
 }
 
 #[tokio::test]
-async fn an_outage_is_shown_and_no_order_is_pretended() {
+async fn an_outage_is_shown_and_actions_fail() {
     let mut redis = Redis::start();
     let policy = "
 store_timeout: 30s
@@ -58,8 +58,8 @@ rules:
         check(&server, request, 3).await;
     }
     wait_until("the outage", || run(&server, "inspect ann").is_err_and(|error| error.contains("cannot be reached")));
-    for order in ["ban ann", "unban eve", "override api ann 2x", "reset ann", "explain user=ann"] {
-        assert!(run(&server, order).unwrap_err().contains("the store cannot be reached"), "{order}");
+    for action in ["ban ann", "unban eve", "override api ann 2x", "reset ann", "explain user=ann"] {
+        assert!(run(&server, action).unwrap_err().contains("the store cannot be reached"), "{action}");
     }
     assert_eq!(check(&server, json!({"user": "eve"}), 1).await["denied_by"], json!(["ban"]));
     let metrics = metrics(&server).await;

@@ -1,4 +1,4 @@
-//! Crowds of clients that waste the server's time, beside one that must still be served.
+//! Many clients that waste the server's time, beside one that must still be served.
 
 use std::time::Duration;
 
@@ -8,20 +8,20 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 use weirgate_testkit::{PATIENCE, Server};
 
-use super::manners::{IMPATIENT, MANNERS, behave};
+use super::request_kinds::{REQUEST_KINDS, SHORT_TIMEOUTS, send_kind};
 use super::{MB, descriptors, peak_bytes, wait_for_descriptors};
 use crate::connections::{HALF_A_BODY, STALLERS};
 use crate::support::*;
 use crate::upstream::App;
 
-const CROWD: usize = 10_000;
-/// Far above the usual, since the crowd and the server share a machine.
+const CLIENTS: usize = 10_000;
+/// Far above the usual, since the clients and the server share a machine.
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
 
-/// Runs `crowd`, while another client asks on a new connection every 20 ms. Also returns its longest wait.
-async fn beside_a_polite_client<T>(server: &Server, crowd: impl Future<Output = T>) -> (T, Duration) {
+/// Runs `clients`, while another client asks on a new connection every 20 ms. Also returns its longest wait.
+async fn beside_a_normal_client<T>(server: &Server, clients: impl Future<Output = T>) -> (T, Duration) {
     let (url, (finish, mut finished)) = (server.url("/v1/check"), tokio::sync::oneshot::channel());
-    let polite = tokio::spawn(async move {
+    let normal = tokio::spawn(async move {
         let mut longest = Duration::ZERO;
         loop {
             let (is_last, start) = (finished.try_recv().is_ok(), Instant::now());
@@ -34,35 +34,35 @@ async fn beside_a_polite_client<T>(server: &Server, crowd: impl Future<Output = 
             sleep(Duration::from_millis(20)).await;
         }
     });
-    let outcome = crowd.await;
+    let outcome = clients.await;
     let _ = finish.send(());
-    let longest = polite.await.unwrap();
+    let longest = normal.await.unwrap();
     assert!(longest < LONGEST_WAIT, "the polite client waited {longest:?}");
     (outcome, longest)
 }
 
 async fn flood(name: &str, server: &Server, openings: &[&str]) {
     let (at_rest, address) = (descriptors(server), server.address());
-    let crowd = async {
-        let mut crowd = Vec::new();
-        for opening in openings.iter().cycle().take(CROWD) {
+    let clients = async {
+        let mut clients = Vec::new();
+        for opening in openings.iter().cycle().take(CLIENTS) {
             let mut stream = tokio::net::TcpStream::connect(address).await.unwrap();
             stream.write_all(opening.as_bytes()).await.unwrap();
-            crowd.push((stream, *opening == HALF_A_BODY));
+            clients.push((stream, *opening == HALF_A_BODY));
         }
         for _ in 0..3 {
             sleep(Duration::from_secs(1)).await;
-            for (stream, _) in crowd.iter().filter(|(_, trickles)| *trickles) {
+            for (stream, _) in clients.iter().filter(|(_, trickles)| *trickles) {
                 let _ = stream.try_write(b" ");
             }
         }
-        crowd
+        clients
     };
-    let (crowd, longest) = beside_a_polite_client(server, crowd).await;
+    let (clients, longest) = beside_a_normal_client(server, clients).await;
     let (open, peak) = (descriptors(server), peak_bytes(server));
     println!("{name}: {open} descriptors, {} MB at most, longest wait {longest:.0?}", peak / MB);
-    assert!(peak < 50_000 * CROWD as u64);
-    drop(crowd);
+    assert!(peak < 50_000 * CLIENTS as u64);
+    drop(clients);
     wait_for_descriptors(server, at_rest).await;
 }
 
@@ -74,15 +74,15 @@ async fn trial_ten_thousand_idle_or_slow_connections() {
     let app = App::start().await;
     for room in ["12000", "2000"] {
         let flags = ["--max-connections", room, "--client-timeout", "1h"];
-        flood(&format!("serve, room for {room}"), &serve(GENEROUS, &flags), &STALLERS).await;
-        flood(&format!("proxy, room for {room}"), &proxy(&app.url, GENEROUS, &flags), &STALLERS).await;
+        flood(&format!("serve, room for {room}"), &serve(HIGH_LIMIT, &flags), &STALLERS).await;
+        flood(&format!("proxy, room for {room}"), &proxy(&app.url, HIGH_LIMIT, &flags), &STALLERS).await;
     }
     let flags = ["--max-connections", "2000", "--client-timeout", "1h"];
-    flood("serve, slow bodies only", &serve(GENEROUS, &flags), &[HALF_A_BODY]).await;
-    flood("proxy, slow bodies only", &proxy(&app.url, GENEROUS, &flags), &[HALF_A_BODY]).await;
+    flood("serve, slow bodies only", &serve(HIGH_LIMIT, &flags), &[HALF_A_BODY]).await;
+    flood("proxy, slow bodies only", &proxy(&app.url, HIGH_LIMIT, &flags), &[HALF_A_BODY]).await;
 }
 
-/// Waits until a request of the crowd's is told that this much remains.
+/// Waits until a request from one of the many clients is told that this much remains.
 async fn wait_for_remaining(server: &Server, expected: &[&str]) {
     let start = Instant::now();
     loop {
@@ -105,19 +105,19 @@ async fn trial_cancelled_requests_and_a_stalled_upstream_leak_nothing() {
       - {name: slots, key: header.x-user, concurrency: 300, slot_timeout: 1h}
       - {name: queue, key: header.x-user, algorithm: leaky_bucket, limit: 500/s, queue: 100}";
     let app = App::start().await;
-    let server = proxy(&app.url, policy, &IMPATIENT);
+    let server = proxy(&app.url, policy, &SHORT_TIMEOUTS);
     let (at_rest, address) = (descriptors(&server), server.address());
-    let crowd = (0..400).map(|client| async move {
+    let clients = (0..400).map(|client| async move {
         let http2 = http2();
-        for turn in 0..CROWD / 400 {
-            behave(client + turn, address, &http2, "crowd").await;
+        for round in 0..CLIENTS / 400 {
+            send_kind(client + round, address, &http2, "crowd").await;
         }
     });
-    let (_, longest) = beside_a_polite_client(&server, crowd.collect::<JoinSet<_>>().join_all()).await;
+    let (_, longest) = beside_a_normal_client(&server, clients.collect::<JoinSet<_>>().join_all()).await;
     wait_for_remaining(&server, &[r#""slots";r=299;"#, r#""queue";r=100;"#]).await;
     wait_for_descriptors(&server, at_rest).await;
     let peak = peak_bytes(&server) / MB;
-    println!("{CROWD} requests in {MANNERS} bad manners: {peak} MB at most, longest wait {longest:.0?}");
+    println!("{CLIENTS} requests of {REQUEST_KINDS} kinds: {peak} MB at most, longest wait {longest:.0?}");
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -127,7 +127,7 @@ async fn trial_abandoned_tickets_expire() {
       {name: slots, concurrency: 10000, slot_timeout: 3s},
       {name: tokens, cost: tokens, estimate: 10, limit: 1000000/s}]}";
     let server = serve(policy, &[]);
-    let (_, decisions) = post(&server, "/v1/batch", json!(vec![json!({"user": "crowd"}); CROWD])).await;
+    let (_, decisions) = post(&server, "/v1/batch", json!(vec![json!({"user": "crowd"}); CLIENTS])).await;
     let tickets: Vec<&Value> = decisions.as_array().unwrap().iter().map(|decision| &decision["ticket"]).collect();
     assert!(tickets.iter().all(|ticket| ticket.is_string()));
     wait_for_remaining(&server, &[r#""slots";r=9999;"#]).await;

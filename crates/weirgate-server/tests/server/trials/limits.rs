@@ -14,7 +14,7 @@ use weirgate_testkit::{Process, command};
 
 use super::{MB, peak_bytes};
 use crate::support::*;
-use crate::upstream::{App, Puppet};
+use crate::upstream::{App, ScriptedUpstream};
 
 const QUICK: Duration = Duration::from_secs(5);
 
@@ -108,8 +108,8 @@ async fn trial_requests_past_each_limit_are_refused_quickly() {
     }
     assert_eq!(post(&server, "/v1/check", "{}").await.1["limits"][0]["remaining"], 99);
 
-    let upstream = Puppet::start().await;
-    let front = proxy(&upstream.url, GENEROUS, &[]);
+    let upstream = ScriptedUpstream::start().await;
+    let front = proxy(&upstream.url, HIGH_LIMIT, &[]);
     let mut client = send(&front, "GET / HTTP/1.1\r\nHost: a\r\n\r\n").await;
     let endless = format!("HTTP/1.1 200 OK\r\nX-Pad: {}", "a".repeat(100 * MB as usize));
     assert!(upstream.next_request().await.write_all(endless.as_bytes()).await.is_err());
@@ -137,7 +137,7 @@ async fn trial_time_grows_in_step_with_the_job() {
     let folder = TempDir::new().unwrap();
     let address = |n: usize| std::net::Ipv4Addr::from_bits(0x0a00_0000 + 2 * n as u32);
     let run = |arguments: &str, policy: &str, content: String| {
-        fs::write(folder.path().join("policy"), format!("{policy}\n{GENEROUS}")).unwrap();
+        fs::write(folder.path().join("policy"), format!("{policy}\n{HIGH_LIMIT}")).unwrap();
         fs::write(folder.path().join("file"), content).unwrap();
         let (code, output, time) = capped(folder.path(), arguments);
         assert_eq!(code, Some(0), "{output}");
@@ -159,7 +159,7 @@ async fn trial_time_grows_in_step_with_the_job() {
     })
     .await;
 
-    let (server, app, client) = (serve(GENEROUS, &[]), App::start().await, http1());
+    let (server, app, client) = (serve(HIGH_LIMIT, &[]), App::start().await, http1());
     let policy = "{trusted_proxies: [127.0.0.1, 10.0.0.0/8], rules: [{match: {path: /a/**}, limit: 1000000/s}]}";
     let front = proxy(&app.url, policy, &[]);
     let fetch = async |request: reqwest::RequestBuilder| {

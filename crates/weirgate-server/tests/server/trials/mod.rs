@@ -2,8 +2,8 @@
 
 mod floods;
 mod limits;
-mod manners;
 mod reloads;
+mod request_kinds;
 mod soak;
 
 use std::fs;

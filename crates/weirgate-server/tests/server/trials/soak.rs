@@ -7,15 +7,15 @@ use serde_json::{Value, json};
 use tokio::task::{JoinSet, block_in_place};
 use tokio::time::{Instant, MissedTickBehavior, interval};
 
-use super::manners::{IMPATIENT, MANNERS, behave};
+use super::request_kinds::{REQUEST_KINDS, SHORT_TIMEOUTS, send_kind};
 use super::{MB, descriptors, resident_bytes, wait_for_descriptors};
 use crate::support::*;
 use crate::upstream::App;
 
-/// Each turn is one exchange with `serve` and one with `proxy`.
-const TURN: Duration = Duration::from_millis(10);
-const TURNS_BETWEEN_SAMPLES: usize = 100;
-const TURNS_BETWEEN_RELOADS: usize = 500;
+/// Each round is one exchange with `serve` and one with `proxy`.
+const ROUND: Duration = Duration::from_millis(10);
+const ROUNDS_BETWEEN_SAMPLES: usize = 100;
+const ROUNDS_BETWEEN_RELOADS: usize = 500;
 
 /// Every client is new, and every window short, so what is not forgotten shows as growth.
 fn policy(key: &str) -> String {
@@ -32,18 +32,18 @@ fn policy(key: &str) -> String {
     )
 }
 
-async fn call_the_api(turn: usize, base: String, client: Client) {
-    let user = json!({"user": turn});
+async fn call_the_api(round: usize, base: String, client: Client) {
+    let user = json!({"user": round});
     let call = async |path: &str, body: &Value, status: u16| {
         let response = client.post(format!("{base}{path}")).json(body).send().await.unwrap();
         assert_eq!(response.status(), status, "{path}");
         response.json::<Value>().await.unwrap()
     };
-    match turn % 5 {
+    match round % 5 {
         0 => drop(call("/v1/check", &user, 200).await),
         1 => drop(call("/v1/peek", &user, 200).await),
         2 => assert_eq!(call("/v1/batch", &json!(vec![user; 6]), 200).await[5]["allowed"], false),
-        3 => drop(call("/v1/check", &json!([turn]), 400).await),
+        3 => drop(call("/v1/check", &json!([round]), 400).await),
         _ => {
             let ticket = &call("/v1/check", &user, 200).await["ticket"];
             call("/v1/renew", &json!({"ticket": ticket}), 200).await;
@@ -69,32 +69,33 @@ fn early_and_late(samples: &[u64]) -> [u64; 2] {
 async fn trial_mixed_traffic_keeps_memory_and_descriptors_flat() {
     let minutes = std::env::var("TRIAL_MINUTES").map_or(20, |text| text.parse().expect("TRIAL_MINUTES is a number"));
     let app = App::start().await;
-    let servers = [serve(&policy("user"), &[]), proxy(&app.url, &policy("header.x-user"), &IMPATIENT)];
+    let servers = [serve(&policy("user"), &[]), proxy(&app.url, &policy("header.x-user"), &SHORT_TIMEOUTS)];
     let at_rest = servers.each_ref().map(|server| descriptors(server));
     let (api, proxy) = (servers[0].url(""), servers[1].address());
     let metrics = servers.each_ref().map(|server| server.admin_url("/metrics"));
     let (mut memory, mut files) = ([vec![], vec![]], [vec![], vec![]]);
-    let (mut exchanges, mut clients, mut turn) = (JoinSet::new(), [http1(), http2()], 0);
-    let (mut turns, start) = (interval(TURN), Instant::now());
-    turns.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    let (mut exchanges, mut clients, mut round) = (JoinSet::new(), [http1(), http2()], 0);
+    let (mut ticks, start) = (interval(ROUND), Instant::now());
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
 
     while start.elapsed() < Duration::from_mins(minutes.max(1)) {
-        turns.tick().await;
-        turn += 1;
-        let (client, http2) = (clients[turn % 2].clone(), clients[1].clone());
-        exchanges.spawn(call_the_api(turn, api.clone(), client.clone()));
-        match turn % 3 {
-            0 => exchanges.spawn(async move { behave(turn / 3 % MANNERS, proxy, &http2, &turn.to_string()).await }),
-            _ => exchanges.spawn(fetch(format!("http://{proxy}/"), client, turn)),
+        ticks.tick().await;
+        round += 1;
+        let (client, http2) = (clients[round % 2].clone(), clients[1].clone());
+        exchanges.spawn(call_the_api(round, api.clone(), client.clone()));
+        match round % 3 {
+            0 => exchanges
+                .spawn(async move { send_kind(round / 3 % REQUEST_KINDS, proxy, &http2, &round.to_string()).await }),
+            _ => exchanges.spawn(fetch(format!("http://{proxy}/"), client, round)),
         };
-        if turn % TURNS_BETWEEN_SAMPLES == 0 {
+        if round % ROUNDS_BETWEEN_SAMPLES == 0 {
             clients = [http1(), crate::support::http2()];
             for (number, server) in servers.iter().enumerate() {
                 memory[number].push(resident_bytes(server));
                 files[number].push(descriptors(server) as u64);
             }
         }
-        if turn % TURNS_BETWEEN_RELOADS == 0 {
+        if round % ROUNDS_BETWEEN_RELOADS == 0 {
             block_in_place(|| servers.iter().for_each(|server| server.signal("HUP")));
             metrics.iter().for_each(|url| drop(exchanges.spawn(fetch(url.clone(), http1(), 0))));
         }
@@ -106,7 +107,7 @@ async fn trial_mixed_traffic_keeps_memory_and_descriptors_flat() {
     for (number, name) in ["serve", "proxy"].into_iter().enumerate() {
         let (memory, files) = (early_and_late(&memory[number]), early_and_late(&files[number]));
         let [early, late] = memory.map(|bytes| bytes as f64 / MB as f64);
-        println!("{name}: {turn} exchanges in {minutes} minutes; {early:.1} then {late:.1} MB; descriptors {files:?}");
+        println!("{name}: {round} exchanges in {minutes} minutes; {early:.1} then {late:.1} MB; descriptors {files:?}");
         assert!(memory[1] < memory[0] + memory[0] / 10 + MB && files[1] < files[0] + 20, "{name}");
         wait_for_descriptors(&servers[number], at_rest[number]).await;
     }

@@ -10,11 +10,11 @@ use tokio::time::{sleep, timeout};
 use crate::support::*;
 
 /// Short enough that a stall ends within a trial.
-pub const IMPATIENT: [&str; 4] = ["--upstream-timeout", "2s", "--client-timeout", "2s"];
-pub const MANNERS: usize = 10;
+pub const SHORT_TIMEOUTS: [&str; 4] = ["--upstream-timeout", "2s", "--client-timeout", "2s"];
+pub const REQUEST_KINDS: usize = 10;
 
-/// Makes one request as `user`, in the manner with this number.
-pub async fn behave(manner: usize, proxy: SocketAddr, http2: &reqwest::Client, user: &str) {
+/// Makes one request as `user`, of the kind with this number.
+pub async fn send_kind(kind: usize, proxy: SocketAddr, http2: &reqwest::Client, user: &str) {
     let open = async |line: &str, rest: &str| {
         let mut stream = TcpStream::connect(proxy).await.unwrap();
         let request = format!("{line} HTTP/1.1\r\nHost: a\r\nX-User: {user}\r\n{rest}");
@@ -22,7 +22,7 @@ pub async fn behave(manner: usize, proxy: SocketAddr, http2: &reqwest::Client, u
         stream
     };
     let moment = Duration::from_millis(20);
-    match manner % MANNERS {
+    match kind % REQUEST_KINDS {
         0 => drop(open("GET /", "\r\n").await),
         1 => drop(timeout(moment, open("GET /silent", "\r\n").await.read_u8()).await),
         2 => drop(read_head(&mut open("GET /halting", "\r\n").await).await),

@@ -1,7 +1,7 @@
 //! Counts for each client, in bounded memory.
 //!
-//! Every client is kept until there are too many. After that a sample chosen by hash stands for them all, and beside
-//! it stay those refused most.
+//! Every client is kept until there are too many. After that, totals are estimated from a sample chosen by hash, and
+//! the clients refused most are kept as well.
 
 use std::hash::BuildHasher;
 
@@ -12,7 +12,7 @@ use foldhash::quality::FixedState;
 pub const MAX_CLIENTS: usize = 200_000;
 
 #[derive(Debug, Default)]
-pub struct Client {
+pub struct ClientTotals {
     pub requests: u64,
     pub denied: u64,
     /// Refusals by the policy under comparison.
@@ -20,37 +20,37 @@ pub struct Client {
     /// Refusals that shadow rules would have made.
     pub shadow_denied: u64,
     /// Only refused clients are ever shown, so only they have one.
-    pub label: Option<Box<Label>>,
+    pub label: Option<Box<ClientLabel>>,
 }
 
 #[derive(Debug, Default)]
-pub struct Label {
+pub struct ClientLabel {
     pub name: String,
     /// The last rule to refuse it, in each policy.
     pub rule: &'static str,
     pub other_rule: &'static str,
 }
 
-impl Client {
+impl ClientTotals {
     fn refusals(&self) -> u64 {
         self.denied + self.denied_by_other + self.shadow_denied
     }
 }
 
-pub struct Census {
-    clients: HashMap<u64, Client>,
+pub struct ClientCounts {
+    clients: HashMap<u64, ClientTotals>,
     capacity: usize,
     /// The sample is the one client in 2^n whose hash starts with n zeros.
     halvings: u32,
 }
 
-impl Census {
+impl ClientCounts {
     pub fn new(capacity: usize) -> Self {
         Self { clients: HashMap::default(), capacity, halvings: 0 }
     }
 
-    /// Counts a request, and gives its client's record unless it is neither sampled nor refused.
-    pub fn count(&mut self, client: &str, is_refused: bool) -> Option<&mut Client> {
+    /// Counts a request, and returns its client's record unless it is neither sampled nor refused.
+    pub fn count(&mut self, client: &str, is_refused: bool) -> Option<&mut ClientTotals> {
         if self.clients.len() >= self.capacity {
             self.make_room();
         }
@@ -69,7 +69,7 @@ impl Census {
             self.halvings += 1;
         }
         let halvings = self.halvings;
-        // Taking all out clears the table's tombstones, which would otherwise double its size.
+        // Draining clears the table's tombstones, which would otherwise double its size.
         let (mut kept, mut others): (Vec<_>, Vec<_>) = (self.clients.drain())
             .filter(|(hash, client)| is_sampled(*hash, halvings) || client.refusals() > 0)
             .partition(|(hash, _)| is_sampled(*hash, halvings));
@@ -78,7 +78,7 @@ impl Census {
         self.clients.extend(kept);
     }
 
-    fn sample(&self) -> impl Iterator<Item = &Client> {
+    fn sample(&self) -> impl Iterator<Item = &ClientTotals> {
         self.clients.iter().filter(|(hash, _)| is_sampled(**hash, self.halvings)).map(|(_, client)| client)
     }
 
@@ -86,12 +86,12 @@ impl Census {
         self.halvings == 0
     }
 
-    pub fn how_many(&self, test: impl Fn(&Client) -> bool) -> u64 {
+    pub fn count_where(&self, test: impl Fn(&ClientTotals) -> bool) -> u64 {
         (self.sample().filter(|client| test(client)).count() as u64) << self.halvings
     }
 
     /// The `count` named clients that score highest, leaving out those that score 0.
-    pub fn top(&self, count: usize, score: impl Fn(&Client) -> u64) -> Vec<(&Client, &Label)> {
+    pub fn top(&self, count: usize, score: impl Fn(&ClientTotals) -> u64) -> Vec<(&ClientTotals, &ClientLabel)> {
         let scoring = self.clients.values().filter(|client| score(client) > 0);
         let mut top: Vec<_> = scoring.filter_map(|client| Some((client, client.label.as_deref()?))).collect();
         top.sort_unstable_by_key(|(client, label)| (std::cmp::Reverse(score(client)), &label.name));
@@ -108,30 +108,30 @@ fn is_sampled(hash: u64, halvings: u32) -> bool {
 mod tests {
     use super::*;
 
-    fn refuse(census: &mut Census, name: &str) {
-        let client = census.count(name, true).unwrap();
+    fn refuse(counts: &mut ClientCounts, name: &str) {
+        let client = counts.count(name, true).unwrap();
         client.denied += 1;
         client.label.get_or_insert_default().name = name.into();
     }
 
     #[test]
     fn a_flood_of_clients_is_estimated_and_hides_none_of_the_heaviest() {
-        let mut census = Census::new(8_000);
+        let mut counts = ClientCounts::new(8_000);
         for number in 0..200_000 {
             let name = format!("10.{}.{}.{}", number >> 16, (number >> 8) & 255, number & 255);
             match number % 4 {
-                0 => refuse(&mut census, &name),
-                _ => _ = census.count(&name, false),
+                0 => refuse(&mut counts, &name),
+                _ => _ = counts.count(&name, false),
             }
             if number > 100_000 && number % 100 == 0 {
-                refuse(&mut census, &format!("heavy-{}", number / 100 % 10));
+                refuse(&mut counts, &format!("heavy-{}", number / 100 % 10));
             }
-            assert!(census.clients.len() <= 8_000);
+            assert!(counts.clients.len() <= 8_000);
         }
-        assert!(!census.is_exact());
-        assert!(census.how_many(|_| true).abs_diff(200_000) < 10_000);
-        assert!(census.how_many(|client| client.denied > 0).abs_diff(50_000) < 5_000);
-        let top = census.top(10, |client| client.denied);
+        assert!(!counts.is_exact());
+        assert!(counts.count_where(|_| true).abs_diff(200_000) < 10_000);
+        assert!(counts.count_where(|client| client.denied > 0).abs_diff(50_000) < 5_000);
+        let top = counts.top(10, |client| client.denied);
         assert!(
             top.len() == 10 && top.iter().all(|(client, label)| label.name.starts_with("heavy") && client.denied >= 99)
         );

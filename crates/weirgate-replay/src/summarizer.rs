@@ -3,26 +3,26 @@
 use jiff::Timestamp;
 use weirgate::{Decision, Micros, Policy, Request};
 
-use super::census::{Census, Client, MAX_CLIENTS};
 use super::client::ClientId;
+use super::client_counts::{ClientCounts, ClientTotals, MAX_CLIENTS};
 use super::input::Input;
 use super::line::Line;
 use super::simulation::Simulation;
 use super::summary::{ComparedClient, Comparison, DeniedClient, RuleTotals, Summary, describe_limits};
 
 /// A decision, and the simulation that made it.
-pub type Verdict<'a> = (&'a Simulation, &'a Decision);
+type Simulated<'a> = (&'a Simulation, &'a Decision);
 
-pub struct Tally<'a> {
+pub struct Summarizer<'a> {
     inputs: &'a [Input],
     summary: Summary,
     comparison: Comparison,
     span: Option<(Micros, Micros)>,
-    census: Census,
+    counts: ClientCounts,
     client: ClientId,
 }
 
-impl<'a> Tally<'a> {
+impl<'a> Summarizer<'a> {
     pub fn new(policy: &Policy, inputs: &'a [Input]) -> Self {
         let rules = policy.rules().map(|rule| RuleTotals {
             name: rule.name().into(),
@@ -32,36 +32,36 @@ impl<'a> Tally<'a> {
         });
         let summary = Summary { rules: rules.collect(), ..Summary::default() };
         let (comparison, span, client) = Default::default();
-        Self { inputs, summary, comparison, span, census: Census::new(MAX_CLIENTS), client }
+        Self { inputs, summary, comparison, span, counts: ClientCounts::new(MAX_CLIENTS), client }
     }
 
-    pub fn add(&mut self, line: Line, request: &Request, verdict: Verdict, other: Option<Verdict>) {
-        let (_, decision) = verdict;
+    pub fn add(&mut self, line: Line, request: &Request, simulated: Simulated, other: Option<Simulated>) {
+        let (_, decision) = simulated;
         let other_decision = other.map(|(_, decision)| decision);
         self.count_request(line.entry.time, decision, other_decision);
-        self.count_rules(verdict);
+        self.count_rules(simulated);
 
-        let denier =
+        let denied_by =
             |decision: &Decision| (!decision.allowed).then(|| decision.denied_by.first().copied().unwrap_or(""));
-        let (denier, other_denier) = (denier(decision), other_decision.and_then(denier));
+        let (denied_by, other_denied_by) = (denied_by(decision), other_decision.and_then(denied_by));
         let shadow = decision.limits.iter().find(|limit| decision.allowed && limit.shadow && limit.refused);
-        let is_refused = denier.is_some() || other_denier.is_some() || shadow.is_some();
+        let is_refused = denied_by.is_some() || other_denied_by.is_some() || shadow.is_some();
 
-        let rules = [Some(verdict), other].into_iter().flatten();
+        let rules = [Some(simulated), other].into_iter().flatten();
         let rules =
             rules.flat_map(|(simulation, decision)| simulation.applied(decision).map(move |rule| (simulation, rule)));
         let rule = self.client.identify(rules, line, request);
-        if let Some(client) = self.census.count(&self.client.text, is_refused).filter(|_| is_refused) {
-            client.denied += u64::from(denier.is_some());
-            client.denied_by_other += u64::from(other_denier.is_some());
+        if let Some(client) = self.counts.count(&self.client.text, is_refused).filter(|_| is_refused) {
+            client.denied += u64::from(denied_by.is_some());
+            client.denied_by_other += u64::from(other_denied_by.is_some());
             client.shadow_denied += u64::from(shadow.is_some());
             let label = client.label.get_or_insert_default();
             if label.name.is_empty() {
                 label.name = self.client.name(rule, line, self.inputs);
             }
             let shadow = shadow.filter(|_| client.denied == 0).map(|limit| limit.rule);
-            label.rule = denier.or(shadow).unwrap_or(label.rule);
-            label.other_rule = other_denier.unwrap_or(label.other_rule);
+            label.rule = denied_by.or(shadow).unwrap_or(label.rule);
+            label.other_rule = other_denied_by.unwrap_or(label.other_rule);
         }
     }
 
@@ -84,7 +84,7 @@ impl<'a> Tally<'a> {
         }
     }
 
-    fn count_rules(&mut self, (simulation, decision): Verdict) {
+    fn count_rules(&mut self, (simulation, decision): Simulated) {
         let rules = &mut self.summary.rules;
         for limits in decision.limits.chunk_by(|left, right| left.rule == right.rule) {
             if let Some(rule) = simulation.rule(limits[0].rule) {
@@ -105,9 +105,9 @@ impl<'a> Tally<'a> {
 
     /// `top` is the length of each list of clients.
     pub fn finish(self, other_policy: Option<String>, top: usize) -> Summary {
-        let Self { summary, comparison, census, span, .. } = self;
+        let Self { summary, comparison, counts, span, .. } = self;
         let (start, end) = span.unwrap_or_default();
-        let most_denied = census.top(top, |client| client.denied + client.shadow_denied);
+        let most_denied = counts.top(top, |client| client.denied + client.shadow_denied);
         let most_denied = most_denied.into_iter().map(|(client, label)| DeniedClient {
             client: label.name.clone(),
             requests: client.requests,
@@ -118,19 +118,19 @@ impl<'a> Tally<'a> {
         let compare = other_policy.map(|policy| Comparison {
             policy,
             allowed: summary.requests - comparison.denied,
-            clients_newly_denied: census.how_many(|client| client.denied == 0 && client.denied_by_other > 0),
-            clients_no_longer_denied: census.how_many(|client| client.denied > 0 && client.denied_by_other == 0),
-            newly_denied_clients: worse_off(&census, top, |client| client.denied == 0),
-            more_denied_clients: worse_off(&census, top, |client| client.denied > 0),
+            clients_newly_denied: counts.count_where(|client| client.denied == 0 && client.denied_by_other > 0),
+            clients_no_longer_denied: counts.count_where(|client| client.denied > 0 && client.denied_by_other == 0),
+            newly_denied_clients: refused_more(&counts, top, |client| client.denied == 0),
+            more_denied_clients: refused_more(&counts, top, |client| client.denied > 0),
             ..comparison
         });
         Summary {
             allowed: summary.requests - summary.denied,
             start: to_the_second(start),
             end: to_the_second(end),
-            clients: census.how_many(|_| true),
-            clients_denied: census.how_many(|client| client.denied > 0),
-            clients_estimated: !census.is_exact(),
+            clients: counts.count_where(|_| true),
+            clients_denied: counts.count_where(|client| client.denied > 0),
+            clients_estimated: !counts.is_exact(),
             most_denied: most_denied.collect(),
             compare,
             ..summary
@@ -138,9 +138,10 @@ impl<'a> Tally<'a> {
     }
 }
 
-fn worse_off(census: &Census, top: usize, among: fn(&Client) -> bool) -> Vec<ComparedClient> {
-    let added = |client: &Client| if among(client) { client.denied_by_other.saturating_sub(client.denied) } else { 0 };
-    let clients = census.top(top, added).into_iter().map(|(client, label)| ComparedClient {
+fn refused_more(counts: &ClientCounts, top: usize, among: fn(&ClientTotals) -> bool) -> Vec<ComparedClient> {
+    let added =
+        |client: &ClientTotals| if among(client) { client.denied_by_other.saturating_sub(client.denied) } else { 0 };
+    let clients = counts.top(top, added).into_iter().map(|(client, label)| ComparedClient {
         client: label.name.clone(),
         requests: client.requests,
         denied_before: client.denied,

@@ -1,38 +1,38 @@
 //! What was wrong with the input: lines that were skipped, and lines that came late.
 
-use super::entry::{Cause, Place};
+use super::entry::{Location, SkipReason};
 use super::input::Input;
 use super::output::count;
 use super::privacy;
 
 #[derive(Default)]
-pub struct Flaws {
+pub struct InputProblems {
     pub skipped: u64,
     pub first_skipped: Option<SkippedLine>,
     pub late: u64,
-    pub first_late: Option<Place>,
+    pub first_late: Option<Location>,
     /// Files with no line at all, as a log has just after rotation.
     pub empty: Vec<usize>,
 }
 
 pub struct SkippedLine {
-    pub place: Place,
-    pub cause: Cause,
-    /// As much of its start as is safe to show.
+    pub location: Location,
+    pub cause: SkipReason,
+    /// The start of the line, up to anything that may be a credential.
     pub excerpt: String,
 }
 
-impl Flaws {
-    pub fn skip(&mut self, place: Place, cause: Cause, line: &[u8]) {
+impl InputProblems {
+    pub fn skip(&mut self, location: Location, cause: SkipReason, line: &[u8]) {
         self.skipped += 1;
-        if self.first_skipped.as_ref().is_none_or(|first| place < first.place) {
-            self.first_skipped = Some(SkippedLine { place, cause, excerpt: privacy::excerpt(line) });
+        if self.first_skipped.as_ref().is_none_or(|first| location < first.location) {
+            self.first_skipped = Some(SkippedLine { location, cause, excerpt: privacy::excerpt(line) });
         }
     }
 
-    pub fn note_late(&mut self, place: Place) {
+    pub fn note_late(&mut self, location: Location) {
         self.late += 1;
-        self.first_late.get_or_insert(place);
+        self.first_late.get_or_insert(location);
     }
 
     pub fn warnings(&self, inputs: &[Input]) -> Vec<String> {
@@ -51,11 +51,11 @@ impl Flaws {
 impl SkippedLine {
     pub fn describe(&self, inputs: &[Input]) -> String {
         let shown = if self.excerpt.is_empty() { String::new() } else { format!("\n  {}", self.excerpt) };
-        format!("{}: {}{shown}", self.place.describe(inputs), privacy::printable(&self.cause))
+        format!("{}: {}{shown}", self.location.describe(inputs), privacy::printable(&self.cause))
     }
 }
 
-impl Place {
+impl Location {
     pub fn describe(self, inputs: &[Input]) -> String {
         format!("{}:{}", inputs[self.file].name, self.line)
     }

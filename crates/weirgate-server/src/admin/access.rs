@@ -12,22 +12,22 @@ use crate::net::listen::Address;
 use crate::net::problem::Problem;
 
 #[derive(Clone)]
-pub enum Guard {
+pub enum Access {
     /// Whoever has the token. A browser never adds it by itself, so other pages are no danger.
     Token(Token),
     /// Any program on this host, but no web page except the dashboard.
     Local,
-    /// Strangers can reach the listener, and there is no token.
+    /// No one: other hosts can reach the listener, and there is no token.
     Closed,
 }
 
-impl Guard {
+impl Access {
     pub fn new(token: Option<Token>, address: &Address) -> Self {
         token.map_or(if address.is_local() { Self::Local } else { Self::Closed }, Self::Token)
     }
 
-    /// For files that hold no data. A link on any site may lead to them.
-    pub fn admit_to_page(&self, request: &Parts) -> Result<(), Problem> {
+    /// For the dashboard's own files. They hold no data, so a link from any site may open them.
+    pub fn check_page(&self, request: &Parts) -> Result<(), Problem> {
         match self {
             Self::Token(_) => Ok(()),
             Self::Local => local_host(request).map(drop),
@@ -35,7 +35,7 @@ impl Guard {
         }
     }
 
-    pub fn admit(&self, request: &Parts) -> Result<(), Problem> {
+    pub fn check_api(&self, request: &Parts) -> Result<(), Problem> {
         match self {
             Self::Token(token) => token.verify(&request.headers),
             Self::Local => {
@@ -50,12 +50,12 @@ impl Guard {
                     Err(forbidden("another web page may not call this API"))
                 }
             }
-            Self::Closed => self.admit_to_page(request),
+            Self::Closed => self.check_page(request),
         }
     }
 }
 
-/// A page can point its own host name at loopback, and is then of the same origin. Only `Host` gives it away.
+/// Stops DNS rebinding: a page that points its host name at loopback passes as the same origin, except by `Host`.
 fn local_host(request: &Parts) -> Result<Authority, Problem> {
     let host = request.uri.authority().cloned().or_else(|| request.headers.get(HOST)?.as_bytes().try_into().ok());
     let is_loopback = |host: &Authority| match host.host().trim_matches(['[', ']']).parse::<IpAddr>() {

@@ -1,8 +1,9 @@
 //! The summary as one page that runs no script and fetches nothing.
 
+mod chart;
+
 use std::fmt::{self, Write};
 
-use super::chart::Chart;
 use super::{Cell, Figure, Table, sections};
 use crate::summary::Summary;
 
@@ -13,14 +14,8 @@ const HEAD: &str = r#"<!doctype html>
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <title>Weirgate replay</title>"#;
 
-pub struct Page<'a> {
-    pub summary: &'a Summary,
-    /// What was replayed, and through which policy.
-    pub subject: &'a str,
-}
-
-/// Text that stays text, between tags or in a quoted attribute.
-pub struct Escaped<'a>(pub &'a str);
+/// Escapes text for use between tags or in a quoted attribute.
+struct Escaped<'a>(&'a str);
 
 impl fmt::Display for Escaped<'_> {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
@@ -31,28 +26,27 @@ impl fmt::Display for Escaped<'_> {
     }
 }
 
-impl fmt::Display for Page<'_> {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        writeln!(out, "{HEAD}\n<style>\n{}</style>\n<main>", include_str!("report.css"))?;
-        writeln!(out, "<h1>Weirgate replay</h1>\n<p>{}</p>", Escaped(self.subject))?;
-        for warning in &self.summary.warnings {
-            writeln!(out, r#"<p class="warning">{}</p>"#, Escaped(warning))?;
-        }
-        for (position, section) in sections(self.summary).iter().enumerate() {
-            writeln!(out, "<section>\n<h2>{}</h2>", Escaped(&section.title))?;
-            figures(out, &section.figures)?;
-            if position == 0 {
-                let other = self.summary.compare.as_ref().map(|comparison| comparison.policy.as_str());
-                write!(out, "{}", Chart { timeline: &self.summary.timeline, other })?;
-            }
-            section.tables.iter().try_for_each(|each| table(out, each))?;
-            writeln!(out, "</section>")?;
-        }
-        writeln!(out, "</main>\n</html>")
+/// `subject` says what was replayed, and through which policy.
+pub fn write(out: &mut String, summary: &Summary, subject: &str) -> fmt::Result {
+    writeln!(out, "{HEAD}\n<style>\n{}</style>\n<main>", include_str!("report.css"))?;
+    writeln!(out, "<h1>Weirgate replay</h1>\n<p>{}</p>", Escaped(subject))?;
+    for warning in &summary.warnings {
+        writeln!(out, r#"<p class="warning">{}</p>"#, Escaped(warning))?;
     }
+    for (position, section) in sections(summary).iter().enumerate() {
+        writeln!(out, "<section>\n<h2>{}</h2>", Escaped(&section.title))?;
+        figures(out, &section.figures)?;
+        if position == 0 {
+            let other = summary.compare.as_ref().map(|comparison| comparison.policy.as_str());
+            chart::write(out, &summary.timeline, other)?;
+        }
+        section.tables.iter().try_for_each(|each| table(out, each))?;
+        writeln!(out, "</section>")?;
+    }
+    writeln!(out, "</main>\n</html>")
 }
 
-fn figures(out: &mut fmt::Formatter, figures: &[Figure]) -> fmt::Result {
+fn figures(out: &mut String, figures: &[Figure]) -> fmt::Result {
     writeln!(out, "<dl>")?;
     for Figure { label, value, detail } in figures {
         writeln!(out, "<div><dt>{label}</dt><dd><b>{value}</b> {}</dd></div>", Escaped(detail))?;
@@ -60,7 +54,7 @@ fn figures(out: &mut fmt::Formatter, figures: &[Figure]) -> fmt::Result {
     writeln!(out, "</dl>")
 }
 
-fn table(out: &mut fmt::Formatter, table: &Table) -> fmt::Result {
+fn table(out: &mut String, table: &Table) -> fmt::Result {
     if !table.caption.is_empty() {
         writeln!(out, "<h3>{}</h3>", table.caption)?;
     }
