@@ -11,4 +11,5 @@ mod wait;
 pub use port::Port;
 pub use process::Process;
 pub use server::{Server, command};
-pub use wait::{PATIENCE, wait_for, wait_until};
+pub use wait::WAIT_LIMIT as PATIENCE;
+pub use wait::{WAIT_LIMIT, wait_for, wait_until}; // TEMPORARY

@@ -34,10 +34,12 @@ impl Port {
         free.expect("a free loopback port")
     }
 
+    /// The port alone.
     pub fn number(&self) -> u16 {
         self.number
     }
 
+    /// The port on 127.0.0.1.
     pub fn address(&self) -> SocketAddr {
         (Ipv4Addr::LOCALHOST, self.number).into()
     }

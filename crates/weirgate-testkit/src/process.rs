@@ -19,6 +19,7 @@ pub struct Process {
 }
 
 impl Process {
+    /// Starts the program, with no standard input.
     #[track_caller]
     pub fn spawn(command: &mut Command) -> Self {
         let name = command.get_program().to_string_lossy().into_owned();
@@ -30,6 +31,7 @@ impl Process {
         }
     }
 
+    /// The process id.
     pub fn id(&self) -> u32 {
         self.child.id()
     }
@@ -80,6 +82,7 @@ impl Process {
         self.child.try_wait().expect("the child's status")
     }
 
+    /// Waits until the program ends by itself.
     #[track_caller]
     pub fn wait_for_exit(&mut self) -> ExitStatus {
         wait::wait_for(&format!("{} to end", self.name), || self.exit_status())

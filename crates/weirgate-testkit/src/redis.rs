@@ -18,6 +18,7 @@ pub struct Redis {
 }
 
 impl Redis {
+    /// Starts `redis-server`, and waits until it is ready.
     #[track_caller]
     pub fn start() -> Self {
         Self::with(&[])
@@ -29,6 +30,7 @@ impl Redis {
         Self::launch("redis-server", "", options)
     }
 
+    /// Starts `valkey-server`, and waits until it is ready.
     #[track_caller]
     pub fn valkey() -> Self {
         Self::launch("valkey-server", "", &[])
@@ -44,6 +46,7 @@ impl Redis {
         Self { process: spawn(program, &options, &folder), program, options, port, folder }
     }
 
+    /// Starts a replica, and waits until it follows `primary`.
     #[track_caller]
     pub fn replica_of(primary: &Self) -> Self {
         primary.ask(&["config", "set", "repl-diskless-sync-delay", "0"]);
@@ -52,10 +55,12 @@ impl Redis {
         replica
     }
 
+    /// Its port on 127.0.0.1.
     pub fn port(&self) -> u16 {
         self.port.number()
     }
 
+    /// The URL to give as `store`.
     pub fn url(&self) -> String {
         format!("redis://{}", self.port.address())
     }
@@ -72,10 +77,12 @@ impl Redis {
         self.process.signal("STOP");
     }
 
+    /// Undoes [`freeze`](Self::freeze).
     pub fn thaw(&self) {
         self.process.signal("CONT");
     }
 
+    /// Ends the server as `kill -9` does.
     pub fn kill(&mut self) {
         self.process.kill();
     }
@@ -102,12 +109,15 @@ fn addresses(servers: &[Redis]) -> String {
 
 /// A primary named `main`, its replica, and three Sentinels.
 #[derive(Debug)]
-pub struct Watched {
+pub struct SentinelGroup {
+    /// The first primary, then its replica.
     pub servers: [Redis; 2],
+    /// Any two of them can start a failover.
     pub sentinels: [Redis; 3],
 }
 
-impl Watched {
+impl SentinelGroup {
+    /// Starts all five, and waits until the Sentinels know each other and the replica.
     #[track_caller]
     pub fn start() -> Self {
         let primary = Redis::start();
@@ -125,6 +135,7 @@ impl Watched {
         Self { servers: [primary, replica], sentinels }
     }
 
+    /// The URL to give as `store`.
     pub fn url(&self) -> String {
         format!("redis+sentinel://{}/main", addresses(&self.sentinels))
     }
@@ -141,6 +152,7 @@ impl Watched {
 pub struct Cluster(pub Vec<Redis>);
 
 impl Cluster {
+    /// Starts the nodes, and waits until each knows the owner of every slot.
     #[track_caller]
     pub fn start() -> Self {
         let cluster = Self((0..3).map(|_| Self::node()).collect());
@@ -150,13 +162,13 @@ impl Cluster {
             node.ask(&["cluster", "addslotsrange", &first.to_string(), &last.to_string()]);
         }
         cluster.iter().for_each(|node| cluster.introduce(node));
-        cluster.wait_until_whole();
+        cluster.wait_until_formed();
         cluster
     }
 
     fn node() -> Redis {
-        let patient = ["--cluster-require-full-coverage", "no", "--repl-diskless-sync-delay", "0"];
-        Redis::with(&[&["--cluster-enabled", "yes"], &patient[..]].concat())
+        let options = ["--cluster-require-full-coverage", "no", "--repl-diskless-sync-delay", "0"];
+        Redis::with(&[&["--cluster-enabled", "yes"], &options[..]].concat())
     }
 
     fn introduce(&self, node: &Redis) {
@@ -164,9 +176,9 @@ impl Cluster {
     }
 
     #[track_caller]
-    fn wait_until_whole(&self) {
-        let is_whole = |about: String| about.contains("cluster_state:ok") && about.contains("slots_assigned:16384");
-        wait_until("the cluster to form", || self.iter().all(|node| is_whole(node.ask(&["cluster", "info"]))));
+    fn wait_until_formed(&self) {
+        let is_formed = |about: String| about.contains("cluster_state:ok") && about.contains("slots_assigned:16384");
+        wait_until("the cluster to form", || self.iter().all(|node| is_formed(node.ask(&["cluster", "info"]))));
     }
 
     /// Adds a replica of one node, at the end.
@@ -177,9 +189,10 @@ impl Cluster {
         wait_until("the replica to join", || replica.ask(&["cluster", "replicate", &id]) == "OK");
         wait_until("the replica to connect", || replica.ask(&["info", "replication"]).contains("link_status:up"));
         self.0.push(replica);
-        self.wait_until_whole();
+        self.wait_until_formed();
     }
 
+    /// The URL to give as `store`.
     pub fn url(&self) -> String {
         format!("redis+cluster://{}", addresses(self))
     }

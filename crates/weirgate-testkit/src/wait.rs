@@ -3,13 +3,13 @@
 use std::time::{Duration, Instant};
 
 /// How long a test waits for something that should take milliseconds: long enough for a heavily loaded machine.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub const WAIT_LIMIT: Duration = Duration::from_secs(60);
 
-/// Polls until `probe` gives a value, or `PATIENCE` runs out.
+/// Polls until `probe` gives a value, or `WAIT_LIMIT` runs out.
 #[expect(clippy::disallowed_methods, reason = "other processes run on the real clock")]
 fn poll<T>(mut probe: impl FnMut() -> Option<T>) -> Option<T> {
     let start = Instant::now();
-    while start.elapsed() < PATIENCE {
+    while start.elapsed() < WAIT_LIMIT {
         if let Some(found) = probe() {
             return Some(found);
         }

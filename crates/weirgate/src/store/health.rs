@@ -1,4 +1,4 @@
-//! Whether a store answers, with one log line for each change.
+//! A store's circuit breaker. It logs the start and the end of each outage once.
 
 #![cfg_attr(not(feature = "redis"), allow(dead_code))]
 
@@ -6,11 +6,11 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
-use super::StoreError;
+use super::interface::StoreError;
 
 /// This many failures in a row are an outage.
-const FAILURES_TO_OPEN: u32 = 3;
-const MOST_OBJECTIONS: usize = 16;
+const FAILURES_FOR_OUTAGE: u32 = 3;
+const MAX_LOGGED_REJECTIONS: usize = 16;
 
 #[derive(Default)]
 pub(super) struct Health {
@@ -18,7 +18,7 @@ pub(super) struct Health {
     in_a_row: AtomicU32,
     errors: AtomicU64,
     outage: Mutex<Option<StoreError>>,
-    objections: Mutex<Vec<StoreError>>,
+    logged_rejections: Mutex<Vec<StoreError>>,
 }
 
 impl Health {
@@ -37,26 +37,26 @@ impl Health {
         }
     }
 
-    /// Counts a failure, and gives the error for its callers.
+    /// Counts a failure, and returns the error for its callers.
     pub fn failed(&self, cause: &str) -> StoreError {
         self.fail(cause, 1)
     }
 
     /// Starts an outage without waiting for more failures.
     pub fn went_down(&self, cause: &str) -> StoreError {
-        self.fail(cause, FAILURES_TO_OPEN)
+        self.fail(cause, FAILURES_FOR_OUTAGE)
     }
 
     /// Counts an error that says nothing about the store's health.
-    pub fn missed(&self, cause: &str) -> StoreError {
+    pub fn count_error(&self, cause: &str) -> StoreError {
         self.errors.fetch_add(1, Relaxed);
         StoreError(format!("{}: {cause}", self.name))
     }
 
     /// Counts a call that a working store would not carry out, and logs each cause once.
-    pub fn objected(&self, cause: &str) -> StoreError {
-        let (error, mut logged) = (self.missed(cause), self.objections.lock());
-        if logged.len() < MOST_OBJECTIONS && !logged.contains(&error) {
+    pub fn rejected(&self, cause: &str) -> StoreError {
+        let (error, mut logged) = (self.count_error(cause), self.logged_rejections.lock());
+        if logged.len() < MAX_LOGGED_REJECTIONS && !logged.contains(&error) {
             tracing::error!("{error}. Such calls follow `on_store_failure`");
             logged.push(error.clone());
         }
@@ -64,17 +64,17 @@ impl Health {
     }
 
     fn fail(&self, cause: &str, weight: u32) -> StoreError {
-        let (error, mut outage) = (self.missed(cause), self.outage.lock());
-        let in_a_row = (self.in_a_row.load(Relaxed) + weight).min(FAILURES_TO_OPEN);
+        let (error, mut outage) = (self.count_error(cause), self.outage.lock());
+        let in_a_row = (self.in_a_row.load(Relaxed) + weight).min(FAILURES_FOR_OUTAGE);
         self.in_a_row.store(in_a_row, Relaxed);
-        if in_a_row == FAILURES_TO_OPEN && outage.replace(error.clone()).is_none() {
+        if in_a_row == FAILURES_FOR_OUTAGE && outage.replace(error.clone()).is_none() {
             tracing::warn!("{error}. Rules follow `on_store_failure` until it is back");
         }
         error
     }
 
     pub fn outage(&self) -> Option<StoreError> {
-        if self.in_a_row.load(Relaxed) < FAILURES_TO_OPEN { None } else { self.outage.lock().clone() }
+        if self.in_a_row.load(Relaxed) < FAILURES_FOR_OUTAGE { None } else { self.outage.lock().clone() }
     }
 
     pub fn errors(&self) -> u64 {

@@ -1,59 +1,22 @@
 //! Opens the store that a URL names.
 
-use std::{
-    path::{Path, PathBuf},
-    sync::Arc,
-};
-
-use weirgate_core::{MILLISECOND, Micros};
+use std::{path::Path, sync::Arc};
 
 #[cfg(any(feature = "file", feature = "redis"))]
-use super::guarded::{Guarded, Reach};
-use super::{DEFAULT_MAX_MEMORY, MemoryStore, Store, StoreError};
+use super::local::{LocalView, Locality};
+use super::{
+    interface::{Store, StoreError},
+    memory::MemoryStore,
+    settings::{StoreSettings, split_scheme},
+};
 use crate::clock::Clock;
-
-/// The default of `store_timeout`.
-pub const DEFAULT_STORE_TIMEOUT: Micros = 250 * MILLISECOND;
-
-/// Which store to open, and how.
-#[derive(Clone, PartialEq, Eq)]
-pub struct StoreSettings {
-    pub url: Option<String>,
-    /// With no URL, whether to use the default file store rather than memory.
-    pub durable: bool,
-    /// What the default folder is named after. Without it, that is the working folder.
-    pub policy_path: Option<PathBuf>,
-    /// What Redis keys start with.
-    pub prefix: Option<String>,
-    pub max_memory: usize,
-    pub timeout: Micros,
-}
-
-impl Default for StoreSettings {
-    fn default() -> Self {
-        Self {
-            url: None,
-            durable: false,
-            policy_path: None,
-            prefix: None,
-            max_memory: DEFAULT_MAX_MEMORY,
-            timeout: DEFAULT_STORE_TIMEOUT,
-        }
-    }
-}
 
 enum Location {
     Memory,
     #[cfg(feature = "file")]
-    File(PathBuf),
+    File(std::path::PathBuf),
     #[cfg(feature = "redis")]
     Redis,
-}
-
-/// The scheme in lower case, and what follows its colon.
-pub(super) fn split_scheme(url: &str) -> (String, &str) {
-    let (scheme, rest) = url.trim().split_once(':').unwrap_or((url.trim(), ""));
-    (scheme.to_ascii_lowercase(), rest)
 }
 
 /// `file:/var/lib/x` and `file:///var/lib/x` are the same.
@@ -65,7 +28,7 @@ fn folder_of(rest: &str) -> &Path {
 fn locate(url: &str) -> Result<Location, String> {
     let (scheme, rest) = split_scheme(url);
     #[cfg(feature = "redis")]
-    if let Some(parsed) = super::redis::RedisUrl::parse(&scheme, rest) {
+    if let Some(parsed) = super::redis::url::RedisUrl::parse(&scheme, rest) {
         return parsed.map(|_| Location::Redis).map_err(Into::into);
     }
     match scheme.as_str() {
@@ -74,9 +37,9 @@ fn locate(url: &str) -> Result<Location, String> {
         #[cfg(feature = "file")]
         "file" => Ok(Location::File(folder_of(rest).into())),
         #[cfg(not(feature = "file"))]
-        "file" => Err(lacks("file")),
+        "file" => Err(missing_feature("file")),
         #[cfg(not(feature = "redis"))]
-        _ if scheme.starts_with("redis") || scheme.starts_with("valkey") => Err(lacks("redis")),
+        _ if scheme.starts_with("redis") || scheme.starts_with("valkey") => Err(missing_feature("redis")),
         _ => Err("a store is memory, file:FOLDER, or a URL that starts with redis://, rediss://, redis+unix://, \
                   redis+sentinel:// or redis+cluster://"
             .into()),
@@ -84,7 +47,7 @@ fn locate(url: &str) -> Result<Location, String> {
 }
 
 #[cfg(not(all(feature = "file", feature = "redis")))]
-fn lacks(feature: &str) -> String {
+fn missing_feature(feature: &str) -> String {
     format!("this store needs the `{feature}` feature of the weirgate crate: turn it on, or choose `store: memory`")
 }
 
@@ -101,7 +64,7 @@ pub fn rebase_url(url: &str, base: &Path) -> String {
     }
 }
 
-/// Opens a store.
+/// Opens the store that the settings name. A file or Redis store follows `on_store_failure` while it fails.
 pub fn open(settings: &StoreSettings, clock: Clock) -> Result<Arc<dyn Store>, StoreError> {
     let location = match &settings.url {
         Some(url) => locate(url).map_err(StoreError)?,
@@ -114,15 +77,16 @@ pub fn open(settings: &StoreSettings, clock: Clock) -> Result<Arc<dyn Store>, St
         Location::File(folder) => open_folder(&folder, settings, clock)?,
         #[cfg(feature = "redis")]
         Location::Redis => {
-            Arc::new(Guarded::new(super::RedisStore::open(settings, clock)?, Reach::Network, settings.max_memory))
+            let store = super::redis::RedisStore::open(settings, clock)?;
+            Arc::new(LocalView::new(store, Locality::Network, settings.max_memory))
         }
     })
 }
 
 #[cfg(feature = "file")]
 fn open_folder(folder: &Path, settings: &StoreSettings, clock: Clock) -> Result<Arc<dyn Store>, StoreError> {
-    let store = super::FileStore::open(folder, clock, settings.max_memory)?;
-    Ok(Arc::new(Guarded::new(store, Reach::Host, settings.max_memory)))
+    let store = super::file::FileStore::open(folder, clock, settings.max_memory)?;
+    Ok(Arc::new(LocalView::new(store, Locality::Host, settings.max_memory)))
 }
 
 #[cfg(feature = "file")]
@@ -138,5 +102,5 @@ fn open_default_folder(settings: &StoreSettings, clock: Clock) -> Result<Arc<dyn
 
 #[cfg(not(feature = "file"))]
 fn open_default_folder(_: &StoreSettings, _: Clock) -> Result<Arc<dyn Store>, StoreError> {
-    Err(StoreError(lacks("file")))
+    Err(StoreError(missing_feature("file")))
 }

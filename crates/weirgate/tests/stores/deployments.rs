@@ -10,13 +10,13 @@ use weirgate::{
 };
 use weirgate_testkit::{
     Port,
-    redis::{Cluster, Redis, Watched},
+    redis::{Cluster, Redis, SentinelGroup},
     wait_until,
 };
 
 use crate::{differential::compare_script, relay::Relay, support::*};
 
-fn complaint(url: &str) -> String {
+fn error_message(url: &str) -> String {
     match store::open(&settings(url), Clock::system()) {
         Ok(store) => store.status().outage.expect("an outage"),
         Err(error) => error.0,
@@ -93,17 +93,17 @@ fn tls_checks_both_ends() {
     let url = |ca: &str| format!("rediss://127.0.0.1:{port}?ca={ca}&cert={cert}&key={key}");
     assert!(counts(&url(&ca)));
     assert!(counts(&url(&save("windows.pem", format!("\u{feff}{}", issuer.pem().replace('\n', "\r\n"))))));
-    assert!(complaint(&url(&stranger)).contains("certificate"));
-    assert!(complaint(&url(&save("empty.pem", String::new()))).contains("empty.pem is not a PEM file"));
-    assert!(complaint(&format!("rediss://127.0.0.1:{port}?ca={ca}")).contains(&port.to_string()));
+    assert!(error_message(&url(&stranger)).contains("certificate"));
+    assert!(error_message(&url(&save("empty.pem", String::new()))).contains("empty.pem is not a PEM file"));
+    assert!(error_message(&format!("rediss://127.0.0.1:{port}?ca={ca}")).contains(&port.to_string()));
 }
 
 #[test]
 fn the_wrong_kind_of_url_is_explained() {
     let (server, node) = (Redis::start(), Cluster::start());
-    assert!(complaint(&server.url().replace("redis:", "redis+cluster:")).contains("cluster support disabled"));
-    assert!(complaint(&format!("{}/main", server.url().replace("redis:", "redis+sentinel:"))).contains("Sentinel"));
-    assert!(node.iter().all(|node| complaint(&node.url()).contains("redis+cluster://")));
+    assert!(error_message(&server.url().replace("redis:", "redis+cluster:")).contains("cluster support disabled"));
+    assert!(error_message(&format!("{}/main", server.url().replace("redis:", "redis+sentinel:"))).contains("Sentinel"));
+    assert!(node.iter().all(|node| error_message(&node.url()).contains("redis+cluster://")));
 }
 
 #[test]
@@ -121,14 +121,14 @@ fn a_primary_that_became_a_replica_is_left_for_its_successor() {
 
 #[test]
 fn sentinels_lead_to_the_new_primary() {
-    let (mut watched, counter) = (Watched::start(), bucket("failover", "5/365d"));
-    assert!(complaint(&watched.url().replace("/main", "/mian")).contains("no primary named \"mian\""));
-    let (store, old) = (bare(&watched.url(), &Clock::system()), watched.primary());
+    let (mut group, counter) = (SentinelGroup::start(), bucket("failover", "5/365d"));
+    assert!(error_message(&group.url().replace("/main", "/mian")).contains("no primary named \"mian\""));
+    let (store, old) = (bare(&group.url(), &Clock::system()), group.primary());
     assert!(store.decide(&plan(&[counter], 2)).allowed);
-    wait_for_replica(&watched.servers[1 - old], counter);
-    watched.sentinels[0].kill();
-    watched.servers[old].kill();
-    wait_until("the failover", || watched.primary() != old);
+    wait_for_replica(&group.servers[1 - old], counter);
+    group.sentinels[0].kill();
+    group.servers[old].kill();
+    wait_until("the failover", || group.primary() != old);
     wait_for_recovery(&store);
     assert_eq!(store.admitted(counter, 4), 3);
 }

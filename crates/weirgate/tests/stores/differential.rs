@@ -53,20 +53,20 @@ fn plans_that_span_a_cluster_agree_with_the_core() {
 
 /// Sends up to `burst` plans before it awaits any, so that a store which batches has something to batch.
 fn compare(store: &dyn Store, clock: &Clock, seed: u64, burst: usize) {
-    let mut world = World::new(seed);
+    let mut model = Model::new(seed);
     for step in 0..80 {
-        clock.set(world.next_time());
-        let plans: Vec<Plan> = (0..world.rng.usize(1..=burst)).map(|_| world.plan()).collect();
+        clock.set(model.next_time());
+        let plans: Vec<Plan> = (0..model.rng.usize(1..=burst)).map(|_| model.plan()).collect();
         let replies: Vec<_> = plans.iter().map(|plan| store.apply(plan)).collect();
         for (plan, reply) in plans.iter().zip(replies) {
             let outcome = reply.wait().unwrap();
-            assert_eq!(outcome, world.run(plan, outcome.now), "seed {seed}, step {step}: {plan:?}");
+            assert_eq!(outcome, model.run(plan, outcome.now), "seed {seed}, step {step}: {plan:?}");
         }
     }
 }
 
 /// A few counters, each of which moves among a few limits.
-struct World {
+struct Model {
     rng: Rng,
     counters: Vec<(Counter, [Limit; 3])>,
     states: HashMap<u128, State>,
@@ -87,7 +87,7 @@ fn up_to(rng: &mut Rng, most: u64) -> u64 {
     }
 }
 
-impl World {
+impl Model {
     fn new(seed: u64) -> Self {
         let mut rng = Rng::with_seed(seed);
         let clients = [rng.u128(..), rng.u128(..)];

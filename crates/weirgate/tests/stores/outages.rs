@@ -10,7 +10,7 @@ use weirgate_testkit::{redis::Redis, wait_until};
 
 use crate::support::*;
 
-fn ruled(rules: &[(Counter, Fallback)]) -> Plan {
+fn plan_with_fallbacks(rules: &[(Counter, Fallback)]) -> Plan {
     let mut plan = Plan::new();
     for &(counter, fallback) in rules {
         let id = plan.counter(counter);
@@ -34,7 +34,7 @@ fn each_node_admits_its_share_of_what_was_left_and_pays_for_it() {
         assert_eq!((refusal.refusal, refusal.retry_after_ms), (Some(Refusal::Limited), Some(1000)));
         assert_eq!((refusal.limits[0].limit, refusal.limits[0].remaining), (counter.limit.capacity, 0));
     }
-    fleet.mend();
+    fleet.reconnect();
     // The first node back must not spend what the others have yet to pay for.
     assert_eq!(counters.map(|counter| fleet.nodes[0].admitted(counter, 30)), [0; 6]);
     fleet.tick();
@@ -50,7 +50,7 @@ fn a_share_refills_slowly_and_a_long_outage_leaves_no_debt() {
         fleet.tick();
         assert_eq!(fleet.nodes[0].admitted(counter, 5), 1);
     }
-    fleet.mend();
+    fleet.reconnect();
     fleet.nodes[0].maintain();
     assert_eq!(fleet.remaining(counter), 30);
 }
@@ -60,7 +60,7 @@ fn a_key_is_paid_for_before_its_next_decision() {
     let (fleet, counter) = (Fleet::of(1), bucket("prompt", "5/hour"));
     fleet.cut();
     assert_eq!(fleet.nodes[0].admitted(counter, 3), 3);
-    fleet.mend();
+    fleet.reconnect();
     assert_eq!(fleet.nodes[0].admitted(counter, 5), 2);
 }
 
@@ -84,11 +84,11 @@ fn rules_allow_or_deny_as_they_ask() {
     let fleet = Fleet::of(1);
     let (node, [open, shut, local]) = (&fleet.nodes[0], ["open", "shut", "local"].map(|name| bucket(name, "2/hour")));
     fleet.cut();
-    assert!((0..9).all(|_| node.decide(&ruled(&[(open, Fallback::Allow)])).allowed));
-    assert!(!node.decide(&ruled(&[(bucket("closed", "0/hour"), Fallback::Allow)])).allowed);
-    let denial = node.decide(&ruled(&[(local, Fallback::Local), (shut, Fallback::Deny)]));
+    assert!((0..9).all(|_| node.decide(&plan_with_fallbacks(&[(open, Fallback::Allow)])).allowed));
+    assert!(!node.decide(&plan_with_fallbacks(&[(bucket("closed", "0/hour"), Fallback::Allow)])).allowed);
+    let denial = node.decide(&plan_with_fallbacks(&[(local, Fallback::Local), (shut, Fallback::Deny)]));
     assert_eq!((denial.refusal, denial.retry_after_ms), (Some(Refusal::Unavailable), Some(1000)));
-    let mixed = ruled(&[(open, Fallback::Allow), (local, Fallback::Local)]);
+    let mixed = plan_with_fallbacks(&[(open, Fallback::Allow), (local, Fallback::Local)]);
     assert_eq!((0..3).filter(|_| node.decide(&mixed).allowed).count(), 2);
 
     let mut shadow = Plan::new();
@@ -100,7 +100,7 @@ fn rules_allow_or_deny_as_they_ask() {
         .option();
     assert!(node.decide(&shadow).allowed);
 
-    fleet.mend();
+    fleet.reconnect();
     fleet.tick();
     assert_eq!([open, shut, local].map(|counter| fleet.remaining(counter)), [2, 2, 0]);
 }
@@ -108,8 +108,9 @@ fn rules_allow_or_deny_as_they_ask() {
 #[test]
 fn a_frozen_server_keeps_nobody_waiting_and_is_charged_no_backlog() {
     let (server, counter) = (Redis::start(), bucket("frozen", "5/365d"));
-    let hasty = StoreSettings { timeout: 50 * MILLISECOND, ..settings(&server.url()) };
-    let (store, request) = (store::open(&hasty, Clock::system()).unwrap(), ruled(&[(counter, Fallback::Allow)]));
+    let short_timeout = StoreSettings { timeout: 50 * MILLISECOND, ..settings(&server.url()) };
+    let (store, request) =
+        (store::open(&short_timeout, Clock::system()).unwrap(), plan_with_fallbacks(&[(counter, Fallback::Allow)]));
     wait_until("a first answer", || !store.apply(&plan(&[bucket("warm", "9/s")], 1)).wait().unwrap().outage);
     server.freeze();
     assert!((0..3).all(|_| store.decide(&request).allowed));
@@ -124,11 +125,11 @@ fn a_frozen_server_keeps_nobody_waiting_and_is_charged_no_backlog() {
 fn an_impatient_caller_is_answered_in_its_own_time_and_opens_no_breaker() {
     let (server, counter) = (Redis::start(), bucket("impatient", "5/365d"));
     let store = bare(&server.url(), &Clock::system());
-    let mut hurried = plan(&[counter], 1);
-    hurried.patience = Some(5 * MILLISECOND);
+    let mut short_deadline = plan(&[counter], 1);
+    short_deadline.patience = Some(5 * MILLISECOND);
     server.freeze();
     let patient = store.apply(&plan(&[counter], 1));
-    assert!((0..5).all(|_| store.apply(&hurried).wait().is_err()));
+    assert!((0..5).all(|_| store.apply(&short_deadline).wait().is_err()));
     assert_eq!(store.status().outage, None);
     server.thaw();
     assert!(patient.wait().unwrap().admitted());

@@ -1,4 +1,4 @@
-//! One Redis server, in health.
+//! One healthy Redis server.
 
 use weirgate::{
     Algorithm, Clock, Counter, MILLISECOND, SECOND,

@@ -1,4 +1,4 @@
-//! A loopback port that leads to a server, so that a test can cut the way or point it elsewhere.
+//! A loopback port that leads to a server, so that a test can cut the connection or point it elsewhere.
 
 use std::{
     io,

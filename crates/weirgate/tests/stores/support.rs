@@ -71,7 +71,7 @@ pub fn forced(counter: Counter, cost: i64) -> Plan {
 }
 
 /// What the tests ask of any store.
-pub trait Ask: Store {
+pub trait StoreExt: Store {
     #[track_caller]
     fn decide(&self, plan: &Plan) -> Decision {
         report(plan, &self.apply(plan).wait().unwrap())
@@ -96,7 +96,7 @@ pub trait Ask: Store {
     }
 }
 
-impl<S: Store + ?Sized> Ask for S {}
+impl<S: Store + ?Sized> StoreExt for S {}
 
 /// With a timeout that a loaded machine does not reach.
 pub fn settings(url: &str) -> StoreSettings {
@@ -160,7 +160,7 @@ impl Rig {
     }
 }
 
-/// Nodes on one injected clock that know of each other, and reach one Redis each by a way of its own.
+/// Nodes on one injected clock that know of each other, and reach one Redis each through a relay of its own.
 pub struct Fleet {
     pub nodes: Vec<Arc<dyn Store>>,
     pub relays: Vec<Relay>,
@@ -178,7 +178,7 @@ impl Fleet {
         fleet
     }
 
-    /// Lets a second pass, with its chores.
+    /// Lets a second pass, and runs each node's periodic work.
     pub fn tick(&self) {
         self.clock.advance(Duration::from_secs(1));
         self.nodes.iter().for_each(|node| node.maintain());
@@ -189,7 +189,7 @@ impl Fleet {
         self.nodes.iter().for_each(|node| wait_for_outage(&**node));
     }
 
-    pub fn mend(&self) {
+    pub fn reconnect(&self) {
         self.relays.iter().for_each(|relay| relay.point_to(&self.server));
         self.nodes.iter().for_each(|node| wait_for_recovery(&**node));
     }

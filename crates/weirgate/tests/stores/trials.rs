@@ -17,7 +17,7 @@ use weirgate::{
 };
 use weirgate_testkit::{
     Process,
-    redis::{Redis, Watched},
+    redis::{Redis, SentinelGroup},
     wait_until,
 };
 
@@ -84,7 +84,7 @@ const LIMIT: u64 = 2000;
 /// What the scheduler of a busy machine may add to a wait.
 const SLACK: Micros = 250 * MILLISECOND;
 
-/// Four nodes that each ask about one counter without pause, and do their chores each second.
+/// Four nodes that each ask about one counter without pause, and do their periodic work each second.
 struct Traffic {
     counter: Counter,
     admitted: AtomicU64,
@@ -190,17 +190,17 @@ fn trial_freezes_cuts_restarts_and_killed_nodes() {
 #[ignore = "a trial: scripts/trials runs it"]
 fn trial_failovers() {
     for seed in 0..4 {
-        let (mut rng, mut watched) = (Rng::with_seed(seed), Watched::start());
-        let nodes: Vec<_> = (0..4).map(|_| node(&watched.url())).collect();
+        let (mut rng, mut group) = (Rng::with_seed(seed), SentinelGroup::start());
+        let nodes: Vec<_> = (0..4).map(|_| node(&group.url())).collect();
         pause(SECOND);
         println!("seed {seed}, failover from a {} primary", if seed % 2 == 0 { "dead" } else { "frozen" });
         let admitted = Traffic::run(&nodes, &mut rng, |_, _| {
             if seed % 2 == 0 {
-                watched.servers[0].kill()
+                group.servers[0].kill()
             } else {
-                watched.servers[0].freeze()
+                group.servers[0].freeze()
             }
-            wait_until("the failover", || watched.primary() == 1);
+            wait_until("the failover", || group.primary() == 1);
         });
         assert!((LIMIT * 9 / 10..=2 * LIMIT).contains(&admitted));
         assert_recovered(&nodes, &mut rng);

@@ -1,7 +1,7 @@
 //! Many plans as one call of the script.
 //!
-//! The script returns the state that it found, and the core works out each outcome again from that. So the script need
-//! not report, and the reply holds a hot key once.
+//! The script returns the state that it found, and the core replays the plans on that to get their outcomes. This keeps
+//! work out of Redis, and the reply holds a key once however many plans name it.
 //!
 //! The argument is little-endian: counts and indexes, which start at 1, are `u32`, and other numbers `f64`.
 //!
@@ -31,15 +31,18 @@ use weirgate_core::{
 
 use super::{
     keys::Keys,
-    script::{FORMAT, MALFORMED, RUN, Trip, foreign_format, number},
+    script::{CommonArgs, FORMAT, MALFORMED, RUN, number, unknown_format},
 };
 
+/// The shape of a plan, which tells the script how much work it needs.
 #[derive(Clone, Copy)]
 enum Kind {
     /// One charge, to a key that no other plan of the batch names.
     Alone = 0,
+    /// One charge, to a key that another plan names too.
     Single = 1,
     Peek = 2,
+    /// Each counter is in one group.
     Disjoint = 3,
     /// Some counter is in several groups.
     Overlapping = 4,
@@ -61,11 +64,13 @@ impl<T: Copy + Eq + Hash> Numbering<T> {
     }
 }
 
+/// Whether the counter is stored as a Redis string, as buckets and windows are.
 fn is_string(limit: &Limit) -> bool {
     !limit.is_closed() && !matches!(limit.algorithm, Algorithm::SlidingLog | Algorithm::Concurrency)
 }
 
-/// What lets the script find a window's end with no calendar: a phase, or the two ends that could be next.
+/// The script has no calendar. To find a window's end it gets the windows' offset within their period or, for months
+/// and years, the two ends that could be next.
 fn edges(counter: &Counter, now: Micros) -> [Micros; 2] {
     let (period, anchor) = (counter.limit.period, counter.anchor);
     match (counter.limit.algorithm, period.calendar) {
@@ -90,25 +95,25 @@ fn single_cost(plan: &Plan) -> Option<i64> {
 }
 
 pub(super) struct Batch {
-    trip: Trip,
+    args: CommonArgs,
     strings: Numbering<u128>,
     others: Numbering<u128>,
     limits: Numbering<(Limit, [Micros; 2])>,
     plans: Vec<u8>,
-    /// For each string key, where the plan starts that has it alone.
+    /// For each string key that only one [`Kind::Alone`] plan names, that plan's offset in `plans`.
     alone: Vec<Option<usize>>,
 }
 
 impl Batch {
-    pub fn new(trip: Trip, plans: usize) -> Self {
+    pub fn new(args: CommonArgs, plans: usize) -> Self {
         let (strings, others, limits) = (Numbering::new(plans), Numbering::new(0), Numbering::new(0));
-        Self { trip, strings, others, limits, plans: Vec::with_capacity(plans * 32), alone: Vec::with_capacity(plans) }
+        Self { args, strings, others, limits, plans: Vec::with_capacity(plans * 32), alone: Vec::with_capacity(plans) }
     }
 
     pub fn add(&mut self, plan: &Plan, deadline: Micros) {
         let start = self.plans.len();
         self.plans.put_u8(Kind::Single as u8);
-        self.plans.put_f64_le(self.trip.deadline(deadline) as f64);
+        self.plans.put_f64_le(self.args.deadline(deadline) as f64);
         if let Some(cost) = single_cost(plan) {
             let known = self.alone.len();
             self.put_counter(&plan.counters()[0]);
@@ -150,7 +155,7 @@ impl Batch {
             _ => self.others.of(counter.key),
         };
         self.plans.put_u32_le(key + 1);
-        self.plans.put_u32_le(self.limits.of((counter.limit, edges(counter, self.trip.now))) + 1);
+        self.plans.put_u32_le(self.limits.of((counter.limit, edges(counter, self.args.now))) + 1);
     }
 
     fn put_groups(&mut self, plan: &Plan) -> Kind {
@@ -174,7 +179,7 @@ impl Batch {
 
     pub fn command(&self, keys: &Keys) -> Cmd {
         let mut input = Vec::with_capacity(16 + self.limits.1.len() * 41 + self.plans.len());
-        input.put_slice(&self.trip.time_argument());
+        input.put_slice(&self.args.time_argument());
         input.put_u32_le(self.strings.1.len() as u32);
         input.put_u32_le(self.limits.1.len() as u32);
         for (limit, [edge, second_end]) in &self.limits.1 {
@@ -185,7 +190,7 @@ impl Batch {
         }
         input.put_slice(&self.plans);
         let count = self.strings.1.len() + self.others.1.len();
-        let (mut command, mut name) = (RUN.call(&self.trip, count, count * 48 + input.len()), Vec::with_capacity(64));
+        let (mut command, mut name) = (RUN.call(&self.args, count, count * 48 + input.len()), Vec::with_capacity(64));
         for key in self.strings.1.iter().chain(&self.others.1) {
             keys.write(*key, &mut name);
             command.arg(&name[..]);
@@ -197,7 +202,7 @@ impl Batch {
     pub fn replay<'a>(&'a self, reply: &'a [Value]) -> Result<Replay<'a>, &'static str> {
         let (stored, rest) = reply.split_at_checked(self.strings.1.len()).ok_or(MALFORMED)?;
         let clock = number(rest.first())?;
-        Ok(Replay { batch: self, stored, states: vec![None; stored.len()], notes: &rest[1..], clock, replayed: 0 })
+        Ok(Replay { batch: self, stored, states: vec![None; stored.len()], numbers: &rest[1..], clock, replayed: 0 })
     }
 }
 
@@ -206,7 +211,7 @@ pub(super) struct Replay<'a> {
     batch: &'a Batch,
     stored: &'a [Value],
     states: Vec<Option<State>>,
-    notes: &'a [Value],
+    numbers: &'a [Value],
     /// Redis's time.
     pub clock: Micros,
     replayed: i64,
@@ -215,27 +220,29 @@ pub(super) struct Replay<'a> {
 impl Replay<'_> {
     /// The next plan's outcome, or `None` if it came late and changed nothing.
     pub fn next(&mut self, plan: &Plan, deadline: Micros) -> Result<Option<Outcome>, String> {
-        let trip = &self.batch.trip;
+        let args = &self.batch.args;
         self.replayed += 1;
-        if self.clock > trip.deadline(deadline) {
+        if self.clock > args.deadline(deadline) {
             return Ok(None);
         }
-        if self.notes.first() == Some(&Value::Int(-self.replayed)) {
-            self.notes = &self.notes[1..];
-            return Err(foreign_format(self.note()? as u32));
+        if self.numbers.first() == Some(&Value::Int(-self.replayed)) {
+            self.numbers = &self.numbers[1..];
+            return Err(unknown_format(self.next_number()? as u32));
         }
-        let now = if trip.injected { trip.now } else { self.clock };
+        let now = if args.injected { args.now } else { self.clock };
         let mut before = Readings::new();
         for counter in plan.counters() {
             before.push(match counter.limit.algorithm {
                 _ if counter.limit.is_closed() => Reading::Closed,
-                Algorithm::SlidingLog => {
-                    Reading::Log(LogReading { used: self.note()?, clears_at: self.note()?, fits_at: self.note()? })
-                }
+                Algorithm::SlidingLog => Reading::Log(LogReading {
+                    used: self.next_number()?,
+                    clears_at: self.next_number()?,
+                    fits_at: self.next_number()?,
+                }),
                 Algorithm::Concurrency => Reading::Slots(SlotsReading {
-                    held: self.note()?,
-                    clears_at: self.note()?,
-                    holds: self.note()? > 0,
+                    held: self.next_number()?,
+                    clears_at: self.next_number()?,
+                    holds: self.next_number()? > 0,
                 }),
                 _ => {
                     let state = self.state(counter)?;
@@ -256,8 +263,8 @@ impl Replay<'_> {
         Ok(Some(outcome))
     }
 
-    fn note(&mut self) -> Result<u64, &'static str> {
-        number(self.notes.split_off_first())
+    fn next_number(&mut self) -> Result<u64, &'static str> {
+        number(self.numbers.split_off_first())
     }
 
     fn state(&mut self, counter: &Counter) -> Result<&mut State, &'static str> {

@@ -1,22 +1,31 @@
 //! Sends each call to the node that owns its slot.
+//!
+//! redis-rs's own cluster client sends a call again when its connection breaks, which charges twice. With its retries
+//! turned off, it follows no redirection.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+    time::Duration,
+};
 
 use parking_lot::Mutex;
 use redis::{Value, cluster_routing::Slot};
 
 use super::{
-    call::{Answered, Context, Deadline, Failure, Route, Work},
-    connect::{Informants, Trouble},
-    lane::{Lane, Started, Target},
+    call::{CallError, CallResult, Context, Deadline, Operation, Route},
+    connector::{Fault, Startup},
+    endpoint::{Endpoint, Target},
     script::MALFORMED,
+    seeds::SeedNodes,
     url::Address,
 };
-use crate::store::{StoreError, health::Health};
+use crate::store::{health::Health, interface::StoreError};
 
-const ASK_EVERY: Duration = Duration::from_millis(500);
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
-/// While a slot changes hands, two nodes may each point to the other for a moment.
+/// While a slot changes hands, two nodes may redirect to each other for a moment. After this many
+/// redirections, each further one waits first.
 const REDIRECTS_AT_ONCE: u32 = 3;
 const REDIRECT_PAUSE: Duration = Duration::from_millis(2);
 
@@ -25,26 +34,26 @@ type Layout = Vec<(u16, u16, Vec<Address>)>;
 
 pub(super) struct Cluster {
     pub context: Arc<Context>,
-    /// Of the first look at the layout. After that each node has its own.
+    /// Whether the layout has ever been fetched. Once it has, each endpoint tracks its own health.
     health: Health,
     nodes: Mutex<Nodes>,
 }
 
 #[derive(Default)]
 struct Nodes {
-    lanes: HashMap<Address, Arc<Lane>>,
-    owners: HashMap<Slot, Arc<Lane>, foldhash::fast::RandomState>,
-    retired_errors: u64,
+    endpoints: HashMap<Address, Arc<Endpoint>>,
+    owners: HashMap<Slot, Arc<Endpoint>, foldhash::fast::RandomState>,
+    errors_of_removed: u64,
 }
 
 impl Nodes {
-    fn lane(&mut self, context: &Arc<Context>, address: &Address) -> Arc<Lane> {
+    fn endpoint(&mut self, context: &Arc<Context>, address: &Address) -> Arc<Endpoint> {
         let start = || {
-            let lane = Lane::new(context.clone(), Target::ClusterNode(address.clone()));
-            tokio::spawn(lane.clone().serve(None));
-            lane
+            let endpoint = Endpoint::new(context.clone(), Target::ClusterNode(address.clone()));
+            tokio::spawn(endpoint.clone().run(None));
+            endpoint
         };
-        self.lanes.entry(address.clone()).or_insert_with(start).clone()
+        self.endpoints.entry(address.clone()).or_insert_with(start).clone()
     }
 }
 
@@ -54,12 +63,16 @@ impl Cluster {
     }
 
     pub fn outage(&self) -> Option<StoreError> {
-        self.health.outage().or_else(|| self.nodes.lock().lanes.values().find_map(|lane| lane.health.outage()))
+        self.health
+            .outage()
+            .or_else(|| self.nodes.lock().endpoints.values().find_map(|endpoint| endpoint.health.outage()))
     }
 
     pub fn errors(&self) -> u64 {
         let nodes = self.nodes.lock();
-        self.health.errors() + nodes.retired_errors + nodes.lanes.values().map(|lane| lane.health.errors()).sum::<u64>()
+        self.health.errors()
+            + nodes.errors_of_removed
+            + nodes.endpoints.values().map(|endpoint| endpoint.health.errors()).sum::<u64>()
     }
 
     /// Fails at once if the node that owns the tag is known to be down.
@@ -67,89 +80,87 @@ impl Cluster {
         self.owner(self.context.keys.slot(tag))?.health.outage().map_or(Ok(()), Err)
     }
 
-    fn owner(&self, slot: Slot) -> Result<Arc<Lane>, StoreError> {
+    fn owner(&self, slot: Slot) -> Result<Arc<Endpoint>, StoreError> {
         let owner = self.nodes.lock().owners.get(&slot).cloned();
-        owner.ok_or_else(|| self.health.outage().unwrap_or_else(|| self.health.objected("a slot has no node")))
+        owner.ok_or_else(|| self.health.outage().unwrap_or_else(|| self.health.rejected("a slot has no node")))
     }
 
-    /// Follows redirections. The keys of `work` must share a slot.
-    pub async fn send(&self, work: Work, deadline: Deadline) -> Answered {
-        let slot = self.context.keys.slot(work.tag());
-        let (mut lane, mut route) =
-            (self.owner(slot).map_err(Failure::Store)?, Route { slot: Some(slot), ..Route::default() });
-        for redirects in 0.. {
+    /// Follows redirections. The keys of `operation` must share a slot.
+    pub async fn send(&self, operation: Operation, deadline: Deadline) -> CallResult {
+        let slot = self.context.keys.slot(operation.tag());
+        let (mut endpoint, mut route) =
+            (self.owner(slot).map_err(CallError::Store)?, Route { slot: Some(slot), ..Route::default() });
+        let mut redirects = 0;
+        loop {
             if redirects > REDIRECTS_AT_ONCE {
                 tokio::time::sleep(REDIRECT_PAUSE).await;
             }
-            let answer = lane.submit(work.clone(), deadline, route).map_err(Failure::Store)?;
-            match answer.await.unwrap_or_else(|_| Err(Failure::Store(self.context.error("the connection is closed")))) {
-                Err(Failure::Moved(address)) => {
+            redirects += 1;
+            let pending = endpoint.submit(operation.clone(), deadline, route).map_err(CallError::Store)?;
+            match pending.await.unwrap_or_else(CallError::closed) {
+                Err(CallError::Moved(address)) => {
                     let mut nodes = self.nodes.lock();
-                    (lane, route.asking) = (nodes.lane(&self.context, &address), false);
-                    nodes.owners.insert(slot, lane.clone());
+                    (endpoint, route.asking) = (nodes.endpoint(&self.context, &address), false);
+                    nodes.owners.insert(slot, endpoint.clone());
                 }
-                Err(Failure::Ask(address)) => {
-                    (lane, route.asking, route.alone) = (self.nodes.lock().lane(&self.context, &address), true, true);
+                Err(CallError::Ask(address)) => {
+                    endpoint = self.nodes.lock().endpoint(&self.context, &address);
+                    (route.asking, route.alone) = (true, true);
                 }
-                // It may have been another call's keys that were missing.
-                Err(Failure::TryAgain) if !route.alone => route.alone = true,
-                answer => return answer,
+                // The missing keys may belong to another plan of the same batch.
+                Err(CallError::TryAgain) if !route.alone => route.alone = true,
+                result => return result,
             }
         }
-        Err(Failure::TryAgain)
     }
 
     /// Keeps the layout up to date, which is how a failover is noticed.
-    pub async fn watch(self: Arc<Self>, seeds: Vec<Address>, started: Started) {
-        let mut informants = Informants::new(self.context.connector.clone(), seeds.clone());
-        let (mut known, mut started) = (Layout::new(), Some(started));
+    pub async fn watch(self: Arc<Self>, configured: Vec<Address>, mut startup: Startup) {
+        let (mut seeds, mut known) =
+            (SeedNodes::new(self.context.connector.clone(), configured.clone()), Layout::new());
         loop {
-            let found = informants.ask(redis::cmd("CLUSTER").arg("SLOTS"), read_layout).await;
-            match &found {
-                Ok(layout) if *layout != known => {
-                    self.adopt(layout);
+            match seeds.query(redis::cmd("CLUSTER").arg("SLOTS"), parse_layout).await {
+                Ok(layout) if layout != known => {
+                    self.set_layout(&layout);
                     self.health.succeeded();
-                    let mut all: Vec<_> = layout.iter().flat_map(|(.., nodes)| nodes).chain(&seeds).cloned().collect();
-                    all.sort_unstable();
-                    all.dedup();
-                    informants.replace(all);
-                    known.clone_from(layout);
+                    let all: BTreeSet<_> = layout.iter().flat_map(|(.., nodes)| nodes).chain(&configured).collect();
+                    seeds.replace(all.into_iter().cloned().collect());
+                    known = layout;
                 }
-                Err(trouble) if known.is_empty() && !(trouble.is_setup && started.is_some()) => {
-                    self.health.went_down(&trouble.cause);
-                }
+                Err(fault) if fault.abort_startup(&startup) => return,
+                Err(fault) if known.is_empty() => drop(self.health.went_down(&fault.cause)),
                 _ => {}
             }
-            if let Some(started) = started.take() {
-                let _ = started.send(found.map(drop));
-            }
-            tokio::time::sleep(ASK_EVERY).await;
+            startup = None;
+            tokio::time::sleep(POLL_INTERVAL).await;
         }
     }
 
-    fn adopt(&self, layout: &Layout) {
+    fn set_layout(&self, layout: &Layout) {
         let nodes = &mut *self.nodes.lock();
         nodes.owners.clear();
         for (first, last, addresses) in layout {
-            let lane = nodes.lane(&self.context, &addresses[0]);
-            nodes.owners.extend((*first..=*last).filter_map(Slot::new).map(|slot| (slot, lane.clone())));
+            let endpoint = nodes.endpoint(&self.context, &addresses[0]);
+            nodes.owners.extend((*first..=*last).filter_map(Slot::new).map(|slot| (slot, endpoint.clone())));
         }
-        for (_, lane) in nodes.lanes.extract_if(|address, _| layout.iter().all(|(.., nodes)| nodes[0] != *address)) {
-            if lane.health.outage().is_some() {
+        for (_, endpoint) in
+            nodes.endpoints.extract_if(|address, _| layout.iter().all(|(.., nodes)| nodes[0] != *address))
+        {
+            if endpoint.health.outage().is_some() {
                 tracing::info!("{} has replaced a node that was down", self.context.name);
             }
-            nodes.retired_errors += lane.health.errors();
-            lane.close();
+            nodes.errors_of_removed += endpoint.health.errors();
+            endpoint.close();
         }
     }
 }
 
-fn read_layout(ranges: Vec<Vec<Value>>, informant: &Address) -> Result<Layout, Trouble> {
+fn parse_layout(ranges: Vec<Vec<Value>>, source: &Address) -> Result<Layout, Fault> {
     let node = |node: &Value| match node.as_sequence()? {
         [Value::BulkString(host), Value::Int(port), ..] => {
-            Some(informant.neighbour(str::from_utf8(host).ok()?, *port as u16))
+            Some(source.resolve(str::from_utf8(host).ok()?, *port as u16))
         }
-        [Value::Nil, Value::Int(port), ..] => Some(informant.neighbour("", *port as u16)),
+        [Value::Nil, Value::Int(port), ..] => Some(source.resolve("", *port as u16)),
         _ => None,
     };
     let range = |range: &Vec<Value>| match &range[..] {
@@ -158,6 +169,6 @@ fn read_layout(ranges: Vec<Vec<Value>>, informant: &Address) -> Result<Layout, T
         }
         _ => None,
     };
-    let layout: Layout = ranges.iter().map(range).collect::<Option<_>>().ok_or(Trouble::passing(MALFORMED))?;
-    if layout.is_empty() { Err(Trouble::passing("it has no slots yet")) } else { Ok(layout) }
+    let layout: Layout = ranges.iter().map(range).collect::<Option<_>>().ok_or(Fault::transient(MALFORMED))?;
+    if layout.is_empty() { Err(Fault::transient("it has no slots yet")) } else { Ok(layout) }
 }

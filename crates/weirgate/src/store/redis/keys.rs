@@ -4,7 +4,7 @@ use redis::cluster_routing::Slot;
 
 const DEFAULT_PREFIX: &str = "weirgate:";
 
-/// The top 16 bits, which the counters of one client share.
+/// A key's hash tag: its top 16 bits. The counters of one client share them, and so share a cluster slot.
 pub(super) fn tag_of(key: u128) -> u16 {
     (key >> 112) as u16
 }
@@ -22,7 +22,7 @@ impl Keys {
         Ok(Self { prefix: prefix.into() })
     }
 
-    /// Replaces the contents of `name`.
+    /// Replaces the contents of `name` with the name of a counter's key.
     pub fn write(&self, key: u128, name: &mut Vec<u8>) {
         let mut digits = [0; 32];
         hex::encode_to_slice(key.to_be_bytes(), &mut digits).expect("two digits for each byte");

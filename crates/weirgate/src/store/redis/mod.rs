@@ -1,46 +1,52 @@
 //! Counters in Redis or Valkey: one server, a primary that Sentinels watch, or a cluster.
+//!
+//! A call passes from [`RedisStore`] to the `io_thread`, which queues it at the `endpoint` of one server (chosen by
+//! `cluster`, in a cluster). There the `connection` encodes it as part of a `batch`, for the scripts in `lua/`.
 
 mod batch;
 mod call;
 mod cluster;
-mod connect;
-mod driver;
+mod connection;
+mod connector;
+mod cross_slot;
+mod endpoint;
+mod io_thread;
 mod keys;
-mod lane;
-mod link;
 mod records;
 mod script;
+mod seeds;
 mod sentinel;
-mod spread;
-mod url;
+pub(super) mod url;
 
 use std::sync::Arc;
 
-use arc_swap::ArcSwap;
 use redis::Value;
 use weirgate_core::{Micros, Outcome, Plan};
 
-pub(super) use self::url::RedisUrl;
 use self::{
-    call::{Answer, Context, Work},
-    connect::Connector,
-    driver::Driver,
+    call::{CallError, Context, Operation, Response},
+    connector::Connector,
+    io_thread::IoThread,
     keys::Keys,
-    records::{Operation, RecordCall},
+    records::RecordCall,
+    url::RedisUrl,
 };
-use super::{Listing, RecordKind, Store, StoreError, StoreReply, StoreSettings, StoreStatus, open::split_scheme};
-use crate::{Reply, clock::Clock, key::KeyHasher};
+use super::{
+    interface::{Listing, RecordKind, Store, StoreError, StoreReply, StoreStatus},
+    settings::{StoreSettings, split_scheme},
+};
+use crate::{Reply, clock::Clock, fork::PerProcess, key::KeyHasher};
 
-/// The bare Redis store: every call goes to Redis, and fails if Redis does. [`open`](super::open) adds leases and
+/// Redis alone: every call goes to Redis, and fails if Redis does. [`open`](crate::store::open) adds leases and
 /// `on_store_failure`.
 pub struct RedisStore {
     url: RedisUrl,
     context: Arc<Context>,
-    driver: ArcSwap<Driver>,
+    io_thread: PerProcess<IoThread>,
 }
 
 impl RedisStore {
-    /// Fails if Redis objects to the settings, as to a wrong password, but not if it is down.
+    /// Fails if Redis rejects the settings, such as the password, but not if it is down.
     ///
     /// Redis's own clock is used, unless `clock` is a manual one.
     pub fn open(settings: &StoreSettings, clock: Clock) -> Result<Self, StoreError> {
@@ -57,50 +63,41 @@ impl RedisStore {
             injected: clock.is_manual().then_some(clock),
             offset: 0.into(),
         });
-        let driver = Driver::start(&url, &context).map_err(|cause| cannot_use(&cause))?;
-        Ok(Self { url, context, driver: ArcSwap::from_pointee(driver) })
+        let io_thread = PerProcess::new();
+        io_thread.with(|_| IoThread::start(&url, &context), |_| ()).map_err(|cause| cannot_use(&cause))?;
+        Ok(Self { url, context, io_thread })
     }
 
-    /// A fork leaves the driver's thread behind, so a child starts its own.
-    fn driver(&self) -> Result<arc_swap::Guard<Arc<Driver>>, StoreError> {
-        let driver = self.driver.load();
-        if driver.is_in_this_process() {
-            return Ok(driver);
-        }
-        let started = Driver::start(&self.url, &self.context).map_err(|cause| self.context.error(&cause))?;
-        self.driver.compare_and_swap(&driver, Arc::new(started));
-        Ok(self.driver.load())
+    fn with_io_thread<T>(&self, work: impl FnOnce(&IoThread) -> T) -> Result<T, StoreError> {
+        let started = self.io_thread.with(|_| IoThread::start(&self.url, &self.context), work);
+        started.map_err(|cause| self.context.error(&cause))
     }
 
-    fn ask<T: Send + 'static>(
+    fn submit<T: Send + 'static>(
         &self,
-        work: Work,
-        patience: Option<Micros>,
-        read: impl FnOnce(Answer) -> Result<T, &'static str> + Send + 'static,
+        operation: Operation,
+        timeout: Option<Micros>,
+        parse: impl FnOnce(Response) -> Result<T, &'static str> + Send + 'static,
     ) -> StoreReply<T> {
-        let answer = match self.driver().and_then(|driver| driver.submit(work, self.context.deadline(patience))) {
-            Ok(answer) => answer,
-            Err(error) => return Reply::now(Err(error)),
+        let pending = match self.with_io_thread(|thread| thread.submit(operation, self.context.deadline(timeout))) {
+            Ok(Ok(pending)) => pending,
+            Ok(Err(error)) | Err(error) => return Reply::now(Err(error)),
         };
         Reply::later(async move {
-            match answer.await {
-                Ok(Ok(answer)) => read(answer).map_err(|cause| StoreError(cause.into())),
-                Ok(Err(call::Failure::Store(error))) => Err(error),
-                Ok(Err(_)) => Err(StoreError("a slot of the Redis cluster is moving".into())),
-                Err(_) => Err(StoreError("the connection to Redis is closed".into())),
+            match pending.await.unwrap_or_else(CallError::closed) {
+                Ok(response) => parse(response).map_err(|cause| StoreError(cause.into())),
+                Err(CallError::Store(error)) => Err(error),
+                Err(_) => Err(StoreError("a slot of the Redis cluster is moving".into())),
             }
         })
     }
 
-    fn record<T: Send + 'static>(
+    fn submit_record<T: Send + 'static>(
         &self,
         call: RecordCall,
-        read: impl FnOnce(Vec<Value>) -> Result<T, &'static str> + Send + 'static,
+        parse: impl FnOnce(Vec<Value>) -> Result<T, &'static str> + Send + 'static,
     ) -> StoreReply<T> {
-        self.ask(Work::Record(Arc::new(call)), None, |answer| match answer {
-            Answer::Record(values) => read(values),
-            Answer::Outcome(_) => Err(script::MALFORMED),
-        })
+        self.submit(Operation::Record(Arc::new(call)), None, |response| parse(response.into_values()))
     }
 }
 
@@ -117,42 +114,36 @@ impl Store for RedisStore {
         if plan.counters().is_empty() {
             return Reply::now(Ok(weirgate_core::decide(plan, &[], self.now())));
         }
-        self.ask(Work::Plan(Arc::new(plan.clone())), plan.patience, |answer| match answer {
-            Answer::Outcome(outcome) => Ok(outcome),
-            Answer::Record(_) => Err(script::MALFORMED),
-        })
+        self.submit(Operation::Plan(Arc::new(plan.clone())), plan.patience, |response| Ok(response.into_outcome()))
     }
 
     fn put(&self, kind: RecordKind, key: u128, value: &[u8], ttl: Micros) -> StoreReply<()> {
-        self.record(RecordCall { kind, key, operation: Operation::Put { value: value.into(), ttl } }, |_| Ok(()))
+        self.submit_record(RecordCall { value: value.into(), ttl, ..RecordCall::new("put", kind, key) }, |_| Ok(()))
     }
 
     fn get(&self, kind: RecordKind, key: u128) -> StoreReply<Option<Vec<u8>>> {
-        self.record(RecordCall { kind, key, operation: Operation::Get }, records::value)
+        self.submit_record(RecordCall::new("get", kind, key), records::parse_value)
     }
 
     fn take(&self, kind: RecordKind, key: u128) -> StoreReply<Option<Vec<u8>>> {
-        self.record(RecordCall { kind, key, operation: Operation::Take }, records::value)
+        self.submit_record(RecordCall::new("take", kind, key), records::parse_value)
     }
 
     fn list(&self, kind: RecordKind, seen: Option<u64>) -> StoreReply<Option<Listing>> {
         if kind == RecordKind::Ticket {
             return Reply::now(Err(self.context.error("tickets cannot be listed")));
         }
-        let call = RecordCall { kind, key: 0, operation: Operation::List { seen } };
-        self.record(call, move |answer| records::listing(&answer, seen))
+        let value = seen.map(|version| version.to_string().into_bytes()).unwrap_or_default();
+        let call = RecordCall { value, ..RecordCall::new("list", kind, 0) };
+        self.submit_record(call, move |values| records::parse_listing(&values, seen))
     }
 
     /// Redis expires its keys by itself.
     fn maintain(&self) {}
 
     fn status(&self) -> StoreStatus {
-        let (errors, outage) = self.driver().map_or_else(|error| (0, Some(error)), |driver| driver.health());
-        StoreStatus {
-            name: self.context.name.clone(),
-            errors,
-            outage: outage.map(|error| error.0),
-            ..Default::default()
-        }
+        let (errors, outage) = self.with_io_thread(IoThread::health).unwrap_or_else(|error| (0, Some(error)));
+        let outage = outage.map(|error| error.0);
+        StoreStatus { name: self.context.name.clone(), errors, outage, ..Default::default() }
     }
 }

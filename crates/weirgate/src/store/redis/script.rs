@@ -12,7 +12,7 @@ pub(super) const FORMAT: u8 = 1;
 
 pub(super) const MALFORMED: &str = "the script's reply is malformed";
 
-pub(super) fn foreign_format(found: u32) -> String {
+pub(super) fn unknown_format(found: u32) -> String {
     other_format(found, FORMAT.into())
 }
 
@@ -28,12 +28,13 @@ macro_rules! script {
     }};
 }
 
-pub(super) static RUN: Script = script!("prelude", "quick", "wide", "bucket", "window", "log", "slots", "run");
+pub(super) static RUN: Script =
+    script!("prelude", "fast_path", "arithmetic", "bucket", "window", "log", "slots", "run");
 pub(super) static RECORDS: Script = script!("prelude", "records");
 
 /// What the calls of one round trip have in common.
 #[derive(Clone, Copy)]
-pub(super) struct Trip {
+pub(super) struct CommonArgs {
     /// Redis's clock less this machine's.
     pub offset: i64,
     /// The store's time, roughly.
@@ -44,7 +45,7 @@ pub(super) struct Trip {
     pub with_source: bool,
 }
 
-impl Trip {
+impl CommonArgs {
     /// The start of each script's first argument.
     pub fn time_argument(&self) -> [u8; 8] {
         if self.injected { self.now as f64 } else { -1.0 }.to_le_bytes()
@@ -58,8 +59,8 @@ impl Trip {
 
 impl Script {
     /// A call that still needs its keys, and arguments of about `size` bytes in all.
-    pub fn call(&self, trip: &Trip, keys: usize, size: usize) -> Cmd {
-        let (verb, script) = if trip.with_source { ("EVAL", self.source) } else { ("EVALSHA", self.hash.as_str()) };
+    pub fn call(&self, args: &CommonArgs, keys: usize, size: usize) -> Cmd {
+        let (verb, script) = if args.with_source { ("EVAL", self.source) } else { ("EVALSHA", self.hash.as_str()) };
         let mut command = Cmd::with_capacity(keys + 7, size + 64);
         command.arg(verb).arg(script).arg(keys);
         command

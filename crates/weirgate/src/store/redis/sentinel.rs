@@ -1,36 +1,35 @@
 //! Finds the primary through Sentinels.
+//!
+//! redis-rs's own Sentinel client needs `ROLE` or `INFO` on the primary, which the manual's ACL does not grant.
 
 use std::{sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 
-use super::{
-    connect::{Informants, Trouble},
-    url::Address,
-};
+use super::{connector::Fault, seeds::SeedNodes, url::Address};
 
-const ASK_EVERY: Duration = Duration::from_millis(500);
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 pub(super) struct Sentinels {
     name: String,
-    informants: tokio::sync::Mutex<Informants>,
+    seeds: tokio::sync::Mutex<SeedNodes>,
     primary: Mutex<Option<Address>>,
 }
 
 impl Sentinels {
-    pub fn new(name: String, informants: Informants) -> Arc<Self> {
-        Arc::new(Self { name, informants: informants.into(), primary: Mutex::new(None) })
+    pub fn new(name: String, seeds: SeedNodes) -> Arc<Self> {
+        Arc::new(Self { name, seeds: seeds.into(), primary: Mutex::new(None) })
     }
 
-    /// While no Sentinel answers, the last primary is taken to be the primary still.
-    pub async fn find_primary(&self) -> Result<Address, Trouble> {
-        let mut question = redis::cmd("SENTINEL");
-        question.arg("get-master-addr-by-name").arg(&self.name);
-        let read = |answer: Option<(String, u16)>, sentinel: &Address| match answer {
-            Some((host, port)) => Ok(sentinel.neighbour(&host, port)),
-            None => Err(Trouble::setup(format!("it watches no primary named {:?}", self.name))),
+    /// While no Sentinel answers, it returns the last known primary.
+    pub async fn find_primary(&self) -> Result<Address, Fault> {
+        let mut command = redis::cmd("SENTINEL");
+        command.arg("get-master-addr-by-name").arg(&self.name);
+        let parse = |answer: Option<(String, u16)>, sentinel: &Address| match answer {
+            Some((host, port)) => Ok(sentinel.resolve(&host, port)),
+            None => Err(Fault::permanent(format!("it watches no primary named {:?}", self.name))),
         };
-        let found = self.informants.lock().await.ask(&question, read).await;
+        let found = self.seeds.lock().await.query(&command, parse).await;
         let mut primary = self.primary.lock();
         match found {
             Ok(address) => {
@@ -39,19 +38,18 @@ impl Sentinels {
                 }
                 Ok(address)
             }
-            Err(trouble) => primary.clone().ok_or(Trouble { cause: format!("Sentinel {}", trouble.cause), ..trouble }),
+            Err(fault) => primary.clone().ok_or(Fault { cause: format!("Sentinel {}", fault.cause), ..fault }),
         }
     }
 
-    /// Whether the Sentinels now name another primary.
-    pub fn disown(&self, address: &Address) -> bool {
-        self.primary.lock().as_ref() != Some(address)
+    pub fn is_primary(&self, address: &Address) -> bool {
+        self.primary.lock().as_ref() == Some(address)
     }
 
-    /// A primary that was replaced goes on taking writes until it is told, so errors alone would come too late.
+    /// Polls the Sentinels. A replaced primary takes writes until it is told, and those writes are lost.
     pub async fn watch(self: Arc<Self>) {
         loop {
-            tokio::time::sleep(ASK_EVERY).await;
+            tokio::time::sleep(POLL_INTERVAL).await;
             let _ = self.find_primary().await;
         }
     }

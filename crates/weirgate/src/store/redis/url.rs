@@ -15,8 +15,8 @@ pub(super) enum Address {
 }
 
 impl Address {
-    /// A node that this one names. With no host, it is on the same one.
-    pub fn neighbour(&self, host: &str, port: u16) -> Self {
+    /// The address of a server that this one has announced. An empty host means this one's host.
+    pub fn resolve(&self, host: &str, port: u16) -> Self {
         match self {
             Self::Tcp(own, _) if host.is_empty() => Self::Tcp(own.clone(), port),
             _ => Self::Tcp(host.trim_matches(['[', ']']).into(), port),
@@ -91,7 +91,7 @@ impl RedisUrl {
 
     fn read(tls: bool, kind: &str, rest: &str) -> Result<Self, &'static str> {
         let rest = rest.strip_prefix("//").ok_or("a Redis URL has two slashes after its scheme: redis://HOST")?;
-        // People paste passwords as they are, so only an option's name ends the part that may hold one.
+        // A password may hold an unescaped `?`, so the query starts only at a `?` before a known option's name.
         let query_at = OPTIONS.iter().filter_map(|name| rest.find(&format!("?{name}="))).min();
         let (rest, query) = query_at.map_or((rest, ""), |at| (&rest[..at], &rest[at + 1..]));
         let (credentials, place) = rest.rsplit_once('@').unwrap_or(("", rest));

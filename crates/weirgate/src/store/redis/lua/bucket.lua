@@ -8,6 +8,7 @@ local function bucket_shape()
     state.units, state.fraction, state.at = units, fraction, now
   end
 
+  -- Moves the bucket to a changed limit, as weirgate-core does.
   local function convert(state, limit)
     local period = limit.period
     local function rescale(units, fraction, from)
@@ -82,7 +83,7 @@ local function bucket_shape()
     if parked then
       value, needed = value .. encode('<ddd', parked[1], parked[2], parked[3]), math.max(needed, parked[1] - now)
     end
-    call('SETEX', key, lifetime(needed), value)
+    call('SETEX', key, ttl_seconds(needed), value)
   end
 
   return { load = load, advance = advance, fits = fits, reserve = charge, charge = charge, save = save }

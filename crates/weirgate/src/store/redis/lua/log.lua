@@ -7,7 +7,7 @@ local function log_shape()
     return { at = at, before = before, after = after }
   end
 
-  -- The first entry from index `low` on that passes `test`, as all later ones do. It is usually near.
+  -- Exponential search from index `low` for the first entry that passes `test`. All later ones must pass too.
   local function search(key, low, test)
     local high, found, step = nil, nil, 1
     while low ~= high do
@@ -43,8 +43,8 @@ local function log_shape()
 
   local function reserve(state, cost) state.used = add_cost(state.used, cost) end
 
-  local function keep(state)
-    call('EXPIRE', state.key, lifetime(state.newest.at + state.limit.period - now))
+  local function renew_ttl(state)
+    call('EXPIRE', state.key, ttl_seconds(state.newest.at + state.limit.period - now))
   end
 
   local function push(state, cost)
@@ -56,12 +56,12 @@ local function log_shape()
     else
       state.newest = { at = now, before = newest.after, after = after }
       call('RPUSH', state.key, encode('<Bddd', FORMAT, now, newest.after, after))
-      keep(state)
+      renew_ttl(state)
     end
     state.used = state.used + cost
   end
 
-  -- Replaces the entries from `index` on with `tail`, less `amount` off its start.
+  -- Replaces the entries from `index` on with `tail`, after refunding `amount` from its earliest entries.
   local function rewrite(state, index, tail, amount)
     if index == 0 then call('DEL', state.key) else call('LTRIM', state.key, '0', format('%d', index - 1)) end
     local total, entries = tail[1].before, {}
@@ -80,7 +80,7 @@ local function log_shape()
     end
     local stored = peek(state.key)
     state.newest = stored and parse(stored)
-    if stored then keep(state) end
+    if stored then renew_ttl(state) end
   end
 
   -- `charged` is when the cost that a refund gives back was charged.

@@ -9,15 +9,15 @@ local time = call('TIME')
 local clock = time[1] * 1e6 + time[2]
 
 -- A test may inject the time. Its keys then live an hour longer, since its clock may stand still.
-local now, slack = decode('<d', ARGV[1]), 3600
-if now < 0 then now, slack = clock, 0 end
+local now, extra_ttl = decode('<d', ARGV[1]), 3600
+if now < 0 then now, extra_ttl = clock, 0 end
 
--- A key's TTL in seconds, if it is needed for this many microseconds. Formatting is slow, and a batch needs few values.
-local lifetimes = {}
-local function lifetime(micros)
-  local seconds = micros / 1e6 + 1.002 + slack
+-- The TTL of a key that is needed for this many microseconds. Results are cached, because formatting is slow.
+local formatted = {}
+local function ttl_seconds(micros)
+  local seconds = micros / 1e6 + 1.002 + extra_ttl
   seconds = seconds - seconds % 1
-  local text = lifetimes[seconds] or format('%d', seconds)
-  lifetimes[seconds] = text
+  local text = formatted[seconds] or format('%d', seconds)
+  formatted[seconds] = text
   return text
 end

@@ -19,7 +19,7 @@ end
 
 local function version() return tonumber(call('HGET', key, 'version') or 0) end
 
--- It follows the clock, so that a hash which expired and came back does not repeat one.
+-- Versions follow the clock, so that a hash which expired and was made again does not repeat one.
 local function change_version() call('HSET', key, 'version', format('%.0f', math.max(version() + 1, clock))) end
 
 if operation == 'list' then
@@ -40,7 +40,7 @@ if is_ticket then stored = call('GET', key) else stored = call('HGET', key, fiel
 local record = live(stored)
 if operation == 'put' then
   ttl = math.min(ttl, END_OF_TIME - now)
-  local seconds = lifetime(ttl)
+  local seconds = ttl_seconds(ttl)
   stored = encode('<Bd', FORMAT, now + ttl) .. value
   if is_ticket then
     call('SETEX', key, seconds, stored)

@@ -1,4 +1,4 @@
--- Runs the plans that were put off, as `run` does in weirgate-core.
+-- Runs the plans that fast_path.lua deferred, as `run` does in weirgate-core.
 
 -- By algorithm. A shape is built only if a limit needs it.
 local shapes = { [0] = bucket_shape, bucket_shape, window_shape, log_shape, window_shape, slots_shape }
@@ -10,7 +10,7 @@ for index = 1, limit_count do
   if type(shape) == 'function' then shape = shape() end
   shapes[algorithm] = shape
   limits[index] = {
-    shape = count > 0 and shape, leaky = algorithm == 1, sliding = algorithm == 4,
+    shape = count > 0 and shape, leaky = algorithm == LEAKY_BUCKET, sliding = algorithm == SLIDING_WINDOW,
     capacity = capacity, count = count, period = period, edge = edge, second_end = second_end,
   }
 end
@@ -35,13 +35,13 @@ end
 
 local byte = string.byte
 
-local function is_foreign(stored, number)
+local function reject_unknown_format(stored, number)
   if not stored or byte(stored) == FORMAT then return false end
   reply[length + 1], reply[length + 2], length = -number, byte(stored) or 0, length + 2
   return true
 end
 
--- The counters of a plan, brought to now; or nothing if one is in another format.
+-- Returns a plan's counters, advanced to now, and the position of its groups; or nothing if one is in another format.
 local function open_counters(at, count, commit, number)
   local counters = {}
   for place = 1, count do
@@ -50,7 +50,7 @@ local function open_counters(at, count, commit, number)
     limit = limits[limit]
     local shape = limit.shape
     local stored = shape and (shape.peek and shape.peek(KEYS[string_keys + index]) or shape.load and reply[index])
-    if is_foreign(stored, number) then return end
+    if reject_unknown_format(stored, number) then return end
     counters[place] = {
       index = index, limit = limit, shape = shape, stored = stored, need = need, charged = charged, holder = holder,
       state = false,
@@ -71,7 +71,7 @@ local function open_counters(at, count, commit, number)
   return counters, at
 end
 
--- Where the charges of the first option that fits are, and where the next group is.
+-- Reads one group. Returns the start and end of the first option that fits, and the position of the next group.
 local function choose(counters, at)
   local options, chosen, chosen_end
   options, at = decode('<I4', input, at)
@@ -83,31 +83,32 @@ local function choose(counters, at)
       local place, cost, forced
       place, cost, forced, next_charge = decode('<I4dB', input, next_charge)
       local counter = counters[place]
-      fits = forced == 1 or cost < 0 or (counter.shape and counter.shape.fits(counter.draft or counter.state, cost))
+      local state = counter.tentative or counter.state
+      fits = forced == 1 or cost < 0 or (counter.shape and counter.shape.fits(state, cost))
     end
     if fits then chosen, chosen_end = first, at end
   end
   return chosen, chosen_end, at
 end
 
-local function apply(counters, at, stop, for_real)
+local function apply(counters, at, stop, commit)
   while at < stop do
     local place, cost
     place, cost, at = decode('<I4dx', input, at)
     local counter = counters[place]
-    if counter.shape and for_real then
+    if counter.shape and commit then
       counter.shape.charge(counter.state, cost, counter.charged)
     elseif counter.shape then
-      if not counter.draft then
-        counter.draft = {}
-        for name, value in pairs(counter.state) do counter.draft[name] = value end
+      if not counter.tentative then
+        counter.tentative = {}
+        for name, value in pairs(counter.state) do counter.tentative[name] = value end
       end
-      counter.shape.reserve(counter.draft, cost, counter.charged)
+      counter.shape.reserve(counter.tentative, cost, counter.charged)
     end
   end
 end
 
--- If groups overlap, each must see the charges of those before it, so they go to drafts first.
+-- If groups overlap, each must see the charges of those before it, so those go to copies of the counters first.
 local function decide(counters, at, stop, overlap)
   local spans, count = {}, 0
   while at < stop do
@@ -121,14 +122,14 @@ local function decide(counters, at, stop, overlap)
 end
 
 local PEEK, OVERLAPPING = 2, 4
-for place = 1, #put_off, 2 do
-  local number = put_off[place]
-  local kind, _, index, limit, cost, position = decode(PLAN, input, put_off[place + 1])
+for place = 1, #deferred, 2 do
+  local number = deferred[place]
+  local kind, _, index, limit, cost, position = decode(PLAN, input, deferred[place + 1])
   if kind > SINGLE then
     local count, size = index, limit
     local counters, groups = open_counters(position, count, kind ~= PEEK, number)
     if counters and kind ~= PEEK then decide(counters, groups, position + size, kind == OVERLAPPING) end
-  elseif states[index] or not is_foreign(reply[index], number) then
+  elseif states[index] or not reject_unknown_format(reply[index], number) then
     local state, shape = advanced(index, limits[limit]), limits[limit].shape
     if shape.fits(state, cost) then shape.charge(state, cost) end
   end

@@ -33,7 +33,7 @@ local function slots_shape()
       call('ZREM', state.key, state.holder)
     elseif state.expiry then
       call('ZADD', state.key, format('%.0f', state.expiry), state.holder)
-      call('EXPIRE', state.key, lifetime(math.max(state.expiry, state.clears_at) - now))
+      call('EXPIRE', state.key, ttl_seconds(math.max(state.expiry, state.clears_at) - now))
     end
   end
 

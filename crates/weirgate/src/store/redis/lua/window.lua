@@ -1,4 +1,4 @@
--- A window is a string. Months differ in length, so their limits bring the next two ends; others bring a phase.
+-- A window is a string. For `edge` and `second_end`, see `edges` in batch.rs.
 local function window_shape()
   local function load(stored)
     local ends, current, previous = 0, 0, 0
@@ -42,7 +42,7 @@ local function window_shape()
   local function save(state, key)
     local limit = state.limit
     local needed = state.ends - now + (limit.sliding and state.current > 0 and limit.period or 0)
-    call('SETEX', key, lifetime(needed), encode('<Bddd', FORMAT, state.ends, state.current, state.previous))
+    call('SETEX', key, ttl_seconds(needed), encode('<Bddd', FORMAT, state.ends, state.current, state.previous))
   end
 
   return { load = load, advance = advance, fits = fits, reserve = charge, charge = charge, save = save }

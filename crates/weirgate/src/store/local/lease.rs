@@ -3,7 +3,11 @@
 //! A lease is charged in full when it is taken, so over any span of time the nodes admit at most what the limit allows
 //! plus what they held at its start.
 
-use std::collections::HashMap;
+use std::{
+    collections::HashMap,
+    pin::Pin,
+    task::{Context, Poll, Waker},
+};
 
 use foldhash::fast::RandomState;
 use parking_lot::Mutex;
@@ -13,26 +17,26 @@ use weirgate_core::{
     shape::{Bucket, Window},
 };
 
-use super::{poll_now, recall::aged};
-use crate::store::{StoreReply, forced};
+use super::last_seen::advanced;
+use crate::store::{forced::forced, interface::StoreReply};
 
-const LIFE: Micros = SECOND;
+const LEASE_TTL: Micros = SECOND;
 
-/// All nodes together hold at most this part of a counter's capacity.
-const PARTS: u64 = 10;
+/// All nodes together hold at most a counter's capacity divided by this.
+const CAPACITY_DIVISOR: u64 = 10;
 
 /// A lease holds what was asked for in this time.
-const DEMAND_TIME: Micros = 500 * MILLISECOND;
+const DEMAND_WINDOW: Micros = 500 * MILLISECOND;
 
 /// A key with fewer requests than this in that time goes to the store, and stays exact.
-const HOT: u64 = 8;
+const MIN_REQUESTS: u64 = 8;
 
 /// How soon to ask again after a failure, or for what other nodes may have handed back to a window.
-const RETRY: Micros = 250 * MILLISECOND;
+const RETRY_DELAY: Micros = 250 * MILLISECOND;
 
-const MOST_LEASES: usize = 50_000;
+const MAX_LEASES: usize = 50_000;
 
-type Ask<'a> = &'a dyn Fn(Plan) -> StoreReply<Outcome>;
+type SendPlan<'a> = &'a dyn Fn(Plan) -> StoreReply<Outcome>;
 
 #[derive(Default)]
 pub(super) struct Leases(Mutex<HashMap<u128, Lease, RandomState>>);
@@ -44,12 +48,14 @@ struct Lease {
     reading: Reading,
     taken_at: Micros,
     /// Whether the store had less than was asked for. Then the node refuses by itself once its tokens are gone.
-    is_short: bool,
+    store_is_short: bool,
     next_top_up: Micros,
+    /// A top-up that is under way: the amounts that it asked for, and its reply.
     top_up: Option<(Vec<u64>, StoreReply<Outcome>)>,
     demand: Demand,
 }
 
+/// The cost requested in this [`DEMAND_WINDOW`] and the one before.
 #[derive(Default)]
 struct Demand {
     span: u64,
@@ -59,7 +65,7 @@ struct Demand {
 
 impl Demand {
     fn recent(&mut self, now: Micros) -> u64 {
-        let span = now / DEMAND_TIME;
+        let span = now / DEMAND_WINDOW;
         if span != self.span {
             *self = Self { span, current: 0, previous: if span == self.span + 1 { self.current } else { 0 } };
         }
@@ -73,7 +79,7 @@ fn is_leased(counter: &Counter) -> bool {
 
 impl Leases {
     /// Decides a plan from leases alone, if they suffice, and tops up those that run low.
-    pub fn decide(&self, plan: &Plan, nodes: Option<u64>, now: Micros, send: Ask<'_>) -> Option<Outcome> {
+    pub fn decide(&self, plan: &Plan, nodes: Option<u64>, now: Micros, send: SendPlan<'_>) -> Option<Outcome> {
         let (counters, nodes) = (plan.counters(), nodes?);
         if !counters.iter().any(is_leased) {
             return None;
@@ -91,7 +97,7 @@ impl Leases {
             spendable &= is_leased(counter) && charge.cost > 0 && !charge.forced;
             costs[charge.counter.index()] += charge.cost.max(0) as u64;
             if let Some(lease) = leases.get_mut(&counter.key).filter(|_| charge.cost < 0) {
-                (lease.is_short, lease.next_top_up) = (false, 0);
+                (lease.store_is_short, lease.next_top_up) = (false, 0);
             }
         }
         let covers =
@@ -100,7 +106,7 @@ impl Leases {
 
         for ((counter, cost), reading) in counters.iter().zip(costs).zip(&readings) {
             let refuses = !reading.fits(&counter.limit, counter.need as i64, now);
-            if (refuses || (spendable && cost > 0)) && (leases.len() < MOST_LEASES || leases.contains_key(&counter.key))
+            if (refuses || (spendable && cost > 0)) && (leases.len() < MAX_LEASES || leases.contains_key(&counter.key))
             {
                 let lease = leases.entry(counter.key).or_insert_with(|| Lease::new(*counter));
                 lease.left -= if spends { cost } else { 0 };
@@ -110,19 +116,19 @@ impl Leases {
         (spends || !outcome.admitted()).then_some(outcome)
     }
 
-    pub fn hand_back_expired(&self, now: Micros, send: Ask<'_>) {
+    pub fn return_expired(&self, now: Micros, send: SendPlan<'_>) {
         self.0.lock().retain(|_, lease| {
             lease.update(now, send);
             lease.left > 0 || lease.top_up.is_some() || lease.demand.recent(now) > 0
         });
     }
 
-    pub fn hand_back_all(&self, send: Ask<'_>) {
+    pub fn return_all(&self, send: SendPlan<'_>) {
         for (_, mut lease) in self.0.lock().drain() {
             if let Some((pieces, reply)) = lease.top_up.take() {
                 lease.receive(&pieces, reply.wait().ok(), 0);
             }
-            lease.hand_back(send);
+            lease.return_unused(send);
         }
     }
 }
@@ -130,25 +136,26 @@ impl Leases {
 impl Lease {
     fn new(counter: Counter) -> Self {
         let (reading, demand) = (Reading::Unknown, Demand::default());
-        Self { counter, left: 0, reading, taken_at: 0, is_short: false, next_top_up: 0, top_up: None, demand }
+        Self { counter, left: 0, reading, taken_at: 0, store_is_short: false, next_top_up: 0, top_up: None, demand }
     }
 
-    /// Takes in a top-up that has come, and hands back a lease that has expired.
-    fn update(&mut self, now: Micros, send: Ask<'_>) {
-        if let Some(result) = self.top_up.as_mut().and_then(|(_, reply)| poll_now(reply))
+    /// Adds a top-up that has arrived, and returns the tokens of a lease that has expired.
+    fn update(&mut self, now: Micros, send: SendPlan<'_>) {
+        let mut context = Context::from_waker(Waker::noop());
+        if let Some(Poll::Ready(result)) = self.top_up.as_mut().map(|(_, reply)| Pin::new(reply).poll(&mut context))
             && let Some((pieces, _)) = self.top_up.take()
         {
             self.receive(&pieces, result.ok(), now);
         }
         let window_ended = matches!(self.reading, Reading::Window(window) if now >= window.end);
-        if window_ended || now >= self.taken_at + LIFE {
-            self.hand_back(send);
+        if window_ended || now >= self.taken_at + LEASE_TTL {
+            self.return_unused(send);
         }
     }
 
     fn receive(&mut self, pieces: &[u64], outcome: Option<Outcome>, now: Micros) {
         let Some(outcome) = outcome else {
-            (self.is_short, self.next_top_up) = (false, now + RETRY);
+            (self.store_is_short, self.next_top_up) = (false, now + RETRY_DELAY);
             return;
         };
         if matches!((self.reading, outcome.readings[0]), (Reading::Window(old), Reading::Window(new)) if old.end != new.end)
@@ -158,50 +165,50 @@ impl Lease {
         let granted = pieces.iter().zip(&outcome.choices).filter(|(_, choice)| **choice == Choice::Option(0));
         let (granted, wanted) = (granted.map(|(piece, _)| piece).sum::<u64>(), pieces.iter().sum::<u64>());
         (self.left, self.reading, self.taken_at) = (self.left + granted, outcome.readings[0], outcome.now);
-        self.is_short = granted < wanted;
+        self.store_is_short = granted < wanted;
         let limit = &self.counter.limit;
         self.next_top_up = match self.reading {
-            _ if !self.is_short => 0,
-            Reading::Window(window) => window.end.min(outcome.now + RETRY),
+            _ if !self.store_is_short => 0,
+            Reading::Window(window) => window.end.min(outcome.now + RETRY_DELAY),
             _ => {
                 let refill = u128::from(wanted) * u128::from(limit.period.micros) / u128::from(limit.count);
-                outcome.now + refill.min((LIFE / 2).into()) as Micros
+                outcome.now + refill.min((LEASE_TTL / 2).into()) as Micros
             }
         };
     }
 
-    fn hand_back(&mut self, send: Ask<'_>) {
+    fn return_unused(&mut self, send: SendPlan<'_>) {
         if self.left > 0 {
             drop(send(forced([(Counter { charged_at: Some(self.taken_at), ..self.counter }, -(self.left as i64))])));
         }
-        (self.left, self.reading, self.is_short) = (0, Reading::Unknown, false);
+        (self.left, self.reading, self.store_is_short) = (0, Reading::Unknown, false);
     }
 
     /// How much to hold: nothing, unless the key is hot and a lease would serve more than one request.
     fn size(&mut self, counter: &Counter, nodes: u64, now: Micros) -> u64 {
         let (demand, most, need) =
-            (self.demand.recent(now), counter.limit.capacity / (PARTS * nodes), counter.need.max(1));
-        if demand >= HOT * need && most >= 2 * need { demand.min(most) } else { 0 }
+            (self.demand.recent(now), counter.limit.capacity / (CAPACITY_DIVISOR * nodes), counter.need.max(1));
+        if demand >= MIN_REQUESTS * need && most >= 2 * need { demand.min(most) } else { 0 }
     }
 
-    /// A reading that fits if the lease covers the request, one that does not if the store is known to be short, and
-    /// otherwise none.
-    fn read(&mut self, counter: &Counter, nodes: u64, now: Micros, send: Ask<'_>) -> Reading {
+    /// The counter as this node sees it: with room if the lease covers the request, full if the store is known to be
+    /// short of tokens, and otherwise unknown.
+    fn read(&mut self, counter: &Counter, nodes: u64, now: Micros, send: SendPlan<'_>) -> Reading {
         self.update(now, send);
         let limit = counter.limit;
         if self.counter.limit != limit {
             if self.top_up.is_none() {
                 self.counter = *counter;
-                self.hand_back(send);
+                self.return_unused(send);
             }
             return Reading::Unknown;
         }
         if self.left >= counter.need.max(1) {
-            let mut reading = aged(self.reading, &limit, counter.anchor, now);
+            let mut reading = advanced(self.reading, &limit, counter.anchor, now);
             reading.charge(&Counter { charged_at: None, ..*counter }, -(self.left as i64), now);
             return reading;
         }
-        if !self.is_short || counter.need == 0 || self.size(counter, nodes, now) == 0 {
+        if !self.store_is_short || counter.need == 0 || self.size(counter, nodes, now) == 0 {
             return Reading::Unknown;
         }
         match self.reading {
@@ -216,14 +223,15 @@ impl Lease {
         }
     }
 
-    fn note_demand(&mut self, counter: &Counter, nodes: u64, now: Micros, send: Ask<'_>) {
+    fn note_demand(&mut self, counter: &Counter, nodes: u64, now: Micros, send: SendPlan<'_>) {
         self.demand.recent(now);
         self.demand.current = self.demand.current.saturating_add(counter.need);
         let size = self.size(counter, nodes, now);
         if size == 0 || self.left > size / 2 || self.top_up.is_some() || now < self.next_top_up {
             return;
         }
-        // Halves, each taken if it fits: together they take all that is wanted, or nearly all that there is.
+        // A charge is all or nothing. Asking for a half, a quarter and so on, each if it fits, gets all that is wanted
+        // or nearly all that the counter has.
         let (mut plan, mut pieces, mut wanted) = (Plan::new(), Vec::new(), size - self.left);
         let id = plan.counter(self.counter);
         while wanted > 0 {

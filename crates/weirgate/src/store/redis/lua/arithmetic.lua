@@ -1,3 +1,4 @@
+-- Exact integer arithmetic on doubles.
 local MAX_USE = 4e15
 local RESET = -MAX_USE
 

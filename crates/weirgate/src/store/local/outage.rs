@@ -8,23 +8,26 @@ use std::{
 use parking_lot::Mutex;
 use smallvec::{SmallVec, smallvec};
 use weirgate_core::{
-    Algorithm, Charge, Choice, Counter, Fallback, Group, Limit, Micros, Options, Outcome, Period, Plan, RESET, Reading,
-    SECOND, Shape, State,
-    shape::{Bucket, LogReading, SlotsReading, Window},
+    Algorithm, Charge, Choice, Counter, Fallback, Group, Limit, Micros, Options, Outcome, Plan, RESET, Reading, SECOND,
+    Shape, State,
 };
 
 use super::{
-    poll_now,
-    recall::{Recall, units},
+    last_seen::{LastSeen, units_in_use},
+    share::{as_whole_limit, max_units, share_of},
 };
 use crate::{
     clock::Clock,
-    store::{MemoryStore, Store, StoreReply, forced},
+    store::{
+        forced::forced,
+        interface::{Store, StoreReply},
+        memory::MemoryStore,
+    },
 };
 
 /// Past this many counters, what is admitted is still counted on this node, but not charged afterwards.
-const MOST_DEBTS: usize = 100_000;
-const DEBTS_AT_ONCE: usize = 256;
+const MAX_DEBTS: usize = 100_000;
+const DEBTS_PER_BATCH: usize = 256;
 
 /// Once the store is back, a key that had used up its share is held to it for this long. Otherwise the first node to
 /// recover would spend what the others have yet to pay for.
@@ -33,10 +36,11 @@ const GRACE: Micros = SECOND;
 pub(super) struct Outage {
     max_memory: usize,
     /// Whether there is a ledger, so that a healthy store's plans need not take its lock.
-    is_open: AtomicBool,
+    has_ledger: AtomicBool,
     ledger: Mutex<Option<Ledger>>,
 }
 
+/// What this node has decided by itself. It is dropped once all is repaid and every share has recovered.
 struct Ledger {
     clock: Clock,
     /// Each counter under this node's share of its limit.
@@ -47,8 +51,8 @@ struct Ledger {
     exhausted: HashMap<u128, Micros>,
 }
 
-/// What this node has admitted. It recovers as the counter does, so a long outage ends in no more than one limit's
-/// worth of charges.
+/// What this node has admitted on one counter and has yet to charge to the store. It recovers as the counter does, so
+/// a long outage ends in no more than one limit's worth of charges.
 struct Debt {
     counter: Counter,
     admitted: State,
@@ -57,7 +61,7 @@ struct Debt {
 impl Debt {
     fn amount(&self, now: Micros) -> u64 {
         let limit = self.admitted.limit;
-        units(self.admitted.read(&Counter { limit, ..self.counter }, now), &limit, now)
+        units_in_use(self.admitted.read(&Counter { limit, ..self.counter }, now), &limit, now)
     }
 
     /// A plan has one holder for each counter, so slots are repaid one by one.
@@ -74,25 +78,31 @@ impl Debt {
 
 impl Outage {
     pub fn new(max_memory: usize) -> Self {
-        Self { max_memory, is_open: AtomicBool::new(false), ledger: Mutex::new(None) }
+        Self { max_memory, has_ledger: AtomicBool::new(false), ledger: Mutex::new(None) }
     }
 
     /// Decides a plan that the store could not.
-    pub fn stand_in(&self, plan: &Plan, recall: &Recall, nodes: u64, now: Micros) -> Outcome {
-        let outcome = self.decide(plan, recall, nodes, now);
+    pub fn decide(&self, plan: &Plan, last_seen: &LastSeen, nodes: u64, now: Micros) -> Outcome {
+        let outcome = self.decide_on_shares(plan, last_seen, nodes, now);
         if nodes > 1 && plan.commit && !outcome.admitted() {
             let refused =
                 outcome.refusing(plan).map(|charge| (plan.counters()[charge.counter.index()].key, now + GRACE));
             self.with_ledger(|ledger| {
-                ledger.exhausted.extend(refused.take(MOST_DEBTS.saturating_sub(ledger.exhausted.len())))
+                ledger.exhausted.extend(refused.take(MAX_DEBTS.saturating_sub(ledger.exhausted.len())))
             });
         }
         outcome
     }
 
     /// Refuses a plan whose key is still held to its share, although the store is back.
-    pub fn refusal(&self, plan: &Plan, recall: &Recall, nodes: u64, store: &dyn Store) -> Option<Outcome> {
-        if !self.is_open.load(Relaxed) {
+    pub fn refusal_in_grace(
+        &self,
+        plan: &Plan,
+        last_seen: &LastSeen,
+        nodes: u64,
+        store: &dyn Store,
+    ) -> Option<Outcome> {
+        if !self.has_ledger.load(Relaxed) {
             return None;
         }
         let now = store.now();
@@ -104,25 +114,26 @@ impl Outage {
         }
         let mut peek = plan.clone();
         peek.commit = false;
-        Some(self.decide(&peek, recall, nodes, now)).filter(|outcome| outcome.choices.contains(&Choice::Refused))
+        Some(self.decide_on_shares(&peek, last_seen, nodes, now))
+            .filter(|outcome| outcome.choices.contains(&Choice::Refused))
     }
 
-    fn decide(&self, plan: &Plan, recall: &Recall, nodes: u64, now: Micros) -> Outcome {
+    fn decide_on_shares(&self, plan: &Plan, last_seen: &LastSeen, nodes: u64, now: Micros) -> Outcome {
         let mut ledger = self.ledger.lock();
         let ledger = ledger.get_or_insert_with(|| {
-            self.is_open.store(true, Relaxed);
+            self.has_ledger.store(true, Relaxed);
             let clock = Clock::manual(now);
             let shares = MemoryStore::new(clock.clone(), self.max_memory);
             Ledger { clock, shares, debts: HashMap::new(), payments: Vec::new(), exhausted: HashMap::new() }
         });
         ledger.clock.set(now);
 
-        let (mut local, mut places) = (Plan::new(), SmallVec::<[_; 4]>::from_elem(None, plan.counters().len()));
-        let mut verdicts = SmallVec::<[_; 4]>::new();
+        let (mut local, mut local_ids) = (Plan::new(), SmallVec::<[_; 4]>::from_elem(None, plan.counters().len()));
+        let mut fallbacks = SmallVec::<[_; 4]>::new();
         for (group, options) in plan.groups() {
-            let verdict = verdict(plan, group, options);
-            verdicts.push(verdict);
-            if verdict.is_some() {
+            let choice = fallback_choice(plan, group, options);
+            fallbacks.push(choice);
+            if choice.is_some() {
                 continue;
             }
             local.group(*group);
@@ -130,21 +141,23 @@ impl Outage {
                 local.option();
                 for charge in option.charges {
                     let counter = &plan.counters()[charge.counter.index()];
-                    let mut add = || local.counter(ledger.share(counter, recall, nodes, now));
-                    let counter = *places[charge.counter.index()].get_or_insert_with(&mut add);
+                    let mut add = || local.counter(ledger.share(counter, last_seen, nodes, now));
+                    let counter = *local_ids[charge.counter.index()].get_or_insert_with(&mut add);
                     local.push(Charge { counter, ..*charge });
                 }
             }
         }
-        local.commit = plan.commit && !verdicts.contains(&Some(Choice::Unavailable));
+        local.commit = plan.commit && !fallbacks.contains(&Some(Choice::Unavailable));
         let decided = ledger.shares.run(&local);
 
         let mut choices = decided.choices.iter().copied();
-        let choices = verdicts.iter().filter_map(|verdict| verdict.or_else(|| choices.next())).collect();
-        let mut outcome = Outcome { now, choices, readings: smallvec![Reading::Unknown; places.len()], outage: true };
-        for (index, place) in places.iter().enumerate().filter_map(|(index, place)| Some((index, (*place)?.index()))) {
+        let choices = fallbacks.iter().filter_map(|choice| choice.or_else(|| choices.next())).collect();
+        let mut outcome =
+            Outcome { now, choices, readings: smallvec![Reading::Unknown; local_ids.len()], outage: true };
+        for (index, place) in local_ids.iter().enumerate().filter_map(|(index, place)| Some((index, (*place)?.index())))
+        {
             let (whole, share) = (&plan.counters()[index], &local.counters()[place].limit);
-            outcome.readings[index] = restated(decided.readings[place], share, whole, decided.admitted(), now);
+            outcome.readings[index] = as_whole_limit(decided.readings[place], share, whole, decided.admitted(), now);
         }
         for charge in outcome.chosen(plan).filter(|_| local.commit && decided.admitted()) {
             let counter = &plan.counters()[charge.counter.index()];
@@ -153,9 +166,9 @@ impl Outage {
         outcome
     }
 
-    /// If the store is back, sends it what this plan's counters are owed.
+    /// If the store is back, charges it the debts on this plan's counters.
     pub fn repay_before(&self, plan: &Plan, store: &dyn Store) {
-        if !self.is_open.load(Relaxed) {
+        if !self.has_ledger.load(Relaxed) {
             return;
         }
         if let Some(ledger) = &mut *self.ledger.lock()
@@ -166,9 +179,9 @@ impl Outage {
         }
     }
 
-    /// If the store is back, sends it all that it is owed, a little at a time so that requests still get through.
+    /// If the store is back, charges it all the debts, a little at a time so that requests still get through.
     pub fn repay(&self, store: &dyn Store) {
-        if !self.is_open.load(Relaxed) {
+        if !self.has_ledger.load(Relaxed) {
             return;
         }
         let now = store.now();
@@ -179,32 +192,29 @@ impl Outage {
             ledger.debts.retain(|_, debt| debt.admitted.expires_at() > now);
             ledger.debts.keys().copied().collect()
         });
-        for keys in keys.chunks(DEBTS_AT_ONCE).take_while(|_| store.status().outage.is_none()) {
-            let payments = self.with_ledger(|ledger| {
-                keys.iter().for_each(|key| ledger.pay(*key, store));
-                std::mem::take(&mut ledger.payments)
-            });
-            let failed = payments.into_iter().filter_map(|(debt, reply)| reply.wait().is_err().then_some(debt));
-            let failed: Vec<Debt> = failed.collect();
-            self.with_ledger(|ledger| failed.iter().for_each(|debt| ledger.owe_again(debt, now)));
-            if !failed.is_empty() {
+        for keys in keys.chunks(DEBTS_PER_BATCH).take_while(|_| store.status().outage.is_none()) {
+            self.with_ledger(|ledger| keys.iter().for_each(|key| ledger.pay(*key, store)));
+            if !self.await_payments(now) {
                 break;
             }
         }
+        self.await_payments(now);
 
         let mut guard = self.ledger.lock();
-        let Some(ledger) = &mut *guard else { return };
-        for (debt, mut reply) in std::mem::take(&mut ledger.payments) {
-            match poll_now(&mut reply) {
-                None => ledger.payments.push((debt, reply)),
-                Some(Err(_)) => ledger.owe_again(&debt, now),
-                Some(Ok(_)) => {}
-            }
-        }
+        let Some(ledger) = &*guard else { return };
         if ledger.debts.is_empty() && ledger.payments.is_empty() && ledger.shares.status().keys == Some(0) {
             *guard = None;
-            self.is_open.store(false, Relaxed);
+            self.has_ledger.store(false, Relaxed);
         }
+    }
+
+    /// Waits for the payments that were sent, and says whether all succeeded. Those that failed are owed again.
+    fn await_payments(&self, now: Micros) -> bool {
+        let payments = self.with_ledger(|ledger| std::mem::take(&mut ledger.payments));
+        let failed: Vec<_> =
+            payments.into_iter().filter_map(|(debt, reply)| reply.wait().err().and(Some(debt))).collect();
+        self.with_ledger(|ledger| failed.iter().for_each(|debt| ledger.owe_again(debt, now)));
+        failed.is_empty()
     }
 
     fn with_ledger<T: Default>(&self, work: impl FnOnce(&mut Ledger) -> T) -> T {
@@ -214,19 +224,22 @@ impl Outage {
 
 impl Ledger {
     /// The counter under this node's share of its limit. The share starts from what the key had left when last seen.
-    fn share(&self, counter: &Counter, recall: &Recall, nodes: u64, now: Micros) -> Counter {
+    fn share(&self, counter: &Counter, last_seen: &LastSeen, nodes: u64, now: Micros) -> Counter {
         let (capacity, mut share) =
-            (room(&counter.limit), Counter { limit: share_of(counter.limit, nodes), ..*counter });
+            (max_units(&counter.limit), Counter { limit: share_of(counter.limit, nodes), ..*counter });
         if counter.limit.algorithm == Algorithm::Concurrency {
-            // Nobody here will see those slots come free, so they come off the limit.
-            if let Some(held @ 1..) = recall.used(counter, now) {
+            // This node will not see slots that were taken before the outage come free, so it lowers the limit instead.
+            if let Some(held @ 1..) = last_seen.used(counter, now) {
                 share.limit = Limit::slots(capacity.saturating_sub(held) / nodes, counter.limit.period.micros);
             }
-        } else if let Some(used) = recall.share_out(counter, now) {
+        } else if let Some(used) = last_seen.used_once(counter, now) {
             let used = used + self.debts.get(&counter.key).map_or(0, |debt| debt.amount(now));
             let taken = match used {
                 0 => 0,
-                _ => room(&share.limit) - capacity.saturating_sub(used) / nodes + used.saturating_sub(capacity) / nodes,
+                _ => {
+                    max_units(&share.limit) - capacity.saturating_sub(used) / nodes
+                        + used.saturating_sub(capacity) / nodes
+                }
             };
             self.shares.run(&forced([(share, RESET), (share, taken as i64)]));
         }
@@ -234,8 +247,7 @@ impl Ledger {
     }
 
     fn owe(&mut self, counter: &Counter, share: Limit, cost: i64, now: Micros) {
-        if !share.is_closed() && (self.debts.contains_key(&counter.key) || (cost > 0 && self.debts.len() < MOST_DEBTS))
-        {
+        if !share.is_closed() && (self.debts.contains_key(&counter.key) || (cost > 0 && self.debts.len() < MAX_DEBTS)) {
             let debt = self
                 .debts
                 .entry(counter.key)
@@ -261,8 +273,8 @@ impl Ledger {
     }
 }
 
-/// What becomes of a group that is not decided locally.
-fn verdict(plan: &Plan, group: &Group, options: Options<'_>) -> Option<Choice> {
+/// The choice that `on_store_failure` dictates for a group, or `None` if this node's share decides it.
+fn fallback_choice(plan: &Plan, group: &Group, options: Options<'_>) -> Option<Choice> {
     let mut conditions = options.iter().flat_map(|option| option.conditions()).peekable();
     let can_refuse = conditions.peek().is_some() && !group.shadow;
     match group.fallback {
@@ -271,39 +283,5 @@ fn verdict(plan: &Plan, group: &Group, options: Options<'_>) -> Option<Choice> {
         _ if conditions.any(|charge| plan.counters()[charge.counter.index()].limit.is_closed()) => None,
         Fallback::Deny if can_refuse => Some(Choice::Unavailable),
         Fallback::Deny | Fallback::Allow => Some(Choice::Unchecked),
-    }
-}
-
-/// One of `nodes` equal parts of a limit. Counts round down, but not to 0.
-fn share_of(limit: Limit, nodes: u64) -> Limit {
-    let part = |whole: u64| (whole / nodes).max(whole.min(1));
-    let slower = Period::fixed(limit.period.micros * nodes);
-    match limit.algorithm {
-        Algorithm::TokenBucket => Limit { capacity: part(limit.capacity), period: slower, ..limit },
-        Algorithm::LeakyBucket => Limit { capacity: part(room(&limit)) - 1, period: slower, ..limit },
-        _ => Limit { capacity: part(limit.capacity), count: part(limit.count), ..limit },
-    }
-}
-
-/// How many units fit at once. A queue also holds the one that is leaving.
-fn room(limit: &Limit) -> u64 {
-    limit.capacity + u64::from(limit.algorithm == Algorithm::LeakyBucket)
-}
-
-/// A share's reading in terms of the whole limit, with as much remaining and as long a delay.
-fn restated(reading: Reading, share: &Limit, whole: &Counter, admitted: bool, now: Micros) -> Reading {
-    let (limit, period) = (&whole.limit, u128::from(whole.limit.period.micros));
-    let used = reading.used(share, now) + limit.capacity - share.capacity;
-    match reading {
-        _ if limit.is_closed() => Reading::Closed,
-        Reading::Bucket(queue) if limit.algorithm == Algorithm::LeakyBucket => {
-            let own = if admitted { u128::from(whole.need) * (u128::from(share.period.micros) - period) } else { 0 };
-            Reading::Bucket(Bucket { level: queue.level.saturating_sub(own), ..queue })
-        }
-        Reading::Bucket(bucket) => Reading::Bucket(Bucket { level: u128::from(used) * period, ..bucket }),
-        Reading::Window(window) => Reading::Window(Window { current: used, previous: 0, ..window }),
-        Reading::Log(log) => Reading::Log(LogReading { used, ..log }),
-        Reading::Slots(slots) => Reading::Slots(SlotsReading { held: used, ..slots }),
-        Reading::Closed | Reading::Unknown => Reading::Slots(SlotsReading { held: used, ..Default::default() }),
     }
 }

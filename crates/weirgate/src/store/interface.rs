@@ -1,0 +1,87 @@
+//! What every store offers.
+
+use std::any::Any;
+
+use weirgate_core::{Micros, Outcome, Plan};
+
+use crate::{Reply, key::KeyHasher};
+
+/// Why a store could not be opened, or a call to it failed. It never holds a password.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct StoreError(pub String);
+
+/// The result of a call to a store, which can be awaited or blocked on.
+pub type StoreReply<T> = Reply<Result<T, StoreError>>;
+
+/// What a record is for. Each kind has its own keys.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum RecordKind {
+    /// The charges of a request that has yet to be settled. There are many, so they cannot be listed.
+    Ticket = 0,
+    /// A ban on a client.
+    Ban = 1,
+    /// A change to one client's limit.
+    Override = 2,
+    /// A running node's heartbeat.
+    Node = 3,
+}
+
+/// The live records of one kind.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Listing {
+    /// Changes with every `put` and `take` of the kind, but need not when a record expires.
+    pub version: u64,
+    /// Each record's key and value.
+    pub records: Vec<(u128, Vec<u8>)>,
+}
+
+/// How a store is doing.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct StoreStatus {
+    /// Its kind and place, without credentials.
+    pub name: String,
+    /// How many counters it holds, where that is known.
+    pub keys: Option<u64>,
+    /// The size of those counters, where that is known.
+    pub bytes: Option<u64>,
+    /// Counters that were dropped at the cap before they had recovered.
+    pub evicted: u64,
+    /// Calls that failed or ran out of time.
+    pub errors: u64,
+    /// The cause of the present outage, if there is one.
+    pub outage: Option<String>,
+}
+
+/// A place for counters and records.
+///
+/// Calls take effect in the order in which they are made, whether or not their replies are awaited: dropping a reply
+/// does not cancel its call.
+pub trait Store: Any + Send + Sync {
+    /// How the subjects of this store's keys must be hashed.
+    fn hasher(&self) -> &KeyHasher;
+
+    /// The store's time. For a remote store it is an estimate, which needs no round trip.
+    fn now(&self) -> Micros;
+
+    /// Decides a plan and commits it, in one atomic step.
+    fn apply(&self, plan: &Plan) -> StoreReply<Outcome>;
+
+    /// Writes a record that lasts for `ttl`, which may be as long as [`END_OF_TIME`](weirgate_core::END_OF_TIME).
+    fn put(&self, kind: RecordKind, key: u128, value: &[u8], ttl: Micros) -> StoreReply<()>;
+
+    /// Reads a record, unless it has expired.
+    fn get(&self, kind: RecordKind, key: u128) -> StoreReply<Option<Vec<u8>>>;
+
+    /// Removes a record and returns it. Of several callers, only one gets it.
+    fn take(&self, kind: RecordKind, key: u128) -> StoreReply<Option<Vec<u8>>>;
+
+    /// Lists a kind of record, unless its version is still `seen`.
+    fn list(&self, kind: RecordKind, seen: Option<u64>) -> StoreReply<Option<Listing>>;
+
+    /// Does periodic work, such as removing expired keys. A limiter calls it about once a second.
+    fn maintain(&self);
+
+    /// The store's size and health, as this node knows them.
+    fn status(&self) -> StoreStatus;
+}

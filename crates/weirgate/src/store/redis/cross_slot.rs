@@ -1,0 +1,109 @@
+//! Plans whose keys one script call cannot hold: those of several slots, or of a slot that is moving.
+//!
+//! The counters are read and the plan is decided here. Then each part is charged, if it still fits. If one does not,
+//! the others are refunded and it starts again. Others may be refused while a charge waits for its refund, but nobody
+//! is admitted who should not be.
+
+use std::{collections::HashMap, hash::Hash, sync::Arc};
+
+use weirgate_core::{Charge, Counter, Group, Outcome, Plan, RESET, Reading, Readings, decide};
+
+use super::{
+    call::{CallError, Deadline, Operation},
+    cluster::Cluster,
+    keys::tag_of,
+};
+use crate::store::forced::forced;
+
+const GROUP: Group = Group::new("");
+
+type Applied = Result<Outcome, CallError>;
+
+/// Applies a plan in one call if it can, or else slot by slot, or key by key while a slot is moving.
+pub(super) async fn apply(cluster: &Arc<Cluster>, plan: Arc<Plan>, deadline: Deadline) -> Applied {
+    let slot_of = |counter: &Counter| cluster.context.keys.slot(tag_of(counter.key));
+    let attempt = if plan.counters().windows(2).all(|pair| slot_of(&pair[0]) == slot_of(&pair[1])) {
+        send(cluster.clone(), plan.clone(), deadline).await
+    } else {
+        apply_in_parts(cluster, &plan, deadline, slot_of).await
+    };
+    match attempt {
+        Err(CallError::TryAgain) => apply_in_parts(cluster, &plan, deadline, |counter| counter.key).await,
+        result => result,
+    }
+}
+
+/// Counters for which `part_of` gives the same value share a script call.
+async fn apply_in_parts<K: Eq + Hash>(
+    cluster: &Arc<Cluster>,
+    plan: &Plan,
+    deadline: Deadline,
+    part_of: impl Fn(&Counter) -> K,
+) -> Applied {
+    loop {
+        let mut parts = HashMap::<K, Plan>::new();
+        for counter in plan.counters() {
+            parts.entry(part_of(counter)).or_default().counter(*counter);
+        }
+        // A group with no option refuses, so each counter is read and converted to its limit, but not charged.
+        parts.values_mut().for_each(|part| part.group(GROUP).commit = plan.commit);
+        let (mut readings, mut now) = (HashMap::new(), 0);
+        for (part, result) in send_all(cluster, parts.drain().map(|(_, part)| part).collect(), deadline).await {
+            let read = result?;
+            now = now.max(read.now);
+            readings.extend(part.counters().iter().map(|counter| counter.key).zip(read.readings));
+        }
+        let before: Readings = plan.counters().iter().map(|counter| readings[&counter.key]).collect();
+        let mut outcome = decide(plan, &before, now);
+        if !plan.commit || !outcome.admitted() {
+            return Ok(outcome);
+        }
+
+        for charge in outcome.chosen(plan) {
+            let counter = plan.counters()[charge.counter.index()];
+            let part = parts.entry(part_of(&counter)).or_default();
+            let counter = part.counter(counter);
+            part.group(GROUP).option().push(Charge { counter, ..*charge });
+        }
+        let results = send_all(cluster, parts.into_values().collect(), deadline).await;
+        let charged: Vec<_> = results
+            .iter()
+            .filter_map(|(part, result)| Some((part, result.as_ref().ok().filter(|outcome| outcome.admitted())?)))
+            .collect();
+        if charged.len() == results.len() {
+            for (part, after) in charged {
+                outcome.now = outcome.now.max(after.now);
+                readings.extend(part.counters().iter().map(|counter| counter.key).zip(after.readings.iter().copied()));
+            }
+            outcome.readings = plan.counters().iter().map(|counter| readings[&counter.key]).collect();
+            return Ok(outcome);
+        }
+        charged.into_iter().for_each(|(part, after)| refund(cluster, part, after, &readings));
+        results.into_iter().try_for_each(|(_, result)| result.map(drop))?;
+    }
+}
+
+async fn send(cluster: Arc<Cluster>, plan: Arc<Plan>, deadline: Deadline) -> Applied {
+    Ok(cluster.send(Operation::Plan(plan), deadline).await?.into_outcome())
+}
+
+async fn send_all(cluster: &Arc<Cluster>, parts: Vec<Plan>, deadline: Deadline) -> Vec<(Arc<Plan>, Applied)> {
+    let start = |part: Arc<Plan>| (part.clone(), tokio::spawn(send(cluster.clone(), part, deadline)));
+    let mut results = Vec::new();
+    for (part, task) in parts.into_iter().map(Arc::new).map(start).collect::<Vec<_>>() {
+        results.push((part, task.await.unwrap_or_else(CallError::closed)));
+    }
+    results
+}
+
+/// Undoes a part's charges, even if the caller's time is up. It goes key by key, which works while a slot is moving.
+fn refund(cluster: &Arc<Cluster>, part: &Plan, charged: &Outcome, before: &HashMap<u128, Reading>) {
+    for charge in charged.chosen(part).filter(|charge| charge.cost > RESET) {
+        let counter = Counter { charged_at: Some(charged.now), ..part.counters()[charge.counter.index()] };
+        // A concurrency slot is freed only if this charge took it.
+        if !matches!(before[&counter.key], Reading::Slots(slots) if slots.holds || charge.cost <= 0) {
+            let refund = Arc::new(forced([(counter, -charge.cost)]));
+            tokio::spawn(send(cluster.clone(), refund, cluster.context.deadline(None)));
+        }
+    }
+}
