@@ -23,9 +23,9 @@ pub struct Args {
     /// Where admitted requests go: http://HOST:PORT, https://HOST:PORT or unix:PATH
     #[arg(long, short, env = "WEIRGATE_UPSTREAM", value_name = "URL")]
     upstream: Url,
-    /// Whose name the Host header carries [default: client, but upstream for https://]
+    /// HostHeader name the Host header carries [default: client, but upstream for https://]
     #[arg(long, env = "WEIRGATE_UPSTREAM_HOST", value_name = "WHOSE", ignore_case = true)]
-    upstream_host: Option<Whose>,
+    upstream_host: Option<HostHeader>,
     /// PEM certificates that vouch for an https:// upstream, in place of the system's
     #[arg(long, env = "WEIRGATE_UPSTREAM_CA", value_name = "FILE")]
     upstream_ca: Option<PathBuf>,
@@ -40,14 +40,14 @@ pub struct Args {
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Whose {
+enum HostHeader {
     Client,
     Upstream,
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     // A TLS server picks its site by the name in the handshake, and expects the same one in Host.
-    let keeps_host = args.upstream_host.map_or(args.upstream.scheme == Scheme::HTTP, |whose| whose == Whose::Client);
+    let keeps_host = args.upstream_host.map_or(args.upstream.scheme == Scheme::HTTP, |host| host == HostHeader::Client);
     let upstream = Upstream::new(args.upstream, args.upstream_ca.as_deref(), args.connect_timeout)?;
     let mut watches = Vec::new();
     let tls = args.service.tls.start(&mut watches)?;

@@ -83,15 +83,15 @@ pub struct Upstream {
 }
 
 impl Upstream {
-    pub fn new(url: Url, authorities: Option<&Path>, connect_timeout: Duration) -> anyhow::Result<Self> {
+    pub fn new(url: Url, ca_file: Option<&Path>, connect_timeout: Duration) -> anyhow::Result<Self> {
         if url.scheme != Scheme::HTTPS {
-            ensure!(authorities.is_none(), "--upstream-ca needs an https:// upstream");
+            ensure!(ca_file.is_none(), "--upstream-ca needs an https:// upstream");
             return Ok(Self { url, tls: None, connect_timeout });
         }
         let name = ServerName::try_from(url.host().to_owned()).context("the upstream's host")?;
         let config = ClientConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into())
             .with_safe_default_protocol_versions()?
-            .with_root_certificates(roots(authorities)?)
+            .with_root_certificates(roots(ca_file)?)
             .with_no_client_auth();
         let connectors = ["http/1.1", "h2"].map(|protocol| {
             let mut config = config.clone();
@@ -124,16 +124,16 @@ impl Upstream {
     }
 }
 
-fn roots(authorities: Option<&Path>) -> anyhow::Result<RootCertStore> {
+fn roots(ca_file: Option<&Path>) -> anyhow::Result<RootCertStore> {
     let mut roots = RootCertStore::empty();
-    let Some(file) = authorities else {
+    let Some(file) = ca_file else {
         roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
         ensure!(!roots.is_empty(), "this system trusts no certificates: install ca-certificates, or use --upstream-ca");
         return Ok(roots);
     };
     let place = || format!("--upstream-ca {}", file.display());
     let pem = std::fs::read(file).with_context(place)?;
-    for certificate in CertificateDer::pem_slice_iter(crate::text::without_bom(&pem)) {
+    for certificate in CertificateDer::pem_slice_iter(weirgate::without_bom(&pem)) {
         roots.add(certificate.with_context(place)?).with_context(place)?;
     }
     ensure!(!roots.is_empty(), "{}: the file holds no PEM certificate", place());

@@ -19,14 +19,14 @@ use tracing::debug;
 
 use super::Handler;
 use super::client::{Client, Phase};
-use super::turns::{InTurns, begin_turn};
 use super::worker::Serve;
 use crate::net::socket::{Io, Socket};
 use crate::net::tls::Tls;
 
-/// Also the limit on an HTTP/1 request's line and headers.
+/// The size of a connection's buffer, and so the limit on a request's line and headers.
 const MAX_BUFFER_BYTES: usize = 64 << 10;
 const MAX_STREAMS: u32 = 1024;
+/// The longest that a closing connection discards input, and the silence that ends this early.
 const LINGER: Duration = Duration::from_secs(10);
 const LINGER_SILENCE: Duration = Duration::from_millis(500);
 
@@ -36,12 +36,8 @@ pub struct LocalExecutor;
 
 impl<F: Future + 'static> hyper::rt::Executor<F> for LocalExecutor {
     fn execute(&self, future: F) {
-        // Unboxed, it would be copied three more times on its way into the task.
-        let mut future = Box::pin(future);
-        tokio::task::spawn_local(poll_fn(move |context| {
-            begin_turn();
-            future.as_mut().poll(context)
-        }));
+        // A stream's future is large. Boxing it saves three copies on its way into the task.
+        tokio::task::spawn_local(Box::pin(future));
     }
 }
 
@@ -51,6 +47,7 @@ struct Server<H> {
     http: Builder<LocalExecutor>,
 }
 
+/// Returns the function that serves each connection of one listener on one worker.
 pub fn server<H: Handler>(handler: H, tls: Option<Tls>) -> Serve {
     let mut http = Builder::new(LocalExecutor);
     // Copying a response into one buffer costs less than a vectored write.
@@ -66,7 +63,6 @@ pub fn server<H: Handler>(handler: H, tls: Option<Tls>) -> Serve {
         Box::pin(async move {
             let mut served = pin!(server.serve(io, &client));
             poll_fn(|context| {
-                begin_turn();
                 client.task.get_or_init(|| context.waker().clone());
                 if client.phase() == Phase::Closing { Poll::Ready(()) } else { served.as_mut().poll(context) }
             })
@@ -106,11 +102,11 @@ impl<H: Handler> Server<H> {
                 Ok::<_, Infallible>(response)
             }
         });
-        let mut connection = pin!(self.http.serve_connection_with_upgrades(TokioIo::new(InTurns::new(io)), service));
+        let mut connection = pin!(self.http.serve_connection_with_upgrades(TokioIo::new(io), service));
         let mut finishing = false;
         let ended = poll_fn(|context| {
             let ended = connection.as_mut().poll(context);
-            // Polling first picks up a request that has already arrived.
+            // The poll above comes before the shutdown, so that a request that has already arrived is still served.
             if ended.is_pending() && !finishing && client.phase() == Phase::Finishing {
                 finishing = true;
                 connection.as_mut().graceful_shutdown();
@@ -134,7 +130,7 @@ async fn linger(mut io: Socket) {
     }
 }
 
-/// A socket that comes back when hyper drops it.
+/// A socket that is sent back over a channel when hyper drops it, so that [`linger`] can close it.
 struct ReturnedOnDrop(Option<(Socket, oneshot::Sender<Socket>)>);
 
 impl ReturnedOnDrop {

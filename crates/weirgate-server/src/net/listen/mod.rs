@@ -8,7 +8,6 @@ mod client;
 mod connection;
 mod signals;
 mod tracked_body;
-mod turns;
 mod worker;
 
 use std::num::NonZeroUsize;
@@ -28,7 +27,6 @@ pub use self::client::Client;
 pub use self::connection::LocalExecutor;
 use self::signals::{Signal, Signals};
 pub use self::tracked_body::TrackedBody;
-pub use self::turns::InTurns;
 use self::worker::{ServeFactory, Workers};
 use super::body::Body;
 use super::tls::Tls;

@@ -17,10 +17,8 @@ use super::address::Accepted;
 use super::client::{Client, LocalFuture, Phase};
 use crate::net::socket::Socket;
 
-/// One sweep for all of a worker's connections takes the place of a timer on every request.
-const SWEEP: Duration = Duration::from_millis(250);
-/// Enough for a round of ready connections to work and then write before the runtime looks for more.
-const TURNS_BETWEEN_POLLS: u32 = 512;
+/// How often a worker checks all its connections for timeouts. That is cheaper than a timer for each request.
+const SWEEP_INTERVAL: Duration = Duration::from_millis(250);
 
 #[derive(Clone, Copy)]
 pub struct Settings {
@@ -30,26 +28,27 @@ pub struct Settings {
 
 /// Serves one connection to its end.
 pub type Serve = Box<dyn Fn(Socket, Rc<Client>) -> LocalFuture>;
-/// Makes one worker's side of a listener.
+/// Called once on each worker, to make its [`Serve`] for one listener.
 pub type ServeFactory = Arc<dyn Fn() -> Serve + Send + Sync>;
 
 pub fn runtime() -> io::Result<LocalRuntime> {
     let mut builder = Builder::new_current_thread();
-    // The streams that a reply from Redis wakes must all run before their connection does, or it writes once for each.
+    // Tasks that another thread wakes, as a batch of replies from Redis does, run first. An HTTP/2 connection then
+    // writes the responses of all those streams in one system call.
     builder.global_queue_interval(1);
-    builder.enable_all().event_interval(TURNS_BETWEEN_POLLS).build_local(LocalOptions::default())
+    builder.enable_all().build_local(LocalOptions::default())
 }
 
 enum Message {
     Connection { listener: usize, socket: Accepted, permit: ConnectionPermit },
-    MakeRoom,
+    CloseSlowest,
     Drain,
     Stop,
 }
 
-/// A connection's share of `--max-connections` and of its worker's load.
+/// Counts a connection against `--max-connections` and in its worker's load, until it is dropped.
 struct ConnectionPermit {
-    _room: OwnedSemaphorePermit,
+    _connection: OwnedSemaphorePermit,
     _load: Arc<()>,
 }
 
@@ -62,7 +61,7 @@ struct Worker {
 pub struct Workers {
     workers: Vec<Worker>,
     threads: RefCell<Vec<JoinHandle<()>>>,
-    room: Arc<Semaphore>,
+    free_connections: Arc<Semaphore>,
 }
 
 impl Workers {
@@ -92,29 +91,29 @@ impl Workers {
                 return Err(error);
             }
         }
-        let room = Arc::new(Semaphore::new(settings.max_connections.min(Semaphore::MAX_PERMITS)));
-        Ok(Self { workers, threads: threads.into(), room })
+        let free_connections = Arc::new(Semaphore::new(settings.max_connections.min(Semaphore::MAX_PERMITS)));
+        Ok(Self { workers, threads: threads.into(), free_connections })
     }
 
-    /// Gives a connection to the worker that has fewest, once there is room for it.
+    /// Gives a connection to the worker that has fewest, once `--max-connections` allows.
     pub async fn assign(&self, listener: usize, socket: Accepted) {
-        let room = loop {
-            if self.room.available_permits() == 0 {
+        let connection = loop {
+            if self.free_connections.available_permits() == 0 {
                 self.make_room();
             }
-            if let Ok(Ok(room)) = tokio::time::timeout(SWEEP, self.room.clone().acquire_owned()).await {
-                break room;
+            if let Ok(Ok(permit)) = tokio::time::timeout(SWEEP_INTERVAL, self.free_connections.clone().acquire_owned()).await {
+                break permit;
             }
         };
         if let Some(worker) = self.workers.iter().min_by_key(|worker| Arc::strong_count(&worker.load)) {
-            let permit = ConnectionPermit { _room: room, _load: worker.load.clone() };
+            let permit = ConnectionPermit { _connection: connection, _load: worker.load.clone() };
             let _ = worker.inbox.send(Message::Connection { listener, socket, permit });
         }
     }
 
     /// Closes the connections whose clients have kept them waiting longest.
     pub fn make_room(&self) {
-        self.tell_all(|| Message::MakeRoom);
+        self.broadcast(|| Message::CloseSlowest);
     }
 
     pub fn connections(&self) -> usize {
@@ -123,21 +122,21 @@ impl Workers {
 
     /// Ends each connection after its requests in progress, and waits for that.
     pub async fn drain(&self) {
-        self.tell_all(|| Message::Drain);
+        self.broadcast(|| Message::Drain);
         while self.connections() > 0 {
             tokio::time::sleep(Duration::from_millis(10)).await;
         }
     }
 
-    /// Drops what the other threads still serve, which frees its slots.
+    /// Ends the other threads and drops their connections, which frees those requests' concurrency slots.
     pub fn stop(&self) {
-        self.tell_all(|| Message::Stop);
+        self.broadcast(|| Message::Stop);
         for thread in self.threads.take() {
             let _ = thread.join();
         }
     }
 
-    fn tell_all(&self, message: impl Fn() -> Message) {
+    fn broadcast(&self, message: impl Fn() -> Message) {
         for worker in &self.workers {
             let _ = worker.inbox.send(message());
         }
@@ -148,13 +147,13 @@ async fn work(listeners: Vec<ServeFactory>, mut messages: mpsc::UnboundedReceive
     let listeners: Vec<Serve> = listeners.iter().map(|make| make()).collect();
     let mut clients: Vec<Weak<Client>> = Vec::new();
     let mut draining = false;
-    let mut sweeps = tokio::time::interval(SWEEP);
-    // Time that this thread spent stalled is not held against its clients.
+    let mut sweeps = tokio::time::interval(SWEEP_INTERVAL);
+    // Each tick adds to the clients' idle time, so ticks that a stalled thread missed are not made up.
     sweeps.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
         tokio::select! {
             _ = sweeps.tick() => {
-                clients.retain(|client| client.upgrade().inspect(|client| client.age(SWEEP, draining)).is_some());
+                clients.retain(|client| client.upgrade().inspect(|client| client.age(SWEEP_INTERVAL, draining)).is_some());
             }
             message = messages.recv() => match message {
                 Some(Message::Connection { listener, socket, permit }) => {
@@ -167,7 +166,7 @@ async fn work(listeners: Vec<ServeFactory>, mut messages: mpsc::UnboundedReceive
                         drop(permit);
                     });
                 }
-                Some(Message::MakeRoom) => close_slowest(&clients),
+                Some(Message::CloseSlowest) => close_slowest(&clients),
                 Some(Message::Drain) => draining = true,
                 Some(Message::Stop) | None => return,
             }
@@ -176,10 +175,10 @@ async fn work(listeners: Vec<ServeFactory>, mut messages: mpsc::UnboundedReceive
 }
 
 fn close_slowest(clients: &[Weak<Client>]) {
-    // A connection that has only just arrived has had no chance to speak.
-    let mut slow: Vec<_> = clients.iter().filter_map(Weak::upgrade).filter(|client| client.lag() > SWEEP).collect();
+    // A connection younger than one sweep has had no time to send a request.
+    let mut slow: Vec<_> = clients.iter().filter_map(Weak::upgrade).filter(|client| client.lag() > SWEEP_INTERVAL).collect();
     slow.sort_by_key(|client| Reverse(client.lag()));
-    // Closing many at once keeps a flood from paying for this search on every connection.
+    // An eighth are closed at once, so that a flood of new connections does not repeat this sort for each one.
     for client in slow.iter().take(clients.len().div_ceil(8)) {
         client.advance_to(Phase::Closing);
     }
