@@ -23,9 +23,9 @@ pub enum Kind {
     Grpc,
 }
 
-/// Leaves a request's head as the upstream will see it, so that the limiter cannot be shown anything else: one `Host`,
-/// a target without one, and no field that was meant for this hop.
-pub fn admit(head: &mut Parts, has_body: bool) -> Result<Kind, Problem> {
+/// Rewrites a request's head to what the upstream will get, so that the limiter judges that same request: one `Host`, a
+/// target that is only a path and query, and no hop-by-hop headers.
+pub fn normalize(head: &mut Parts, has_body: bool) -> Result<Kind, Problem> {
     if head.method == Method::CONNECT {
         return Err(Problem::new(StatusCode::NOT_IMPLEMENTED, "this is a reverse proxy, and does not take CONNECT"));
     }
@@ -117,8 +117,8 @@ pub fn add_upgrade(headers: &mut HeaderMap) {
     headers.insert(UPGRADE, HeaderValue::from_static("websocket"));
 }
 
-/// Adds the fields that belong to the hop to the upstream.
-pub fn add_hop(headers: &mut HeaderMap, kind: Kind, has_body: bool) {
+/// Adds the hop-by-hop headers for the connection to the upstream.
+pub fn add_hop_by_hop(headers: &mut HeaderMap, kind: Kind, has_body: bool) {
     match kind {
         Kind::WebSocket => add_upgrade(headers),
         Kind::Grpc => drop(headers.insert(TE, HeaderValue::from_static("trailers"))),
@@ -127,7 +127,7 @@ pub fn add_hop(headers: &mut HeaderMap, kind: Kind, has_body: bool) {
                 headers.insert(TE, HeaderValue::from_static("trailers"));
                 headers.insert(CONNECTION, HeaderValue::from_static("te"));
             }
-            // Left to itself, hyper would drop a GET's body of unknown length.
+            // Without this header, hyper drops a GET's body of unknown length.
             if has_body && !headers.contains_key(CONTENT_LENGTH) {
                 headers.insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
             }
@@ -155,13 +155,13 @@ pub fn add_forwarding(head: &mut Parts, client: &Client, trusted: bool) {
     headers.append(VIA, via);
 }
 
-/// CGI-style servers read an underscore as a hyphen.
+/// Whether a header says who the client is. Underscores count, because CGI-style servers read them as hyphens.
 fn is_forwarding(name: &str) -> bool {
     let Some(rest) = name.strip_prefix("x-").or_else(|| name.strip_prefix("x_")) else { return false };
     rest.starts_with("forwarded") || rest == "real-ip" || rest == "real_ip"
 }
 
-/// Makes one line of a field's lines and `last`, for the servers that read only one.
+/// Joins a header's repeated lines, and then `last`, into one line, because some servers read only one.
 fn join(headers: &mut HeaderMap, name: HeaderName, separator: &[u8], last: Option<&HeaderValue>) {
     match (headers.entry(name), last) {
         (Entry::Occupied(mut field), _) => {

@@ -1,5 +1,6 @@
 //! The reverse proxy: the tower layer around a forwarder.
 
+mod download;
 mod forward;
 mod headers;
 mod pool;
@@ -18,7 +19,7 @@ use tower::service_fn;
 use weirgate::Limiter;
 use weirgate::http::RateLimitLayer;
 
-use self::forward::{Forwarder, Hop};
+use self::forward::{Forwarder, RequestContext};
 use self::headers::Kind;
 use self::transfer::Upload;
 use self::tunnel::Tunnel;
@@ -45,7 +46,7 @@ impl Handler for Proxy {
 
     async fn handle(&self, request: Request<Incoming>, client: &Rc<Client>) -> Response<Body> {
         let (mut head, body) = request.into_parts();
-        let kind = match headers::admit(&mut head, !body.is_end_stream()) {
+        let kind = match headers::normalize(&mut head, !body.is_end_stream()) {
             Ok(kind) => kind,
             Err(problem) => return problem.into_response(),
         };
@@ -57,11 +58,11 @@ impl Handler for Proxy {
         let trusted = self.limiter.policy().trusted_proxies().trusts(&attributes);
         drop(attributes);
 
-        let far_end = tunnel.as_ref().map(|tunnel| tunnel.far_end.clone());
-        let hop = Hop { client: client.clone(), trusted, kind, far_end };
+        let handoff = tunnel.as_ref().map(|tunnel| tunnel.handoff.clone());
+        let context = RequestContext { client: client.clone(), trusted, kind, handoff };
         let forward = service_fn(move |request: Request<_>| {
-            let ((head, body), hop) = (request.into_parts(), hop.clone());
-            async move { Ok::<_, Infallible>(self.forwarder.forward(head, Upload::new(body), hop).await) }
+            let ((head, body), context) = (request.into_parts(), context.clone());
+            async move { Ok::<_, Infallible>(self.forwarder.forward(head, Upload::new(body), context).await) }
         });
         let Ok(response) = self.layer.run(Request::from_parts(head, body), client.peer(), forward).await;
 

@@ -1,21 +1,19 @@
-//! The two bodies of a proxied exchange, and the timeout on their standing still.
+//! A proxied request's body, the timeout on an exchange that makes no progress, and the ways in which one fails.
 
 use std::cell::Cell;
 use std::io;
 use std::pin::Pin;
 use std::rc::Rc;
-use std::task::{Context, Poll, Waker, ready};
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bytes::Bytes;
 use http::StatusCode;
 use http_body::{Body, SizeHint};
 use http_body_util::BodyExt;
-use hyper::body::Incoming;
 use tokio::time::{Instant, Sleep};
 use tower::BoxError;
 
-use super::pool::{Link, Pool};
 use crate::net::body::{BoxBody, PollFrame};
 use crate::net::problem::Problem;
 
@@ -26,7 +24,7 @@ pub enum Failure {
     #[error(transparent)]
     Exchange(#[from] hyper::Error),
     #[error("it switched protocols unasked")]
-    UnaskedUpgrade,
+    UnrequestedUpgrade,
     #[error("it did not answer in time")]
     UpstreamStalled,
     #[error("the client stopped sending the request's body")]
@@ -50,9 +48,9 @@ impl Failure {
     }
 }
 
-/// How the request's body is getting on.
+/// The state of the request's body, from which a [`StallTimer`] tells which side has stalled.
 struct Progress {
-    moved: Cell<Instant>,
+    last_frame_at: Cell<Instant>,
     awaits_client: Cell<bool>,
 }
 
@@ -65,7 +63,7 @@ impl Upload {
         if body.is_end_stream() {
             return Self(None);
         }
-        let progress = Progress { moved: Cell::new(Instant::now()), awaits_client: Cell::new(false) };
+        let progress = Progress { last_frame_at: Cell::new(Instant::now()), awaits_client: Cell::new(false) };
         Self(Some((Box::pin(body.map_err(Into::into)), Rc::new(progress))))
     }
 }
@@ -79,7 +77,7 @@ impl Body for Upload {
         let frame = body.as_mut().poll_frame(context);
         progress.awaits_client.set(frame.is_pending());
         if frame.is_ready() {
-            progress.moved.set(Instant::now());
+            progress.last_frame_at.set(Instant::now());
         }
         frame
     }
@@ -93,21 +91,21 @@ impl Body for Upload {
     }
 }
 
-/// Fails an exchange in which nothing has moved, in either direction, for a whole timeout.
-pub struct Stall {
+/// Fails an exchange in which nothing has been sent, in either direction, for a whole timeout.
+pub struct StallTimer {
     timeout: Duration,
     upload: Option<Rc<Progress>>,
     /// Runs only while the proxy waits for the upstream, not while a response waits for its client.
     timer: Option<Pin<Box<Sleep>>>,
 }
 
-impl Stall {
+impl StallTimer {
     pub fn new(timeout: Duration, upload: &Upload) -> Self {
         Self { timeout, upload: upload.0.as_ref().map(|(_, progress)| progress.clone()), timer: None }
     }
 
-    /// Passes on `poll`, unless it has been pending for too long.
-    pub fn guard<T>(&mut self, poll: Poll<T>, context: &mut Context<'_>) -> Poll<Result<T, Failure>> {
+    /// Returns `poll`, or a failure if it has been pending for a whole timeout.
+    pub fn check<T>(&mut self, poll: Poll<T>, context: &mut Context<'_>) -> Poll<Result<T, Failure>> {
         if poll.is_ready() {
             self.timer = None;
             return poll.map(Ok);
@@ -116,59 +114,12 @@ impl Stall {
         loop {
             ready!(timer.as_mut().poll(context));
             match &self.upload {
-                Some(upload) if upload.moved.get() + self.timeout > timer.deadline() => {
-                    timer.as_mut().reset(upload.moved.get() + self.timeout);
+                Some(upload) if upload.last_frame_at.get() + self.timeout > timer.deadline() => {
+                    timer.as_mut().reset(upload.last_frame_at.get() + self.timeout);
                 }
                 Some(upload) if upload.awaits_client.get() => return Poll::Ready(Err(Failure::ClientStalled)),
                 _ => return Poll::Ready(Err(Failure::UpstreamStalled)),
             }
-        }
-    }
-}
-
-/// The response's body. It returns its HTTP/1 connection to the pool.
-pub struct Download {
-    pub body: Incoming,
-    pub link: Option<(Link, Rc<Pool>)>,
-    pub stall: Stall,
-}
-
-impl Body for Download {
-    type Data = Bytes;
-    type Error = BoxError;
-
-    fn poll_frame(self: Pin<&mut Self>, context: &mut Context<'_>) -> PollFrame {
-        let Self { body, link, stall } = self.get_mut();
-        let frame = match link {
-            None => Pin::new(body).poll_frame(context),
-            Some((link, _)) => {
-                let mut take = || Pin::new(&mut *body).poll_frame(&mut Context::from_waker(Waker::noop()));
-                match take() {
-                    Poll::Pending => {
-                        link.drive(context);
-                        take()
-                    }
-                    frame => frame,
-                }
-            }
-        };
-        let frame = ready!(stall.guard(frame, context))?;
-        Poll::Ready(frame.map(|frame| frame.map_err(Into::into)))
-    }
-
-    fn is_end_stream(&self) -> bool {
-        self.body.is_end_stream()
-    }
-
-    fn size_hint(&self) -> SizeHint {
-        self.body.size_hint()
-    }
-}
-
-impl Drop for Download {
-    fn drop(&mut self) {
-        if let Some((link, pool)) = self.link.take() {
-            pool.put(link);
         }
     }
 }

@@ -25,24 +25,24 @@ type Reader = ReadHalf<TokioIo<Upgraded>>;
 type Writer = WriteHalf<TokioIo<Upgraded>>;
 
 const READ_BYTES: usize = 16 << 10;
-/// How long the upstream has to say goodbye once the client has gone.
-const FAREWELL: Duration = Duration::from_secs(1);
+/// How long one side has to finish sending once the other has closed.
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// What one side sends, as a body.
-pub enum Received {
+pub enum SocketBody {
     /// The protocol has not been switched yet.
-    Later(oneshot::Receiver<Reader>),
+    Pending(oneshot::Receiver<Reader>),
     Open(Reader, BytesMut),
 }
 
-impl http_body::Body for Received {
+impl http_body::Body for SocketBody {
     type Data = Bytes;
     type Error = BoxError;
 
     fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> PollFrame {
         loop {
             match &mut *self {
-                Self::Later(socket) => *self = Self::Open(ready!(Pin::new(socket).poll(context))?, BytesMut::new()),
+                Self::Pending(socket) => *self = Self::Open(ready!(Pin::new(socket).poll(context))?, BytesMut::new()),
                 Self::Open(socket, buffer) => {
                     if buffer.capacity() < READ_BYTES / 4 {
                         buffer.reserve(READ_BYTES);
@@ -55,60 +55,60 @@ impl http_body::Body for Received {
     }
 }
 
-/// Where the forwarder leaves the way to the upstream, once that has agreed to switch.
+/// Passes the upstream's socket, and the body to write to it, from the forwarder to the [`Tunnel`] after a 101.
 #[derive(Clone, Default)]
-pub struct FarEnd(Rc<Cell<Option<(Upload, Writer)>>>);
+pub struct UpstreamHandoff(Rc<Cell<Option<(Upload, Writer)>>>);
 
-impl FarEnd {
+impl UpstreamHandoff {
     /// Returns what the upstream sends.
-    pub fn open(&self, upstream: Upgraded, upload: Upload) -> Received {
+    pub fn open(&self, upstream: Upgraded, upload: Upload) -> SocketBody {
         let (reader, writer) = split(TokioIo::new(upstream));
         self.0.set(Some((upload, writer)));
-        Received::Open(reader, BytesMut::new())
+        SocketBody::Open(reader, BytesMut::new())
     }
 }
 
-/// The client's side, while its request is on its way.
+/// The client's side of a WebSocket, from its request until the upstream has answered.
 pub struct Tunnel {
     upgrade: OnUpgrade,
     reader: oneshot::Sender<Reader>,
-    pub far_end: FarEnd,
+    pub handoff: UpstreamHandoff,
 }
 
 impl Tunnel {
     /// Also returns what the client will send.
-    pub fn new(upgrade: OnUpgrade) -> (Self, Received) {
+    pub fn new(upgrade: OnUpgrade) -> (Self, SocketBody) {
         let (reader, later) = oneshot::channel();
-        (Self { upgrade, reader, far_end: FarEnd::default() }, Received::Later(later))
+        (Self { upgrade, reader, handoff: UpstreamHandoff::default() }, SocketBody::Pending(later))
     }
 
-    /// Carries both directions until either ends. Silence is no reason to end it.
+    /// Copies both directions until either ends. A quiet socket is never timed out.
     pub fn run(self, client: &Client, download: Body, upstream_timeout: Duration) {
         client.watch(&download);
         let client_timeout = client.timeout();
         client.upgrade_to(async move {
-            let (Ok(socket), Some((upload, upstream))) = (self.upgrade.await, self.far_end.0.take()) else { return };
+            let (Ok(socket), Some((upload, upstream))) = (self.upgrade.await, self.handoff.0.take()) else { return };
             let (reader, writer) = split(TokioIo::new(socket));
             let _ = self.reader.send(reader);
             let sending = async {
-                pump(upload, upstream, upstream_timeout).await;
-                sleep(FAREWELL).await;
+                copy_body(upload, upstream, upstream_timeout).await;
+                sleep(CLOSE_TIMEOUT).await;
             };
             tokio::select! {
-                _ = pump(download, writer, client_timeout) => {}
+                _ = copy_body(download, writer, client_timeout) => {}
                 () = sending => {}
             }
         });
     }
 }
 
-async fn pump(mut body: impl http_body::Body<Data = Bytes> + Unpin, mut to: Writer, patience: Duration) {
+async fn copy_body(mut body: impl http_body::Body<Data = Bytes> + Unpin, mut to: Writer, write_timeout: Duration) {
     while let Some(Ok(frame)) = body.frame().await {
         let data = frame.into_data().unwrap_or_default();
         let write = async { to.write_all(&data).await.and(to.flush().await) };
-        if !matches!(timeout(patience, write).await, Ok(Ok(()))) {
+        if !matches!(timeout(write_timeout, write).await, Ok(Ok(()))) {
             return;
         }
     }
-    let _ = timeout(FAREWELL, to.shutdown()).await;
+    let _ = timeout(CLOSE_TIMEOUT, to.shutdown()).await;
 }

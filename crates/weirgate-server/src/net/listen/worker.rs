@@ -101,7 +101,9 @@ impl Workers {
             if self.free_connections.available_permits() == 0 {
                 self.make_room();
             }
-            if let Ok(Ok(permit)) = tokio::time::timeout(SWEEP_INTERVAL, self.free_connections.clone().acquire_owned()).await {
+            if let Ok(Ok(permit)) =
+                tokio::time::timeout(SWEEP_INTERVAL, self.free_connections.clone().acquire_owned()).await
+            {
                 break permit;
             }
         };
@@ -176,7 +178,8 @@ async fn work(listeners: Vec<ServeFactory>, mut messages: mpsc::UnboundedReceive
 
 fn close_slowest(clients: &[Weak<Client>]) {
     // A connection younger than one sweep has had no time to send a request.
-    let mut slow: Vec<_> = clients.iter().filter_map(Weak::upgrade).filter(|client| client.lag() > SWEEP_INTERVAL).collect();
+    let mut slow: Vec<_> =
+        clients.iter().filter_map(Weak::upgrade).filter(|client| client.lag() > SWEEP_INTERVAL).collect();
     slow.sort_by_key(|client| Reverse(client.lag()));
     // An eighth are closed at once, so that a flood of new connections does not repeat this sort for each one.
     for client in slow.iter().take(clients.len().div_ceil(8)) {
