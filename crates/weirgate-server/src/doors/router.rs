@@ -24,7 +24,7 @@ pub struct Router {
 
 impl Handler for Router {
     async fn handle(&self, request: Request<Incoming>, client: &Rc<Client>) -> Response<Body> {
-        // A request's future is as large as the largest of these, so the rare ones are boxed.
+        // This future is as large as its largest branch, and is made for every request, so rare branches are boxed.
         match request.uri().path() {
             envoy::SHOULD_RATE_LIMIT => {
                 self.envoy.should_rate_limit(request, client).await.unwrap_or_else(envoy::failure)

@@ -82,7 +82,7 @@ async fn nginx_gets_a_refusal_without_a_body() {
 }
 
 #[tokio::test]
-async fn a_leaky_bucket_holds_the_answer_until_its_turn() {
+async fn a_leaky_bucket_delays_the_response() {
     let (server, _folder) = serve("rules: [{algorithm: leaky_bucket, limit: 5/second}]", &[]);
     let start = tokio::time::Instant::now();
     for _ in 0..3 {

@@ -56,9 +56,9 @@ impl Gateway {
             changes
                 .extend([":", "port_value: "].map(|before| (format!("{before}{usual}"), format!("{before}0{actual}"))));
         }
-        // The zero kept one new port from being taken for the start of another usual one.
+        // The leading zero kept a later replacement from matching a new port, such as 30001. Now it is removed.
         changes.extend([(":0", ":"), ("port_value: 0", "port_value: ")].map(|(old, new)| (old.into(), new.into())));
-        // On a loaded machine a call can take longer than Envoy's usual patience.
+        // On a loaded machine a call can take longer than Envoy's default timeout.
         changes.push(("timeout: 0.02s".into(), "timeout: 60s".into()));
         let mut command = command(program, &Examples { folder: &folder, changes }, &port);
         command.current_dir(folder.path()).env("HOME", folder.path());

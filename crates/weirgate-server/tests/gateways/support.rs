@@ -27,10 +27,10 @@ impl Folder {
 
     /// Writes a file in one step, so that no reload can see half of it.
     pub fn write(&self, name: &str, text: impl AsRef<[u8]>) -> PathBuf {
-        let (path, draft) = (self.path().join(name), self.path().join(".draft"));
+        let (path, temporary) = (self.path().join(name), self.path().join(".temporary"));
         fs::create_dir_all(path.parent().unwrap()).unwrap();
-        fs::write(&draft, text).unwrap();
-        fs::rename(draft, &path).unwrap();
+        fs::write(&temporary, text).unwrap();
+        fs::rename(temporary, &path).unwrap();
         path
     }
 }
@@ -78,7 +78,7 @@ pub async fn channel(address: SocketAddr) -> Channel {
     Channel::from_shared(format!("http://{address}")).unwrap().connect().await.unwrap()
 }
 
-/// A call in the domain `shop`. Spaces part its descriptors, and commas their entries: `a=1,b=2 c=3`.
+/// A call in the domain `shop`. Spaces separate its descriptors, and commas their entries: `a=1,b=2 c=3`.
 pub fn call(descriptors: &str) -> RateLimitRequest {
     let descriptor = |entries: &str| {
         let entries = entries.split(',').filter_map(|entry| entry.split_once('='));

@@ -48,7 +48,7 @@ pub async fn decide(limiter: &Limiter, body: &[u8]) -> Result<Vec<u8>, Problem> 
     for request in &requests {
         let reply = limiter.check(request);
         match if waiting.is_empty() { reply.ready() } else { Err(reply) } {
-            Ok(outcome) => write_item(&mut out, &outcome),
+            Ok(result) => write_item(&mut out, &result),
             Err(reply) => waiting.push(reply),
         }
     }
@@ -59,12 +59,12 @@ pub async fn decide(limiter: &Limiter, body: &[u8]) -> Result<Vec<u8>, Problem> 
     Ok(out)
 }
 
-/// A request that cannot be decided fails alone, since those before it have been charged.
-fn write_item(out: &mut Vec<u8>, outcome: &Result<Decision, Error>) {
+/// An error goes in its own item and does not fail the batch, because the requests before it are already charged.
+fn write_item(out: &mut Vec<u8>, result: &Result<Decision, Error>) {
     if out.len() > 1 {
         out.push(b',');
     }
-    match outcome {
+    match result {
         Ok(decision) => decision::write(out, decision),
         Err(error) => out.extend(serde_json::json!({"allowed": false, "error": error.to_string()}).to_string().bytes()),
     }

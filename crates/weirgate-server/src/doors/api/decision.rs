@@ -1,4 +1,4 @@
-//! A decision as JSON. Its `Serialize` gives the same bytes, and would take a third of a batch's time.
+//! A decision as JSON. Its `Serialize` gives the same bytes, but makes `/v1/batch` take a third more CPU.
 
 use weirgate::Decision;
 

@@ -66,7 +66,7 @@ pub struct Api {
 
 impl Handler for Api {
     async fn handle(&self, request: Request<Incoming>, client: &Rc<Client>) -> Response<Body> {
-        self.answer(request, client).await.unwrap_or_else(Problem::into_response)
+        self.respond(request, client).await.unwrap_or_else(Problem::into_response)
     }
 }
 
@@ -75,31 +75,31 @@ impl Api {
         Self { limiter, token }
     }
 
-    async fn answer(&self, request: Request<Incoming>, client: &Client) -> Result<Response<Body>, Problem> {
+    async fn respond(&self, request: Request<Incoming>, client: &Client) -> Result<Response<Body>, Problem> {
         let endpoint = Endpoint::at(request.uri().path())?;
         if request.method() != Method::POST {
             return Err(Problem::wrong_method("POST"));
         }
         authorize_post(self.token.as_ref(), request.headers())?;
         let (http::request::Parts { mut headers, .. }, body) = request.into_parts();
-        // The response reuses the request's table.
+        // The response reuses the request's header map, to save an allocation.
         headers.clear();
         let body =
             client.read(body, if endpoint == Endpoint::Batch { batch::MAX_BYTES } else { MAX_BODY_BYTES }).await?;
         match endpoint {
             Endpoint::Check | Endpoint::Peek => {
-                let ask = if endpoint == Endpoint::Check { Limiter::check } else { Limiter::peek };
-                let reply = ask(&self.limiter, &parse(&body)?);
-                Ok(self.decided(&reply.await?, headers))
+                let decide = if endpoint == Endpoint::Check { Limiter::check } else { Limiter::peek };
+                let reply = decide(&self.limiter, &parse(&body)?);
+                Ok(self.decision_response(&reply.await?, headers))
             }
             Endpoint::Batch => Ok(json::response(Box::pin(batch::decide(&self.limiter, &body)).await?, headers)),
             Endpoint::Settle => {
                 let (Ticket { ticket }, settlement) = (parse(&body)?, parse::<Settlement>(&body)?);
-                ticket_was_open(self.limiter.settle(&ticket, &settlement).await, r#"{"settled":true}"#, headers)
+                ticket_response(self.limiter.settle(&ticket, &settlement).await, r#"{"settled":true}"#, headers)
             }
             Endpoint::Renew => {
                 let Ticket { ticket } = parse(&body)?;
-                ticket_was_open(self.limiter.renew(&ticket).await, r#"{"renewed":true}"#, headers)
+                ticket_response(self.limiter.renew(&ticket).await, r#"{"renewed":true}"#, headers)
             }
             Endpoint::Load => {
                 let Load { load } = parse(&body)?;
@@ -117,7 +117,7 @@ impl Api {
         }
     }
 
-    fn decided(&self, decision: &Decision, mut headers: HeaderMap) -> Response<Body> {
+    fn decision_response(&self, decision: &Decision, mut headers: HeaderMap) -> Response<Body> {
         write_headers(decision, self.limiter.policy().headers(), &mut headers);
         let mut body = Vec::with_capacity(256);
         decision::write(&mut body, decision);
@@ -128,12 +128,12 @@ impl Api {
     }
 }
 
-fn ticket_was_open(
-    outcome: Result<bool, weirgate::Error>,
+fn ticket_response(
+    result: Result<bool, weirgate::Error>,
     confirmation: &'static str,
     headers: HeaderMap,
 ) -> Result<Response<Body>, Problem> {
-    if outcome? {
+    if result? {
         Ok(json::response(confirmation, headers))
     } else {
         Err(Problem::new(StatusCode::NOT_FOUND, "there is no such open ticket: it has expired, or is already settled"))

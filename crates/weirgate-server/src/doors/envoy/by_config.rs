@@ -1,4 +1,5 @@
-//! Decides a call as envoyproxy/ratelimit would: one plan, with a group for each descriptor that has a limit.
+//! Decides a call by the files of envoyproxy/ratelimit. It makes one plan for the limiter, with a group for each
+//! descriptor that has a limit.
 
 use std::borrow::Cow;
 
@@ -7,14 +8,14 @@ use foldhash::HashSet;
 use smallvec::SmallVec;
 use weirgate::key::Part;
 use weirgate::{
-    Algorithm, Choice, Counter, CounterId, Decision, Fallback, Group, Label, Limit, LimitStatus, Limiter, MILLISECOND,
-    Micros, Outcome, Plan, Rate, Refusal,
+    Algorithm, Counter, CounterId, Decision, Fallback, Group, Label, Limit, LimitStatus, Limiter, MILLISECOND, Micros,
+    Plan, Rate,
 };
 
-use super::answer::{self, Answer, DescriptorStatus};
 use super::call::{Call, Descriptor, text};
 use super::config::{Config, Rule};
 use super::metadata;
+use super::response::{self, DescriptorStatus, RateLimitResponse};
 use super::settings::Settings;
 use super::unit::Unit;
 use crate::net::problem::Problem;
@@ -29,7 +30,7 @@ pub struct Planner {
 struct Match<'a> {
     /// `None` if there is no limit, or the descriptor brought its own.
     rule: Option<&'a Rule>,
-    /// The rule's place in the config.
+    /// The rule's index in the config.
     tag: u32,
     /// `None` if nothing is counted.
     counter: Option<Counter>,
@@ -38,7 +39,12 @@ struct Match<'a> {
 type Matches<'a> = SmallVec<[Match<'a>; 2]>;
 
 impl Planner {
-    pub async fn decide(&self, call: &Call, limiter: &Limiter, patience: Option<Micros>) -> Result<Answer, Problem> {
+    pub async fn decide(
+        &self,
+        call: &Call,
+        limiter: &Limiter,
+        patience: Option<Micros>,
+    ) -> Result<RateLimitResponse, Problem> {
         let config = self.config.load();
         let mut matches: Matches<'_> =
             call.descriptors.iter().map(|descriptor| self.find(&config, call, descriptor, limiter)).collect();
@@ -50,19 +56,18 @@ impl Planner {
             let hits = call.stated_hits(descriptor).unwrap_or(1) as i64;
             self.add_group(&mut plan, found, if descriptor.is_negative_hits { -hits } else { hits }, fallback);
         }
-        let started = limiter.observer().start();
-        let mut outcome = limiter.store().apply(&plan).await.map_err(weirgate::Error::Store)?;
-        let (mut answer, decision) = self.report(&matches, &plan, &outcome);
-        mark_refusals(&plan, &mut outcome);
-        let subject = |group| Some(matches.iter().filter_map(|found| found.counter).nth(group)?.key);
-        limiter.observer().record(started, &plan, &outcome, &decision, subject);
-        self.settings.add_headers(&mut answer);
+        let decision = limiter.check_plan(plan).await?;
+        // A failed file store refuses whatever the groups say, and SHADOW_MODE must never refuse.
+        let over = !decision.allowed && !self.settings.shadow_mode;
+        let mut response = response::new(over, statuses(&matches, &decision));
+        self.settings.add_headers(&mut response);
         if self.settings.dynamic_metadata {
-            let passed = matches.iter().zip(&answer.statuses).filter(|(_, status)| status.code == answer::code(false));
+            let passed =
+                matches.iter().zip(&response.statuses).filter(|(_, status)| status.code == response::code(false));
             let passed = passed.filter_map(|(found, _)| found.counter.and(found.rule)?.metadata.as_ref());
-            answer.dynamic_metadata = Some(metadata::describe(call, passed));
+            response.dynamic_metadata = Some(metadata::describe(call, passed));
         }
-        Ok(answer)
+        Ok(response)
     }
 
     fn find<'a>(&self, config: &'a Config, call: &Call, descriptor: &Descriptor, limiter: &Limiter) -> Match<'a> {
@@ -72,14 +77,14 @@ impl Planner {
             descriptor.entries.iter().map(|entry| [text(&entry.key), text(&entry.value)]).collect();
         let mut entries: SmallVec<[[&str; 2]; 4]> = texts.iter().map(|[key, value]| [&**key, &**value]).collect();
         let own_limit = descriptor.own_limit().map(|rate| (rate, domain.override_label));
-        let place = if own_limit.is_some() { None } else { domain.walk(&mut entries) };
-        let rule = place.map(|place| &config.rules()[place]);
+        let index = if own_limit.is_some() { None } else { domain.find_rule(&mut entries) };
+        let rule = index.map(|index| &config.rules()[index]);
         let limit = own_limit.or_else(|| Some((rule?.rate?, rule?.label)));
         let counter = limit.map(|(rate, label)| self.counter(&domain_name, &entries, rate, label, limiter));
-        Match { rule, tag: place.unwrap_or(config.rules().len()) as u32, counter }
+        Match { rule, tag: index.unwrap_or(config.rules().len()) as u32, counter }
     }
 
-    /// A counter is known by its values and its window, so it keeps its count when its limit changes.
+    /// The key is made of the entries and the window but not the count, so a counter keeps its use when its limit changes.
     fn counter(
         &self,
         domain: &str,
@@ -97,73 +102,53 @@ impl Planner {
         Counter { anchor, ..Counter::new(limiter.store().hasher().hash(&parts), limit, label) }
     }
 
-    /// The group's first option is the hits within the limit. A second one says what becomes of those beyond it.
+    /// The group's first option is for hits within the limit. A second one says what becomes of those beyond it.
     fn add_group(&self, plan: &mut Plan, found: &Match<'_>, hits: i64, fallback: Fallback) {
         let Some(counter) = found.counter else { return };
         let id = add_counter(plan, counter);
-        let is_shadow = self.is_shadow(found);
-        let fallback = if is_shadow && fallback == Fallback::Deny { Fallback::Allow } else { fallback };
-        plan.group(Group { rule: counter.label.name, tag: found.tag, shadow: is_shadow, fallback });
-        plan.option().charge(id, hits);
-        if self.settings.counts_refused_hits || is_shadow {
-            plan.option().force(id, hits);
-        } else if self.is_quota(found) {
-            plan.option();
-        }
+        let shadow = self.settings.shadow_mode || found.rule.is_some_and(|rule| rule.shadow_mode);
+        let is_quota = self.settings.quota_mode || found.rule.is_some_and(|rule| rule.quota_mode);
+        let counts_excess = self.settings.counts_refused_hits || shadow;
+        plan.group(Group { rule: counter.label.name, tag: found.tag, shadow, fallback }).option().charge(id, hits);
+        match (is_quota, counts_excess) {
+            (true, true) => plan.over_quota_option().force(id, hits),
+            (true, false) => plan.over_quota_option(),
+            (false, true) => plan.over_limit_option().force(id, hits),
+            (false, false) => plan,
+        };
     }
+}
 
-    fn is_shadow(&self, found: &Match<'_>) -> bool {
-        self.settings.shadow_mode || found.rule.is_some_and(|rule| rule.shadow_mode)
-    }
+/// Each descriptor's status. A group has one limit in the decision, or none if it was not decided during an outage.
+fn statuses(matches: &[Match<'_>], decision: &Decision) -> Vec<DescriptorStatus> {
+    let (mut groups, mut limits) = (0.., decision.limits.iter().peekable());
+    let status = |found: &Match<'_>| {
+        let Some(counter) = &found.counter else {
+            let is_unlimited = found.rule.is_some_and(|rule| rule.rate.is_none());
+            let limit_remaining = if is_unlimited { u32::MAX } else { 0 };
+            return DescriptorStatus { limit_remaining, ..response::without_limit(false) };
+        };
+        let group = groups.next();
+        match limits.next_if(|limit| Some(limit.group) == group) {
+            Some(limit) => limited_status(found.rule, counter, limit, decision.now),
+            None => response::without_limit(decision.denied_by.contains(&counter.label.name)),
+        }
+    };
+    matches.iter().map(status).collect()
+}
 
-    fn is_quota(&self, found: &Match<'_>) -> bool {
-        self.settings.quota_mode || found.rule.is_some_and(|rule| rule.quota_mode)
-    }
-
-    /// The answer for Envoy, and the same as a decision for the metrics.
-    fn report(&self, matches: &[Match<'_>], plan: &Plan, outcome: &Outcome) -> (Answer, Decision) {
-        let mut decision = Decision::allow(outcome.now);
-        let mut statuses = Vec::with_capacity(matches.len());
-        let (mut refusing, mut spent_quotas) = (SmallVec::new(), SmallVec::<[&str; 1]>::new());
-        let (mut some_quota_has_room, mut refusal) = (false, Refusal::Limited);
-        let mut groups = plan.groups().zip(&outcome.choices).zip(0..);
-        for found in matches {
-            let Some((((group, options), choice), place)) = found.counter.and_then(|_| groups.next()) else {
-                let is_unlimited = found.rule.is_some_and(|rule| rule.rate.is_none());
-                let limit_remaining = if is_unlimited { u32::MAX } else { 0 };
-                statuses.push(DescriptorStatus { limit_remaining, ..answer::without_limit(false) });
-                continue;
-            };
-            let over = !matches!(choice, Choice::Option(0) | Choice::Unchecked);
-            // SHADOW_MODE changes the overall code alone, where a rule's `shadow_mode` changes its status too.
-            let refuses = over && !found.rule.is_some_and(|rule| rule.shadow_mode);
-            if matches!(choice, Choice::Unchecked | Choice::Unavailable) {
-                refusal = Refusal::Unavailable;
-                statuses.push(answer::without_limit(refuses));
-            } else {
-                let limit = standing(plan, outcome, options.get(0).charges[0].counter, over);
-                let limit = LimitStatus { group: place, shadow: group.shadow, ..limit };
-                let status = answer::under(&limit, found.rule.map_or("", |rule| &rule.name));
-                statuses.push(DescriptorStatus { code: answer::code(refuses), ..status });
-                decision.limits.push(limit);
-            }
-            match (self.is_quota(found), refuses) {
-                (true, true) => spent_quotas.push(group.rule),
-                (true, false) => some_quota_has_room = true,
-                (false, true) => refusing.push(group.rule),
-                (false, false) => {}
-            }
-        }
-        if !some_quota_has_room {
-            refusing.append(&mut spent_quotas);
-        }
-        if !refusing.is_empty() && !self.settings.shadow_mode {
-            let wait = decision.binding().and_then(|limit| limit.retry_after_ms);
-            (decision.allowed, decision.refusal) = (false, Some(refusal));
-            (decision.denied_by, decision.retry_after_ms) = (refusing, wait);
-        }
-        (Answer { overall_code: answer::code(!decision.allowed), statuses, ..Answer::default() }, decision)
-    }
+/// The status under a limit, with the three conventions in which envoyproxy/ratelimit differs from a policy.
+fn limited_status(rule: Option<&Rule>, counter: &Counter, limit: &LimitStatus, now: Micros) -> DescriptorStatus {
+    let (_, window_end) = counter.limit.period.window(now, counter.anchor);
+    let shown = LimitStatus {
+        // Even an unused counter reports the end of its window.
+        reset_ms: (window_end - now).div_ceil(MILLISECOND),
+        remaining: if limit.refused { 0 } else { limit.remaining },
+        // A rule's `shadow_mode` makes its status OK, but SHADOW_MODE changes only the overall code.
+        shadow: rule.is_some_and(|rule| rule.shadow_mode),
+        ..*limit
+    };
+    response::with_limit(&shown, rule.map_or("", |rule| &rule.name))
 }
 
 /// Switches off the limits that another limit of the same call `replaces`.
@@ -179,40 +164,11 @@ fn drop_replaced(matches: &mut [Match<'_>]) {
     }
 }
 
-/// A plan holds a counter to one limit. If a call sets two for the same values, the second gets a counter of its own.
+/// A counter has one limit in a plan. If a call sets two for the same entries, the second gets a counter of its own.
 fn add_counter(plan: &mut Plan, counter: Counter) -> CounterId {
     let id = plan.counter(counter);
     if plan.counters()[id.index()].limit == counter.limit {
         return id;
     }
     plan.counter(Counter { key: counter.key ^ u128::from(counter.limit.count + 1), ..counter })
-}
-
-/// The store admitted the hits beyond a limit in order to count them, but they are refusals.
-fn mark_refusals(plan: &Plan, outcome: &mut Outcome) {
-    for ((group, _), choice) in plan.groups().zip(&mut outcome.choices) {
-        if *choice == Choice::Option(1) && !group.shadow {
-            *choice = Choice::Refused;
-        }
-    }
-}
-
-/// How a counter stands once the plan has been applied.
-fn standing(plan: &Plan, outcome: &Outcome, id: CounterId, over: bool) -> LimitStatus {
-    let (Counter { limit, label, anchor, .. }, now) = (&plan.counters()[id.index()], outcome.now);
-    let reset_ms = (limit.period.window(now, *anchor).1 - now).div_ceil(MILLISECOND);
-    LimitStatus {
-        name: label.name,
-        rule: label.name,
-        limit: limit.count,
-        remaining: if over { 0 } else { outcome.readings[id.index()].remaining(limit, now) },
-        reset_ms,
-        group: 0,
-        shadow: false,
-        refused: over,
-        retry_after_ms: Some(if over { reset_ms } else { 0 }),
-        quota: limit.count,
-        window: limit.period.micros,
-        unit: label.unit,
-    }
 }

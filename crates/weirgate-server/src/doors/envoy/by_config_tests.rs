@@ -107,6 +107,19 @@ fn refused_hits_count_on_every_descriptor_unless_that_is_switched_off() {
 }
 
 #[test]
+fn uncounted_refusals_still_name_the_descriptor_that_is_over() {
+    let service = service(&[("STOP_CACHE_KEY_INCREMENT_WHEN_OVERLIMIT", "true")]);
+    for (descriptors, expected) in [
+        ("user=ann user=ann user=ann", "OVER_LIMIT: OK 2, OK 2, OVER_LIMIT 0"),
+        ("model=big", "OK: OK 0"),
+        ("model=big model=small", "OK: OVER_LIMIT 0, OK 0"),
+        ("model=big model=small", "OVER_LIMIT: OVER_LIMIT 0, OVER_LIMIT 0"),
+    ] {
+        assert_eq!(service.ask(descriptors), expected, "{descriptors}");
+    }
+}
+
+#[test]
 fn hits_are_added_checked_and_given_back() {
     let service = service(&[]);
     let hits = |count: u64| with("site=x", json!({"hitsAddend": count.to_string()}));

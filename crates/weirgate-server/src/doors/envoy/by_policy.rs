@@ -6,14 +6,13 @@ use smallvec::SmallVec;
 use weirgate::http::{DEGRADED, PROBLEM_JSON, TICKET, each_header, refusal_body};
 use weirgate::{Ask, Decision, Error, Limiter, MILLISECOND, Micros, Policy, Rate, Request, Together, parse_address};
 
-use super::answer::{self, Answer, DescriptorStatus};
 use super::call::{Call, Descriptor, text};
-use super::grpc::Outgoing;
+use super::response::{self, DescriptorStatus, Output, RateLimitResponse};
 use crate::net::problem::Problem;
 
-pub async fn decide(call: &Call, limiter: &Limiter, patience: Option<Micros>) -> Result<Outgoing, Problem> {
+pub async fn decide<O: Output>(call: &Call, limiter: &Limiter, patience: Option<Micros>) -> Result<O, Problem> {
     let reply = {
-        // A request is large, so it is filled where it stays.
+        // A `Request` is large, so each is filled in place and never moved.
         let mut requests: Vec<_> = call.descriptors.iter().map(|_| Request::new()).collect();
         requests.iter_mut().zip(&call.descriptors).for_each(|(request, descriptor)| fill(request, call, descriptor));
         let asks = requests.iter().zip(&call.descriptors).map(|(request, descriptor)| Ask {
@@ -23,19 +22,19 @@ pub async fn decide(call: &Call, limiter: &Limiter, patience: Option<Micros>) ->
         });
         limiter.check_together(&asks.collect::<SmallVec<[_; 2]>>(), patience)
     };
-    let outcome = reply.await;
-    let together = match &outcome {
+    let result = reply.await;
+    let together = match &result {
         Ok(together) => together,
-        Err(Error::Input(cause)) => return Ok(Outgoing::new(&refuse_input(call, cause))),
+        Err(Error::Input(cause)) => return Ok(refuse_input(call, cause).into()),
         Err(error) => return Err(error.clone().into()),
     };
-    let answer = report(together, &limiter.policy());
-    // Envoy cannot hold a request, so it waits for its turn here, if that is well within the call's deadline.
+    let output = translate(together, &limiter.policy());
+    // Envoy cannot delay a request, so a leaky bucket's delay is served here, if the call's deadline allows.
     let delay = together.decision.delay_ms * MILLISECOND;
     if delay > 0 && patience.is_none_or(|patience| delay <= patience) {
         Box::pin(tokio::time::sleep(Duration::from_micros(delay))).await;
     }
-    Ok(answer)
+    Ok(output)
 }
 
 fn fill<'a>(request: &mut Request<'a>, call: &'a Call, descriptor: &'a Descriptor) {
@@ -54,43 +53,45 @@ fn fill<'a>(request: &mut Request<'a>, call: &'a Call, descriptor: &'a Descripto
     }
 }
 
-fn report(together: &Together, policy: &Policy) -> Outgoing {
+fn translate<O: Output>(together: &Together, policy: &Policy) -> O {
     let decision = &together.decision;
     let statuses = together.limits_of.iter().enumerate().map(|(index, own)| match together.blocked {
-        Some(blocked) => answer::without_limit(index == blocked),
+        Some(blocked) => response::without_limit(index == blocked),
         None => status(decision, own),
     });
-    let mut answer =
-        Answer { overall_code: answer::code(!decision.allowed), statuses: statuses.collect(), ..Answer::default() };
+    let mut response = response::new(!decision.allowed, statuses.collect());
     if !decision.allowed {
-        set_body(&mut answer, refusal_body(decision, policy.docs_url()));
+        set_body(&mut response, refusal_body(decision, policy.docs_url()));
     }
     if decision.degraded {
-        answer.request_headers_to_add.push(answer::header(DEGRADED.as_str(), "true"));
+        response.request_headers_to_add.push(response::header(DEGRADED.as_str(), "true"));
     }
-    answer.request_headers_to_add.extend(decision.ticket.iter().map(|ticket| answer::header(TICKET.as_str(), ticket)));
-    let mut message = Outgoing::new(&answer);
-    each_header(decision, policy.headers(), |name, value| message.push_pair(answer::RESPONSE_HEADERS, name, value));
-    message
+    response
+        .request_headers_to_add
+        .extend(decision.ticket.iter().map(|ticket| response::header(TICKET.as_str(), ticket)));
+    let mut output = O::from(response);
+    each_header(decision, policy.headers(), |name, value| output.add_header(name, value));
+    output
 }
 
-/// Of the descriptor's `own` limits, the one that binds.
+/// A descriptor's status: the tightest of its `own` limits, which are indexes into the decision's.
 fn status(decision: &Decision, own: &[usize]) -> DescriptorStatus {
     let enforced = own.iter().map(|&index| &decision.limits[index]).filter(|limit| !limit.shadow);
     let binding =
         enforced.min_by_key(|limit| (std::cmp::Reverse(limit.retry_after_ms.unwrap_or(u64::MAX)), limit.remaining));
-    binding.map_or_else(|| answer::without_limit(false), |limit| answer::under(limit, limit.name))
+    binding.map_or_else(|| response::without_limit(false), |limit| response::with_limit(limit, limit.name))
 }
 
-/// A value that the policy cannot use may be a client's header. To fail the call would make Envoy admit that client.
-fn refuse_input(call: &Call, cause: &str) -> Answer {
-    let statuses = vec![answer::without_limit(true); call.descriptors.len()];
-    let mut answer = Answer { overall_code: answer::code(true), statuses, ..Answer::default() };
-    set_body(&mut answer, serde_json::json!({"title": "Bad Request", "detail": cause}).to_string());
-    answer
+/// Refuses a call with a value that the policy cannot use, such as a cost that is not a number. A client may have sent
+/// that value in a header, and Envoy would admit that client if the call failed.
+fn refuse_input(call: &Call, cause: &str) -> RateLimitResponse {
+    let statuses = vec![response::without_limit(true); call.descriptors.len()];
+    let mut response = response::new(true, statuses);
+    set_body(&mut response, serde_json::json!({"title": "Bad Request", "detail": cause}).to_string());
+    response
 }
 
-fn set_body(answer: &mut Answer, problem: String) {
-    answer.raw_body = problem.into();
-    answer.response_headers_to_add.push(answer::header("content-type", PROBLEM_JSON));
+fn set_body(response: &mut RateLimitResponse, problem: String) {
+    response.raw_body = problem.into();
+    response.response_headers_to_add.push(response::header("content-type", PROBLEM_JSON));
 }

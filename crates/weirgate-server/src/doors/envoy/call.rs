@@ -55,22 +55,22 @@ pub struct Override {
 
 impl Call {
     pub fn check(&self) -> Result<(), Problem> {
-        let demand = |holds: bool, otherwise: std::fmt::Arguments<'_>| {
+        let ensure = |holds: bool, otherwise: std::fmt::Arguments<'_>| {
             if holds { Ok(()) } else { Err(Problem::bad_request(otherwise)) }
         };
-        demand(!self.domain.is_empty(), format_args!("the domain is empty"))?;
-        demand(!self.descriptors.is_empty(), format_args!("the list of descriptors is empty"))?;
-        demand(
+        ensure(!self.domain.is_empty(), format_args!("the domain is empty"))?;
+        ensure(!self.descriptors.is_empty(), format_args!("the list of descriptors is empty"))?;
+        ensure(
             self.descriptors.len() <= MAX_DESCRIPTORS,
             format_args!("a call has at most {MAX_DESCRIPTORS} descriptors"),
         )?;
         self.descriptors.iter().try_for_each(|descriptor| {
-            demand(
+            ensure(
                 descriptor.entries.len() <= MAX_ENTRIES,
                 format_args!("a descriptor has at most {MAX_ENTRIES} entries"),
             )?;
             let has_unit = descriptor.limit.is_some() == descriptor.own_limit().is_some();
-            demand(has_unit, format_args!("a descriptor's limit needs a unit, such as MINUTE"))
+            ensure(has_unit, format_args!("a descriptor's limit needs a unit, such as MINUTE"))
         })
     }
 
@@ -88,8 +88,8 @@ impl Descriptor {
     }
 }
 
-/// A field as text. A byte that is not UTF-8 becomes NUL, which no header holds, and its number, so that values
-/// that differ stay different.
+/// A field as text. A byte that is not UTF-8 becomes NUL and two hex digits. No header holds a NUL, so different values
+/// never become the same text.
 #[inline]
 pub fn text(field: &[u8]) -> Cow<'_, str> {
     str::from_utf8(field).map_or_else(|_| escape(field).into(), Cow::Borrowed)

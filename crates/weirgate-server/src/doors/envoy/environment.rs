@@ -36,7 +36,7 @@ impl Environment {
     /// Which of `words` it is, in any letter case. The first is the default.
     pub fn choice(&self, name: &str, words: &[&str]) -> anyhow::Result<usize> {
         let Some(value) = self.text(name) else { return Ok(0) };
-        let place = words.iter().position(|word| word.eq_ignore_ascii_case(value));
-        place.with_context(|| format!("{name} is {value:?}: set it to one of {}", words.join(", ")))
+        let index = words.iter().position(|word| word.eq_ignore_ascii_case(value));
+        index.with_context(|| format!("{name} is {value:?}: set it to one of {}", words.join(", ")))
     }
 }

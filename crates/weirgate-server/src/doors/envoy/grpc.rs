@@ -15,10 +15,10 @@ use crate::net::problem::Problem;
 
 /// gRPC's usual limit.
 pub const MAX_MESSAGE_BYTES: usize = 4 << 20;
-/// A flag for compression, and the message's length.
+/// Each message starts with one byte that flags compression, and four of length.
 const PREFIX_BYTES: usize = 5;
 /// Room for an answer with its rate limit headers.
-const USUAL_BYTES: usize = 448;
+const INITIAL_CAPACITY: usize = 448;
 const GRPC: &str = "application/grpc";
 static TIMEOUT: HeaderName = HeaderName::from_static("grpc-timeout");
 
@@ -56,18 +56,20 @@ fn decode<M: Message + Default>(mut body: Bytes) -> Result<M, Problem> {
     }
 }
 
-/// An encoded message, after room for its prefix.
-pub struct Outgoing(Vec<u8>);
+/// A message as protobuf, after space for its prefix.
+pub struct EncodedMessage(Vec<u8>);
 
-impl Outgoing {
-    pub fn new(message: &impl Message) -> Self {
-        let mut data = Vec::with_capacity(USUAL_BYTES);
+impl<M: Message> From<M> for EncodedMessage {
+    fn from(message: M) -> Self {
+        let mut data = Vec::with_capacity(INITIAL_CAPACITY);
         data.extend_from_slice(&[0; PREFIX_BYTES]);
         message.encode_raw(&mut data);
         Self(data)
     }
+}
 
-    /// Adds an item to the repeated field `tag`: a message of two strings. It saves building one of owned strings.
+impl EncodedMessage {
+    /// Appends a message of two strings to the repeated field `tag`.
     pub fn push_pair(&mut self, tag: u32, first: &str, second: &str) {
         let start = |tag, length: usize, data: &mut Vec<u8>| {
             encode_key(tag, WireType::LengthDelimited, data);
@@ -81,20 +83,16 @@ impl Outgoing {
         }
     }
 
-    pub fn decoded<M: Message + Default>(&self) -> M {
-        M::decode(&self.0[PREFIX_BYTES..]).expect("it was encoded as this type")
-    }
-
-    /// `spare` is the request's table of headers, to be used again.
-    pub fn into_response(mut self, mut spare: HeaderMap) -> Response<Body> {
+    /// Reuses the request's `headers` for the response, to save an allocation.
+    pub fn into_response(mut self, mut headers: HeaderMap) -> Response<Body> {
         let length = (self.0.len() - PREFIX_BYTES) as u32;
         self.0[1..PREFIX_BYTES].copy_from_slice(&length.to_be_bytes());
         let mut trailers = HeaderMap::with_capacity(1);
         trailers.insert(Status::GRPC_STATUS, const { HeaderValue::from_static("0") });
         let mut response = Response::new(Body::Whole { data: self.0.into(), trailers: Some(Box::new(trailers)) });
-        spare.clear();
-        spare.insert(CONTENT_TYPE, const { HeaderValue::from_static(GRPC) });
-        *response.headers_mut() = spare;
+        headers.clear();
+        headers.insert(CONTENT_TYPE, const { HeaderValue::from_static(GRPC) });
+        *response.headers_mut() = headers;
         response
     }
 }

@@ -4,9 +4,9 @@ use envoy_types::pb::envoy::config::core::v3::HeaderValue;
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
-use super::answer::{Answer, Code, DescriptorStatus};
 use super::call::{Call, Descriptor, Entry, Override};
 use super::metadata;
+use super::response::{Code, DescriptorStatus, RateLimitResponse};
 use super::unit::Unit;
 use crate::net::json::parse;
 use crate::net::problem::Problem;
@@ -90,14 +90,14 @@ fn number<T: TryFrom<u64>>(field: &str, written: Option<Json>) -> Result<Option<
     })
 }
 
-pub fn write(answer: &Answer) -> String {
+pub fn write(response: &RateLimitResponse) -> String {
     let headers = |all: &[HeaderValue]| all.iter().map(|one| json!({"key": one.key, "value": one.value})).collect();
     let fields = [
-        ("overallCode", code_name(answer.overall_code)),
-        ("statuses", answer.statuses.iter().map(write_status).collect()),
-        ("responseHeadersToAdd", headers(&answer.response_headers_to_add)),
-        ("requestHeadersToAdd", headers(&answer.request_headers_to_add)),
-        ("dynamicMetadata", answer.dynamic_metadata.as_ref().map(metadata::to_json).into()),
+        ("overallCode", code_name(response.overall_code)),
+        ("statuses", response.statuses.iter().map(write_status).collect()),
+        ("responseHeadersToAdd", headers(&response.response_headers_to_add)),
+        ("requestHeadersToAdd", headers(&response.request_headers_to_add)),
+        ("dynamicMetadata", response.dynamic_metadata.as_ref().map(metadata::to_json).into()),
     ];
     without_defaults(fields).to_string()
 }

@@ -7,7 +7,7 @@ use serde_json::{Value as Json, json};
 use super::call::{Call, Descriptor, text};
 use super::config::Metadata;
 
-/// The call itself, and the `metadata` of the rules that it has `passed`.
+/// Describes the call, with the merged `metadata` of the rules whose limits it `passed`.
 pub fn describe<'a>(call: &Call, passed: impl Iterator<Item = &'a Metadata>) -> Struct {
     let mut merged = Metadata::new();
     passed.for_each(|metadata| merge(&mut merged, metadata));
@@ -32,7 +32,7 @@ fn describe_descriptor(descriptor: &Descriptor) -> Json {
     described
 }
 
-/// Mappings are joined, and of any other two values the first stays.
+/// Merges mappings recursively. In any other conflict the earlier value wins.
 fn merge(all: &mut Metadata, more: &Metadata) {
     for (name, value) in more {
         match (all.get_mut(name), value) {

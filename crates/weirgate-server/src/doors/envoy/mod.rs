@@ -1,6 +1,5 @@
 //! Envoy's rate limit service, decided by the policy or by the files of envoyproxy/ratelimit.
 
-mod answer;
 mod by_config;
 #[cfg(test)]
 mod by_config_tests;
@@ -13,6 +12,7 @@ mod json;
 mod metadata;
 mod redis;
 mod replacement;
+mod response;
 mod settings;
 mod unit;
 
@@ -25,12 +25,12 @@ use tonic_health::pb::health_check_response::ServingStatus;
 use tonic_health::pb::{HealthCheckRequest, HealthCheckResponse};
 use weirgate::{Limiter, Micros};
 
-use self::answer::Answer;
 pub use self::by_config::Planner;
 use self::call::Call;
-use self::grpc::Outgoing;
+use self::grpc::EncodedMessage;
 pub use self::grpc::is_grpc;
 pub use self::replacement::{Args, Replacement};
+use self::response::{Output, RateLimitResponse};
 use crate::net::auth::{Token, authorize_post};
 use crate::net::body::Body;
 use crate::net::listen::Client;
@@ -60,19 +60,19 @@ impl Envoy {
     ) -> Result<Response<Body>, Problem> {
         self.authorize(&request)?;
         let (head, body) = request.into_parts();
-        // Half is left for the answer's way back.
+        // The store gets half of the call's deadline, which leaves time for the response to reach Envoy.
         let patience = grpc::timeout(&head.headers).map(|timeout| timeout / 2);
         let call = grpc::receive(body, client).await?;
-        Ok(self.decide(&call, patience).await?.into_response(head.headers))
+        Ok(self.decide::<EncodedMessage>(&call, patience).await?.into_response(head.headers))
     }
 
     /// `POST /json`.
     pub async fn json(&self, request: Request<Incoming>, client: &Client) -> Result<Response<Body>, Problem> {
         self.authorize(&request)?;
         let call = json::read(&client.read(request.into_body(), grpc::MAX_MESSAGE_BYTES).await?)?;
-        let answer: Answer = self.decide(&call, None).await?.decoded();
-        let mut response = crate::net::json::response(json::write(&answer), HeaderMap::new());
-        if answer.overall_code == answer::code(true) {
+        let message: RateLimitResponse = self.decide(&call, None).await?;
+        let mut response = crate::net::json::response(json::write(&message), HeaderMap::new());
+        if message.overall_code == response::code(true) {
             *response.status_mut() = StatusCode::TOO_MANY_REQUESTS;
         }
         Ok(response)
@@ -85,11 +85,11 @@ impl Envoy {
         authorize_post(self.token.as_ref(), request.headers())
     }
 
-    async fn decide(&self, call: &Call, patience: Option<Micros>) -> Result<Outgoing, Problem> {
+    async fn decide<O: Output>(&self, call: &Call, patience: Option<Micros>) -> Result<O, Problem> {
         call.check()?;
-        // Unboxed, their state would be copied each time that the stream's future is moved.
+        // These futures are large. Boxing them saves a copy each time that the stream's future is moved.
         match &self.planner {
-            Some(planner) => Ok(Outgoing::new(&Box::pin(planner.decide(call, &self.limiter, patience)).await?)),
+            Some(planner) => Box::pin(planner.decide(call, &self.limiter, patience)).await.map(O::from),
             None => Box::pin(by_policy::decide(call, &self.limiter, patience)).await,
         }
     }
@@ -108,7 +108,7 @@ pub async fn other_grpc(request: Request<Incoming>, client: &Client) -> Response
     }
     match grpc::receive::<HealthCheckRequest>(request.into_body(), client).await {
         Ok(asked) if ["", "ratelimit", SERVICE].contains(&asked.service.as_str()) => {
-            Outgoing::new(&HealthCheckResponse { status: ServingStatus::Serving.into() })
+            EncodedMessage::from(HealthCheckResponse { status: ServingStatus::Serving.into() })
                 .into_response(HeaderMap::new())
         }
         Ok(_) => Status::not_found(format!("the service here is {SERVICE}")).into_http(),

@@ -13,15 +13,15 @@ pub fn store_url(environment: &Environment) -> anyhow::Result<Option<String>> {
     let backend = environment.text("BACKEND_TYPE").unwrap_or("redis");
     ensure!(backend == "redis", "BACKEND_TYPE={backend} is not supported: {instead}");
     ensure!(!environment.flag("REDIS_AWS_IAM_AUTH")?, "REDIS_AWS_IAM_AUTH is not supported: {instead}");
-    let Some(place) = environment.text("REDIS_URL") else { return Ok(None) };
-    let (scheme, place) = place.split_once("://").unwrap_or(("redis", place));
+    let Some(address) = environment.text("REDIS_URL") else { return Ok(None) };
+    let (scheme, address) = address.split_once("://").unwrap_or(("redis", address));
     let scheme = if environment.flag("REDIS_TLS")? { "rediss" } else { scheme };
-    let hosts: Vec<_> = place.split(',').map(str::trim).collect();
+    let hosts: Vec<_> = address.split(',').map(str::trim).collect();
 
     let mut options = Vec::new();
-    let (topology, place) = match environment.choice("REDIS_TYPE", &["SINGLE", "CLUSTER", "SENTINEL"])? {
-        0 if place.starts_with('/') => ("+unix", place.to_owned()),
-        0 => ("", place.to_owned()),
+    let (topology, address) = match environment.choice("REDIS_TYPE", &["SINGLE", "CLUSTER", "SENTINEL"])? {
+        0 if address.starts_with('/') => ("+unix", address.to_owned()),
+        0 => ("", address.to_owned()),
         1 => ("+cluster", hosts.join(",")),
         _ => {
             let named = hosts.split_first().filter(|(_, sentinels)| !sentinels.is_empty());
@@ -35,8 +35,8 @@ pub fn store_url(environment: &Environment) -> anyhow::Result<Option<String>> {
         let files = [("ca", "REDIS_TLS_CACERT"), ("cert", "REDIS_TLS_CLIENT_CERT"), ("key", "REDIS_TLS_CLIENT_KEY")];
         options.extend(files.map(|(option, variable)| (option, environment.text(variable))));
     }
-    let credentials = if place.contains('@') { String::new() } else { credentials(environment)? };
-    let mut url = format!("{scheme}{topology}://{credentials}{place}");
+    let credentials = if address.contains('@') { String::new() } else { credentials(environment)? };
+    let mut url = format!("{scheme}{topology}://{credentials}{address}");
     for (option, value) in options.into_iter().filter_map(|(option, value)| Some((option, value?))) {
         url += &format!("{}{option}={}", if url.contains('?') { '&' } else { '?' }, escaped(value));
     }

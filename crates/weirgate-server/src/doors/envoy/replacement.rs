@@ -1,4 +1,4 @@
-//! `--envoy-config`: standing in for envoyproxy/ratelimit, with its files, variables and ports.
+//! `--envoy-config`: running in place of envoyproxy/ratelimit, with its files, variables and ports.
 
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
@@ -7,8 +7,8 @@ use std::sync::Arc;
 use anyhow::{Context, ensure};
 use arc_swap::ArcSwap;
 use tracing::{error, info};
-use weirgate::policy::Stamp;
 use weirgate::store::StoreSettings;
+use weirgate::watch::Stamp;
 use weirgate::{Clock, Limiter, Policy};
 
 use super::by_config::Planner;
@@ -26,13 +26,13 @@ const XDS: &str = "GRPC_XDS_SOTW";
 #[derive(clap::Args)]
 #[group(id = "envoy")]
 pub struct Args {
-    /// Answer Envoy by the YAML of envoyproxy/ratelimit, and read that program's variables
+    /// RateLimitResponse Envoy by the YAML of envoyproxy/ratelimit, and read that program's variables
     #[arg(long, env = "WEIRGATE_ENVOY_CONFIG", value_name = "FILE|DIR", help_heading = "Policy")]
     envoy_config: Option<PathBuf>,
 }
 
 impl Args {
-    /// Whether the flag is given or, with no policy either, a variable says where envoyproxy/ratelimit has its limits.
+    /// True if the flag is given, or if there is no policy and a variable says where envoyproxy/ratelimit has its limits.
     pub fn applies(&self, policy: &PolicyArgs) -> bool {
         let is_deployed = |environment: Environment| {
             environment.text("RUNTIME_SUBDIRECTORY").is_some() || environment.text("CONFIG_TYPE") == Some(XDS)
@@ -76,21 +76,21 @@ pub struct Replacement {
 }
 
 impl Replacement {
-    /// Opens the store, and starts to follow the files. `store` is the flag.
+    /// Opens the store, and starts to watch the files. `store` is the value of `--store`.
     pub fn start(&self, store: Option<&str>, watches: &mut Vec<Watch>) -> anyhow::Result<Limiter> {
         let settings = self.store_settings(store)?;
-        let forgets = settings.url.is_none() && !settings.durable;
+        let memory_by_default = settings.url.is_none() && !settings.durable;
         let store = weirgate::store::open(&settings, Clock::system())?;
         let limiter = Limiter::builder(self.policy.clone()).store(store).watch(true).build()?;
         info!("{} limits for Envoy from {}", self.planner.config.load().rules().len(), self.source.path.display());
 
         let (source, planner, observed) = (self.source.clone(), self.planner.clone(), limiter.clone());
         let reload = move || {
-            let outcome = reload(&source, &planner, forgets).map_err(|error| format!("{error:#}"));
-            if let Err(cause) = &outcome {
+            let result = reload(&source, &planner, memory_by_default).map_err(|error| format!("{error:#}"));
+            if let Err(cause) = &result {
                 error!("keeping the old limits for Envoy: {cause}");
             }
-            observed.observer().record_reload(outcome);
+            observed.observer().record_reload(result);
         };
         let source = self.source.clone();
         watches.push(Watch::start(self.stamps.clone(), move || source.stamps(), reload)?);
@@ -109,15 +109,15 @@ impl Replacement {
         Ok(settings)
     }
 
-    /// Where envoyproxy/ratelimit would serve HTTP. See [`Self::address`] for `guarded`.
-    pub fn http_address(&self, guarded: bool) -> anyhow::Result<Address> {
-        self.address(["HOST", "PORT"], "8080", guarded)
+    /// Where envoyproxy/ratelimit would serve HTTP. See [`Self::address`] for `may_expose`.
+    pub fn http_address(&self, may_expose: bool) -> anyhow::Result<Address> {
+        self.address(["HOST", "PORT"], "8080", may_expose)
     }
 
-    pub fn grpc_address(&self, guarded: bool) -> anyhow::Result<Address> {
+    pub fn grpc_address(&self, may_expose: bool) -> anyhow::Result<Address> {
         match self.environment.text("GRPC_UDS") {
             Some(path) => Ok(Address::Unix(path.into())),
-            None => self.address(["GRPC_HOST", "GRPC_PORT"], "8081", guarded),
+            None => self.address(["GRPC_HOST", "GRPC_PORT"], "8081", may_expose),
         }
     }
 
@@ -125,10 +125,11 @@ impl Replacement {
         ["GRPC_UDS", "GRPC_HOST", "GRPC_PORT"].iter().any(|name| self.environment.text(name).is_some())
     }
 
-    /// The default host is every address, as there, only if callers are `guarded` against or vouched for.
-    fn address(&self, names: [&str; 2], default_port: &str, guarded: bool) -> anyhow::Result<Address> {
+    /// envoyproxy/ratelimit listens on every interface by default. Weirgate does so only if `may_expose`: callers must
+    /// authenticate, or `--no-auth` is given.
+    fn address(&self, names: [&str; 2], default_port: &str, may_expose: bool) -> anyhow::Result<Address> {
         let [host, port] = names.map(|name| self.environment.text(name));
-        let host = host.unwrap_or(if guarded { "0.0.0.0" } else { "127.0.0.1" }).trim_matches(['[', ']']);
+        let host = host.unwrap_or(if may_expose { "0.0.0.0" } else { "127.0.0.1" }).trim_matches(['[', ']']);
         let (host, port) =
             (if host.contains(':') { format!("[{host}]") } else { host.into() }, port.unwrap_or(default_port));
         let address = format!("{host}:{port}");
@@ -174,11 +175,11 @@ impl Replacement {
     }
 }
 
-/// `forgets` says that the store is memory only because no limit needed more.
-fn reload(source: &Source, planner: &Planner, forgets: bool) -> anyhow::Result<()> {
+/// `memory_by_default` says that no store was named, and that no limit needed the file store at start-up.
+fn reload(source: &Source, planner: &Planner, memory_by_default: bool) -> anyhow::Result<()> {
     let config = source.load()?;
     ensure!(
-        !(forgets && config.needs_durable_store()),
+        !(memory_by_default && config.needs_durable_store()),
         "a limit of a day or longer is kept in the file store, so this change needs a restart"
     );
     let count = config.rules().len();

@@ -2,12 +2,12 @@
 
 use weirgate::{Micros, Period, SECOND};
 
-use super::answer::{self, Answer};
 use super::environment::Environment;
+use super::response::{self, RateLimitResponse};
 use super::unit::Unit;
 
 const DAY: Micros = 86_400 * SECOND;
-/// From the first day of Unix time.
+/// Starts on Thursday, as Unix time does.
 const WEEKDAYS: [&str; 7] = ["Thursday", "Friday", "Saturday", "Sunday", "Monday", "Tuesday", "Wednesday"];
 const MONTHS: [&str; 12] = [
     "January",
@@ -74,21 +74,21 @@ impl Settings {
     }
 
     /// Adds the headers that are switched on, for the limit that is over or else has least left.
-    pub fn add_headers(&self, answer: &mut Answer) {
+    pub fn add_headers(&self, response: &mut RateLimitResponse) {
         if self.response_headers.is_none() && self.request_headers.is_none() {
             return;
         }
-        let standings = answer.statuses.iter().filter_map(|status| {
+        let candidates = response.statuses.iter().filter_map(|status| {
             let (limit, reset) = (status.current_limit.as_ref()?, status.duration_until_reset?.seconds);
             let values = [limit.requests_per_unit.into(), status.limit_remaining.into(), reset];
-            Some(((status.code == answer::code(false), status.limit_remaining, -reset), values))
+            Some(((status.code == response::code(false), status.limit_remaining, -reset), values))
         });
-        let Some((_, values)) = standings.min() else { return };
+        let Some((_, values)) = candidates.min() else { return };
         let headers = |names: &Option<HeaderNames>| {
-            names.iter().flatten().zip(values).map(|(name, value)| answer::header(name, value.to_string())).collect()
+            names.iter().flatten().zip(values).map(|(name, value)| response::header(name, value.to_string())).collect()
         };
-        answer.response_headers_to_add = headers(&self.response_headers);
-        answer.request_headers_to_add = headers(&self.request_headers);
+        response.response_headers_to_add = headers(&self.response_headers);
+        response.request_headers_to_add = headers(&self.request_headers);
     }
 }
 

@@ -27,7 +27,7 @@ impl Unit {
     }
 
     /// The unit that is exactly this long.
-    pub fn lasting(window: Micros) -> Option<Self> {
+    pub fn with_length(window: Micros) -> Option<Self> {
         Self::SHORTEST_FIRST.into_iter().find(|unit| unit.period().micros == window)
     }
 

@@ -11,14 +11,15 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use tracing::warn;
-use weirgate::policy::{MAX_POLICY_MIB, Stamp};
+use weirgate::policy::MAX_POLICY_MIB;
+use weirgate::watch::Stamp;
 use weirgate::{PolicyError, read_text};
 
 use self::reader::Reader;
 pub use self::spec::Metadata;
 pub use self::tree::{Config, Rule};
 
-/// Also ends a loop of links.
+/// This limit also stops a loop of symbolic links.
 const MAX_FOLDER_DEPTH: usize = 8;
 const MAX_FILES: usize = 10_000;
 
@@ -36,15 +37,15 @@ impl Source {
         let mut reader = Reader::new(self.merge);
         for file in self.files()? {
             let text = read_text(&file, MAX_POLICY_MIB).map_err(anyhow::Error::msg)?;
-            let placed = |mistake| PolicyError::new(Some(&file), mistake);
-            for warning in reader.read(&text).map_err(placed)? {
-                warn!("{}", placed(warning));
+            let in_file = |mistake| PolicyError::new(Some(&file), mistake);
+            for warning in reader.read(&text).map_err(in_file)? {
+                warn!("{}", in_file(warning));
             }
         }
         Ok(reader.finish())
     }
 
-    /// How the files stand now.
+    /// The present stamp of each file, by which a change is noticed.
     pub fn stamps(&self) -> Vec<Stamp> {
         self.files().unwrap_or_default().iter().map(|file| Stamp::of(file)).collect()
     }

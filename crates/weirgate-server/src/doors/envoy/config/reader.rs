@@ -35,8 +35,8 @@ impl Reader {
     pub(super) fn read(&mut self, text: &str) -> Result<Vec<Mistake>, Mistake> {
         let file = spec::parse(text)?;
         self.warn_of_misplaced_keys(&file, Level::File);
-        let name = filled(&file.value.domain).ok_or_else(|| Mistake::at(&file, "the file needs a `domain`"))?;
-        let path = extend("", &[name]);
+        let name = non_empty(&file.value.domain).ok_or_else(|| Mistake::at(&file, "the file needs a `domain`"))?;
+        let path = extend_label("", &[name]);
         let mut domain = match self.config.domains.remove(name) {
             Some(domain) if self.merge => domain,
             Some(_) => {
@@ -59,9 +59,9 @@ impl Reader {
             }
             self.warn_of_misplaced_keys(descriptor, Level::Descriptor);
             let written = &descriptor.value;
-            let key = filled(&written.key).ok_or_else(|| mistake("this descriptor needs a `key`"))?;
-            let value = filled(&written.value).unwrap_or_default();
-            let path = extend(path, &[".", key, if value.is_empty() { "" } else { "_" }, value]);
+            let key = non_empty(&written.key).ok_or_else(|| mistake("this descriptor needs a `key`"))?;
+            let value = non_empty(&written.value).unwrap_or_default();
+            let path = extend_label(path, &[".", key, if value.is_empty() { "" } else { "_" }, value]);
 
             let mut child = Node::default();
             if written.share_threshold == Some(true) {
@@ -89,7 +89,7 @@ impl Reader {
         let mut replaces = Vec::new();
         for replaced in rate_limit.value.replaces.iter().flatten() {
             self.warn_of_misplaced_keys(replaced, Level::Replaces);
-            match filled(&replaced.value.name) {
+            match non_empty(&replaced.value.name) {
                 None => return Err(Mistake::at(replaced, "each item of `replaces` needs a `name`")),
                 Some(own) if own == name => return Err(Mistake::at(replaced, "a limit cannot replace itself")),
                 Some(other) => replaces.push(other.into()),
@@ -110,12 +110,14 @@ impl Reader {
         const UNITS: &str = "second, minute, hour, day, week, month or year";
         let mistake = |cause: &str| Mistake::at(rate_limit, cause);
         let written = &rate_limit.value;
-        let word = filled(&written.unit);
+        let word = non_empty(&written.unit);
         match (written.unlimited == Some(true), word.and_then(Unit::from_name), word) {
             (true, None, _) => Ok(None),
             (true, Some(_), _) => Err(mistake("an `unlimited` limit cannot have a `unit`")),
             (false, None, None) => Err(mistake(&format!("this limit needs a `unit`: {UNITS}"))),
-            (false, None, Some(word)) => Err(mistake(&format!("unknown unit {:?}: use {UNITS}", extend("", &[word])))),
+            (false, None, Some(word)) => {
+                Err(mistake(&format!("unknown unit {:?}: use {UNITS}", extend_label("", &[word]))))
+            }
             (false, Some(unit), _) => {
                 if written.requests_per_unit.is_none() {
                     self.warnings.push(mistake("this limit has no `requests_per_unit`, so it refuses every request"));
@@ -126,19 +128,19 @@ impl Reader {
     }
 
     fn warn_of_misplaced_keys(&mut self, section: &Spanned<Section>, level: Level) {
-        for (key, home) in section.value.misplaced(level) {
-            let warning = format!("`{key}` has no effect {}: it belongs {}", level.place(), home.place());
+        for (key, proper_level) in section.value.misplaced(level) {
+            let warning = format!("`{key}` has no effect {}: it belongs {}", level.place(), proper_level.place());
             self.warnings.push(Mistake::at(section, warning));
         }
     }
 }
 
-fn filled(text: &Option<String>) -> Option<&str> {
+fn non_empty(text: &Option<String>) -> Option<&str> {
     text.as_deref().filter(|text| !text.is_empty())
 }
 
 /// `path` with as much of `pieces` as a label has room for.
-fn extend(path: &str, pieces: &[&str]) -> String {
+fn extend_label(path: &str, pieces: &[&str]) -> String {
     pieces.iter().fold(path.to_owned(), |path, piece| {
         let room = piece.floor_char_boundary(MAX_LABEL_BYTES.saturating_sub(path.len()));
         path + &piece[..room]

@@ -6,7 +6,7 @@ use weirgate::Mistake;
 
 pub type Metadata = serde_json::Map<String, serde_json::Value>;
 
-/// Any mapping in a file. envoyproxy/ratelimit takes each of its keys at every level, and files rely on that.
+/// Any mapping in a file. envoyproxy/ratelimit accepts any known key at any level, so real files have misplaced ones.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "keys and values, such as `domain: shop` or `key: remote_address`")]
 pub(super) struct Section {
@@ -70,7 +70,9 @@ impl Section {
             ("name", self.name.is_some() && level != Replaces, RateLimit),
             ("replaces", self.replaces.is_some(), RateLimit),
         ];
-        keys.into_iter().filter_map(move |(key, present, home)| (present && home != level).then_some((key, home)))
+        keys.into_iter().filter_map(move |(key, present, proper_level)| {
+            (present && proper_level != level).then_some((key, proper_level))
+        })
     }
 }
 

@@ -38,7 +38,11 @@ descriptors:
 
 fn limit(config: &Config, descriptor: &str) -> String {
     let mut entries: Vec<_> = descriptor.split(',').filter_map(|entry| Some(entry.split_once('=')?.into())).collect();
-    match config.domain("shop").and_then(|domain| domain.walk(&mut entries)).map(|place| config.rules()[place].rate) {
+    match config
+        .domain("shop")
+        .and_then(|domain| domain.find_rule(&mut entries))
+        .map(|place| config.rules()[place].rate)
+    {
         None => "none".into(),
         Some(None) => "unlimited".into(),
         Some(Some((count, unit))) => format!("{count}/{}", unit.name()),

@@ -1,4 +1,4 @@
-//! The tree of descriptors, and the walk that finds a descriptor's limit.
+//! The tree of descriptors, and the search that finds a descriptor's limit.
 
 use foldhash::HashMap;
 use weirgate::Label;
@@ -22,13 +22,13 @@ pub struct Rule {
 
 pub struct Domain {
     pub(super) root: Node,
-    /// Stands for the limits that calls bring with them.
+    /// The label of any limit that a call's descriptor brings with it.
     pub override_label: &'static Label,
 }
 
 #[derive(Default)]
 pub(super) struct Node {
-    /// Its place in [`Config::rules`].
+    /// Its index in [`Config::rules`].
     pub rule: Option<usize>,
     /// With `share_threshold`, the pattern that stands for every value in a counter's key.
     pub shared_as: Option<Box<str>>,
@@ -36,10 +36,10 @@ pub(super) struct Node {
     by_key: HashMap<Box<str>, Siblings>,
 }
 
-/// The children that have one key, as places in [`Node::children`].
+/// The children that have one key, as indexes in [`Node::children`].
 #[derive(Default)]
 struct Siblings {
-    /// The child that has no value is under the empty one.
+    /// A child with no `value` is stored under the empty string.
     by_value: HashMap<Box<str>, usize>,
     wildcards: Vec<(Wildcard, usize)>,
 }
@@ -47,11 +47,11 @@ struct Siblings {
 impl Node {
     /// Returns false, and adds nothing, if there is already such a child.
     pub(super) fn add(&mut self, key: &str, value: &str, child: Self) -> bool {
-        let (siblings, place) = (self.by_key.entry(key.into()).or_default(), self.children.len());
-        if *siblings.by_value.entry(value.into()).or_insert(place) != place {
+        let (siblings, index) = (self.by_key.entry(key.into()).or_default(), self.children.len());
+        if *siblings.by_value.entry(value.into()).or_insert(index) != index {
             return false;
         }
-        siblings.wildcards.extend(Wildcard::new(value).map(|wildcard| (wildcard, place)));
+        siblings.wildcards.extend(Wildcard::new(value).map(|wildcard| (wildcard, index)));
         self.children.push(child);
         true
     }
@@ -60,8 +60,8 @@ impl Node {
     fn child(&self, key: &str, value: &str) -> Option<&Self> {
         let Siblings { by_value, wildcards } = self.by_key.get(key)?;
         let exact = if value.is_empty() { None } else { by_value.get(value) };
-        let wild = || wildcards.iter().find(|(wildcard, _)| wildcard.matches(value)).map(|(_, place)| place);
-        exact.or_else(wild).or_else(|| by_value.get("")).map(|place| &self.children[*place])
+        let wild = || wildcards.iter().find(|(wildcard, _)| wildcard.matches(value)).map(|(_, index)| index);
+        exact.or_else(wild).or_else(|| by_value.get("")).map(|index| &self.children[*index])
     }
 }
 
@@ -89,9 +89,9 @@ impl Config {
 }
 
 impl Domain {
-    /// Goes down one level for each key and value, never back, and returns the place of the last one's rule.
+    /// Descends one level for each entry, without backtracking, and returns the index of the last one's rule.
     /// Values that share one counter are replaced by their pattern.
-    pub fn walk<'a>(&'a self, entries: &mut [[&'a str; 2]]) -> Option<usize> {
+    pub fn find_rule<'a>(&'a self, entries: &mut [[&'a str; 2]]) -> Option<usize> {
         let mut node = &self.root;
         for [key, value] in entries {
             node = node.child(key, value)?;

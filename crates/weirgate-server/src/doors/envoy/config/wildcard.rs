@@ -15,7 +15,7 @@ impl Wildcard {
         Some(Self { start: start.into(), between, end: end.into() })
     }
 
-    /// Taking each piece at its first place leaves most room for the next, so there is never a need to go back.
+    /// Matches each piece at its first occurrence. That leaves the most text for the rest, so it never backtracks.
     pub(super) fn matches(&self, value: &str) -> bool {
         let inside = value.strip_prefix(&*self.start).and_then(|rest| rest.strip_suffix(&*self.end));
         inside
