@@ -158,7 +158,9 @@ impl Lease {
             (self.store_is_short, self.next_top_up) = (false, now + RETRY_DELAY);
             return;
         };
-        if matches!((self.reading, outcome.readings[0]), (Reading::Window(old), Reading::Window(new)) if old.end != new.end)
+        // Tokens of a window that has ended cannot be spent in the next.
+        if let (Reading::Window(old), Reading::Window(new)) = (self.reading, outcome.readings[0])
+            && old.end != new.end
         {
             self.left = 0;
         }

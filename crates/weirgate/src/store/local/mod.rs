@@ -68,26 +68,23 @@ impl Store for LocalView {
     }
 
     fn apply(&self, plan: &Plan) -> StoreReply<Outcome> {
-        let node = &self.0;
-        if node.locality == Locality::Network && plan.commit {
-            let now = node.store.now();
-            let leased =
-                node.leases.decide(plan, node.membership.stable_count(), now, &|plan| self.send_for_lease(plan));
-            if let Some(outcome) = leased.or_else(|| node.last_seen.repeat_refusal(plan, now)) {
+        let Node { store, locality, membership, last_seen, leases, outage } = &*self.0;
+        if *locality == Locality::Network && plan.commit {
+            let now = store.now();
+            let leased = leases.decide(plan, membership.stable_count(), now, &|plan| self.send_for_lease(plan));
+            if let Some(outcome) = leased.or_else(|| last_seen.repeat_refusal(plan, now)) {
                 return Reply::now(Ok(outcome));
             }
         }
-        node.outage.repay_before(plan, &*node.store);
-        if let Some(outcome) =
-            node.outage.refusal_in_grace(plan, &node.last_seen, node.membership.count(), &*node.store)
-        {
+        outage.repay_before(plan, &**store);
+        if let Some(outcome) = outage.refusal_in_grace(plan, last_seen, membership.count(), &**store) {
             return Reply::now(Ok(outcome));
         }
-        let (sequence, reply) = (node.last_seen.next_sequence(plan), node.store.apply(plan));
+        let (sequence, reply) = (last_seen.next_sequence(plan), store.apply(plan));
         match reply.ready() {
-            Ok(result) => Reply::now(Ok(node.finish(sequence, plan, result.ok()))),
+            Ok(result) => Reply::now(Ok(self.0.finish(sequence, plan, result.ok()))),
             Err(pending) => {
-                let (node, plan) = (node.clone(), Box::new(plan.clone()));
+                let (node, plan) = (self.0.clone(), Box::new(plan.clone()));
                 Reply::later(async move { Ok(node.finish(sequence, &plan, pending.await.ok())) })
             }
         }

@@ -63,16 +63,14 @@ impl Cluster {
     }
 
     pub fn outage(&self) -> Option<StoreError> {
-        self.health
-            .outage()
-            .or_else(|| self.nodes.lock().endpoints.values().find_map(|endpoint| endpoint.health.outage()))
+        let nodes = self.nodes.lock();
+        self.health.outage().or_else(|| nodes.endpoints.values().find_map(|node| node.health.outage()))
     }
 
     pub fn errors(&self) -> u64 {
         let nodes = self.nodes.lock();
-        self.health.errors()
-            + nodes.errors_of_removed
-            + nodes.endpoints.values().map(|endpoint| endpoint.health.errors()).sum::<u64>()
+        let current: u64 = nodes.endpoints.values().map(|node| node.health.errors()).sum();
+        self.health.errors() + nodes.errors_of_removed + current
     }
 
     /// Fails at once if the node that owns the tag is known to be down.
@@ -88,8 +86,8 @@ impl Cluster {
     /// Follows redirections. The keys of `operation` must share a slot.
     pub async fn send(&self, operation: Operation, deadline: Deadline) -> CallResult {
         let slot = self.context.keys.slot(operation.tag());
-        let (mut endpoint, mut route) =
-            (self.owner(slot).map_err(CallError::Store)?, Route { slot: Some(slot), ..Route::default() });
+        let mut endpoint = self.owner(slot).map_err(CallError::Store)?;
+        let mut route = Route { slot: Some(slot), ..Route::default() };
         let mut redirects = 0;
         loop {
             if redirects > REDIRECTS_AT_ONCE {
@@ -116,8 +114,8 @@ impl Cluster {
 
     /// Keeps the layout up to date, which is how a failover is noticed.
     pub async fn watch(self: Arc<Self>, configured: Vec<Address>, mut startup: Startup) {
-        let (mut seeds, mut known) =
-            (SeedNodes::new(self.context.connector.clone(), configured.clone()), Layout::new());
+        let mut seeds = SeedNodes::new(self.context.connector.clone(), configured.clone());
+        let mut known = Layout::new();
         loop {
             match seeds.query(redis::cmd("CLUSTER").arg("SLOTS"), parse_layout).await {
                 Ok(layout) if layout != known => {
@@ -143,9 +141,8 @@ impl Cluster {
             let endpoint = nodes.endpoint(&self.context, &addresses[0]);
             nodes.owners.extend((*first..=*last).filter_map(Slot::new).map(|slot| (slot, endpoint.clone())));
         }
-        for (_, endpoint) in
-            nodes.endpoints.extract_if(|address, _| layout.iter().all(|(.., nodes)| nodes[0] != *address))
-        {
+        let is_primary = |address: &Address| layout.iter().any(|(.., nodes)| nodes[0] == *address);
+        for (_, endpoint) in nodes.endpoints.extract_if(|address, _| !is_primary(address)) {
             if endpoint.health.outage().is_some() {
                 tracing::info!("{} has replaced a node that was down", self.context.name);
             }
