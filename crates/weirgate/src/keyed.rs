@@ -1,3 +1,5 @@
+//! A limiter for one limit, with no policy.
+
 use std::time::Duration;
 
 use weirgate_core::{Algorithm, Counter, Group, Label, Limit, MAX_USE, Micros, ParseError, Plan, RESET, Rate, Reading};
@@ -119,7 +121,7 @@ impl KeyedLimiter {
 
 /// The answer of a [`KeyedLimiter`]. Its figures are worked out only when asked for.
 #[derive(Clone, Copy, Debug)]
-#[must_use = "a refusal does nothing unless it is looked at"]
+#[must_use = "check `is_allowed`, or a refused request runs anyway"]
 pub struct Verdict {
     allowed: bool,
     reading: Reading,
@@ -129,6 +131,7 @@ pub struct Verdict {
 }
 
 impl Verdict {
+    /// Whether the cost fitted.
     #[inline]
     pub fn is_allowed(&self) -> bool {
         self.allowed

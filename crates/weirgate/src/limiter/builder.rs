@@ -1,18 +1,27 @@
-use std::{
-    any::Any,
-    sync::{Arc, atomic::AtomicU64},
+//! Makes a limiter, and connects its parts.
+
+use std::sync::Arc;
+
+use super::{
+    admin::{Actions, Directory, Inspector},
+    api::{Limiter, Parts},
+    background::{Background, Jobs, StoreRuntime},
+    decide::Decider,
+    effective::PolicyCell,
+    planner::Planner,
+    reload::{Reloader, StoreChoice},
+    reputation::ReputationTracker,
+    slots::SlotKeeper,
+    tasks::Spawner,
+    tickets::Tickets,
 };
-
-use arc_swap::ArcSwap;
-use parking_lot::Mutex;
-
-use super::{Household, Limiter, Live, Shared, reload::Reloader};
 use crate::{
     Clock, Error, Policy,
     key::random,
     load::LoadMeter,
-    observe::{Observer, check_secret},
-    store::{self, MemoryStore, Store, StoreSettings},
+    observe::Observer,
+    secret::check_secret,
+    store::{self, MemoryStore, Store},
 };
 
 /// The settings of a [`Limiter`] that its policy does not hold.
@@ -20,37 +29,27 @@ use crate::{
 pub struct Builder {
     policy: Policy,
     choice: StoreChoice,
-    household: Option<Arc<Household>>,
+    store: Option<Arc<dyn Store>>,
+    runtime: Option<Arc<StoreRuntime>>,
     clock: Clock,
     node: Option<String>,
     watch: bool,
     metrics: bool,
 }
 
-/// What the application has said about the store, which wins over the policy.
-#[derive(Clone, Default)]
-pub(super) struct StoreChoice {
-    store: Option<Arc<dyn Store>>,
-    url: Option<String>,
-    shared: bool,
-}
-
-impl StoreChoice {
-    /// The store that `policy` would be given, or `None` if the application brought its own.
-    pub(super) fn settings(&self, policy: &Policy) -> Option<StoreSettings> {
-        let url = self.url.clone().or_else(|| policy.store.url.clone());
-        let durable = url.is_none() && (self.shared || policy.store.durable);
-        let url = url.or_else(|| (!durable).then(|| "memory".into()));
-        self.store.is_none().then(|| StoreSettings { url, durable, ..policy.store.clone() })
-    }
-}
-
 impl Limiter {
+    /// Opens the policy's store, and starts a background thread that runs until the last clone is dropped.
+    pub fn new(policy: Policy) -> Result<Self, Error> {
+        Self::builder(policy).build()
+    }
+
+    /// Starts a limiter with settings other than the defaults.
     pub fn builder(policy: Policy) -> Builder {
         Builder {
             policy,
             choice: StoreChoice::default(),
-            household: None,
+            store: None,
+            runtime: None,
             clock: Clock::system(),
             node: None,
             watch: false,
@@ -62,8 +61,8 @@ impl Limiter {
     /// call [`tick`](Self::tick) about once for each second of it.
     pub fn simulated(policy: Policy, clock: Clock) -> Self {
         let store = Arc::new(MemoryStore::new(clock.clone(), policy.store.max_memory));
-        let household = Household::without_thread(store.clone());
-        Self::builder(policy).store(store).clock(clock).metrics(false).assemble(household)
+        let runtime = StoreRuntime::new(store.clone(), Spawner(None));
+        Self::builder(policy).store(store).clock(clock).metrics(false).assemble(runtime)
     }
 }
 
@@ -76,15 +75,20 @@ impl Builder {
 
     /// Uses a store that is already open.
     pub fn store(mut self, store: Arc<dyn Store>) -> Self {
-        self.choice.store = Some(store);
+        self.choice.is_supplied = true;
+        self.store = Some(store);
         self
     }
 
     /// Shares another limiter's store and thread.
-    pub fn household(mut self, household: Arc<Household>) -> Self {
-        self.choice.store = Some(household.store.clone());
-        self.household = Some(household);
-        self
+    pub fn runtime(mut self, runtime: Arc<StoreRuntime>) -> Self {
+        self.runtime = Some(runtime.clone());
+        self.store(runtime.store.clone())
+    }
+
+    #[doc(hidden)] // TEMPORARY
+    pub fn household(self, runtime: Arc<StoreRuntime>) -> Self {
+        self.runtime(runtime)
     }
 
     /// With no store named, uses the default file store, so that the processes of one application count together.
@@ -93,6 +97,7 @@ impl Builder {
         self
     }
 
+    /// Uses this clock in place of the system's.
     pub fn clock(mut self, clock: Clock) -> Self {
         self.clock = clock;
         self
@@ -116,38 +121,73 @@ impl Builder {
         self
     }
 
+    /// Opens the store and starts the background thread, unless they are shared.
     pub fn build(self) -> Result<Limiter, Error> {
         check_secret().map_err(Error::Input)?;
-        let store = match &self.choice.store {
+        let store = match &self.store {
             Some(store) => store.clone(),
-            None => store::open(&self.choice.settings(&self.policy).unwrap_or_default(), self.clock.clone())?,
+            None => store::open(&self.choice.settings(&self.policy), self.clock.clone())?,
         };
-        let household = self.household.clone().unwrap_or_else(|| Household::start(store));
-        Ok(self.assemble(household))
+        let runtime = self.runtime.clone().unwrap_or_else(|| StoreRuntime::start(store));
+        Ok(self.assemble(runtime))
     }
 
-    fn assemble(self, household: Arc<Household>) -> Limiter {
-        let store = household.store.clone();
+    fn assemble(self, runtime: Arc<StoreRuntime>) -> Limiter {
+        let (store, spawner, clock) = (runtime.store.clone(), runtime.spawner.clone(), self.clock);
         let node = self.node.or_else(|| std::env::var("WEIRGATE_NODE").ok());
-        let load = if household.chores.has_thread() { LoadMeter::new() } else { LoadMeter::simulated() };
-        load.configure(self.policy.load_source.as_ref());
-        let limiter = Limiter(Arc::new(Shared {
-            reloader: Mutex::new(Reloader::new(self.choice, &self.policy, self.clock.now())),
-            live: ArcSwap::from_pointee(Live { policy: Arc::new(self.policy), overrides: Default::default() }),
-            hasher: store.hasher().clone(),
-            memory: (store.clone() as Arc<dyn Any + Send + Sync>).downcast().ok(),
-            everyone: store.hasher().hash(&[]),
-            observer: Observer::new(self.metrics, (store.status().name != "memory").then(|| self.clock.clone())),
-            store,
-            clock: self.clock,
-            node: node.unwrap_or_else(|| format!("node-{:016x}", random())),
+        let node = node.unwrap_or_else(|| format!("node-{:016x}", random()));
+        let load = Arc::new(if spawner.has_thread() { LoadMeter::new() } else { LoadMeter::simulated() });
+        let observer = Arc::new(Observer::new(self.metrics, (store.status().name != "memory").then(|| clock.clone())));
+        let policy = Arc::new(PolicyCell::new(self.policy, runtime.overrides.clone()));
+        let reloader = Arc::new(Reloader::new(
+            policy.clone(),
+            load.clone(),
+            observer.clone(),
+            clock.clone(),
+            self.choice,
+            self.watch,
+        ));
+
+        let reputation =
+            Arc::new(ReputationTracker::new(store.clone(), policy.clone(), runtime.bans.clone(), spawner.clone()));
+        let planner = Arc::new(Planner::new(
+            store.clone(),
+            policy.clone(),
+            reputation.clone(),
+            load.clone(),
+            clock.clone(),
+            node,
+        ));
+        let tickets = Arc::new(Tickets::new(store.clone(), policy.clone(), reputation.clone(), spawner));
+        let slots = Arc::new(SlotKeeper::new(store.clone()));
+
+        let directory = Arc::new(Directory::new(store.clone(), planner.clone(), reputation.clone(), observer.clone()));
+        let inspector = Inspector::new(store.clone(), planner.clone(), directory.clone());
+        let actions = Actions::new(store, directory.clone(), reputation.clone(), policy.clone());
+
+        let jobs =
+            Jobs { policy, reloader: reloader.clone(), slots: slots.clone(), load: load.clone(), clock: clock.clone() };
+        let background = Arc::new(Background::new(runtime, jobs));
+        let decider = Arc::new(Decider::new(
+            planner.clone(),
+            observer.clone(),
+            reputation,
+            tickets.clone(),
+            slots,
+            background.clone(),
+        ));
+        Limiter(Arc::new(Parts {
+            planner,
+            decider,
+            tickets,
+            reloader,
+            directory,
+            inspector,
+            actions,
+            observer,
+            background,
             load,
-            next_holder: AtomicU64::new(random()),
-            renewals: Default::default(),
-            household,
-            watcher: self.watch.then(Mutex::default),
-        }));
-        limiter.0.household.admit(&limiter);
-        limiter
+            clock,
+        }))
     }
 }

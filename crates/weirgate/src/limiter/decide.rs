@@ -1,17 +1,27 @@
 //! The one path of every request: screen, plan, apply, report.
 
-use std::fmt::Write;
+use std::{any::Any, sync::Arc};
 
-use weirgate_core::{Decision, MILLISECOND, Outcome, Plan, Refusal, report};
+use smallvec::SmallVec;
+use weirgate_core::{Decision, Micros, Outcome, Plan, Refusal, report};
 
 use super::{
-    Hold, Limiter,
-    draft::Draft,
-    hold::HeldSlots,
+    background::Background,
+    hold::Hold,
+    pacing::Pacer,
+    pending::Pending,
+    plan_builder::PlanBuilder,
     planner::Planner,
-    ticket::{Due, TicketId},
+    reputation::ReputationTracker,
+    slots::{SlotGuard, SlotKeeper},
+    tickets::{TicketId, Tickets},
+    together::{Ask, Batch, Together},
 };
-use crate::{Error, Reply, Request, observe::Started, store::StoreError};
+use crate::{
+    Error, Reply, Request,
+    observe::Observer,
+    store::{MemoryStore, Store, StoreError},
+};
 
 /// What a client is told to wait when the store has failed.
 const RETRY_AFTER_FAILURE_MS: u64 = 1_000;
@@ -19,20 +29,21 @@ const RETRY_AFTER_FAILURE_MS: u64 = 1_000;
 /// A decision, and what the request holds while it runs.
 #[derive(Debug)]
 pub struct Admission {
+    /// Whether the request may run.
     pub decision: Decision,
     /// Present if the request has slots, a body to pace or an outcome to report. Keep it until the response has ended.
     pub hold: Option<Hold>,
 }
 
-/// The form in which a caller gets its answer.
-pub(super) trait Answer: Send + Sized + 'static {
-    /// Whether the caller keeps a [`Hold`]. If not, all that is owed goes into a ticket.
+/// What a caller gets back: a [`Decision`] or an [`Admission`].
+pub(super) trait FromDecision: Send + Sized + 'static {
+    /// Whether the caller keeps a [`Hold`]. If not, all that is pending goes into a ticket.
     const HOLDS: bool;
 
     fn new(decision: Decision, hold: Option<Hold>) -> Self;
 }
 
-impl Answer for Decision {
+impl FromDecision for Decision {
     const HOLDS: bool = false;
 
     #[inline]
@@ -41,7 +52,7 @@ impl Answer for Decision {
     }
 }
 
-impl Answer for Admission {
+impl FromDecision for Admission {
     const HOLDS: bool = true;
 
     #[inline]
@@ -50,225 +61,210 @@ impl Answer for Admission {
     }
 }
 
-/// What comes of a request before any rule is asked.
-pub(super) enum Screening {
-    Proceed,
-    Exempt,
-    Blocked,
-    /// For this many microseconds more.
-    Banned(u64),
+pub(super) struct Decider {
+    planner: Arc<Planner>,
+    store: Arc<dyn Store>,
+    /// The same store, if it is memory: there, passing an outcome through a reply takes as long as working it out.
+    memory: Option<Arc<MemoryStore>>,
+    observer: Arc<Observer>,
+    reputation: Arc<ReputationTracker>,
+    tickets: Arc<Tickets>,
+    slots: Arc<SlotKeeper>,
+    background: Arc<Background>,
 }
 
-impl Screening {
-    /// The decision, unless the rules must make it.
-    #[inline]
-    pub(super) fn decision(&self, limiter: &Limiter) -> Option<Decision> {
-        let now = || limiter.0.store.now();
-        match self {
-            Self::Proceed => None,
-            Self::Exempt => Some(Decision::allow(now())),
-            Self::Blocked => Some(Decision::refuse(Refusal::Blocked, "block", None, now())),
-            Self::Banned(wait) => {
-                Some(Decision::refuse(Refusal::Banned, "ban", Some(wait.div_ceil(MILLISECOND)), now()))
-            }
-        }
-    }
-}
-
-impl Planner<'_> {
-    /// Also notes the client's standing, for the rules that follow.
-    #[inline]
-    pub(super) fn screen(&mut self) -> Screening {
-        let policy = &self.live.policy;
-        if policy.block.may_fit(&self.facts, None) {
-            Screening::Blocked
-        } else if policy.exempt.must_fit(&self.facts, None) {
-            Screening::Exempt
-        } else if self.shared.household.marks.is_empty() {
-            Screening::Proceed
-        } else {
-            self.read_standing().map_or(Screening::Proceed, Screening::Banned)
-        }
-    }
-}
-
-impl Limiter {
-    /// Decides a request, and charges it if it is allowed. If the decision has a `ticket`, pass that to
-    /// [`settle`](Self::settle) when the request has ended.
-    pub fn check(&self, request: &Request<'_>) -> Reply<Result<Decision, Error>> {
-        self.decide(request, true)
-    }
-
-    /// Answers as [`check`](Self::check) would, and charges nothing.
-    pub fn peek(&self, request: &Request<'_>) -> Reply<Result<Decision, Error>> {
-        self.decide(request, false)
-    }
-
-    /// [`check`](Self::check) for a request that runs in this process: a [`Hold`] renews its slots and frees them.
-    pub fn admit(&self, request: &Request<'_>) -> Reply<Result<Admission, Error>> {
-        self.decide(request, true)
-    }
-
-    /// Decides a plan that the caller has built without the policy's rules, and counts it in the metrics and the top
-    /// clients. Each group's first counter stands for its client. Rule names become metric labels, so they must not
-    /// come from a request.
-    pub fn check_plan(&self, plan: Plan) -> Reply<Result<Decision, Error>> {
-        let first_counters = plan.groups().map(|(_, options)| Some(options.iter().next()?.charges.first()?.counter));
-        let subjects = first_counters.map(|id| Some(plan.counters()[id?.index()].key)).collect();
-        self.submit(&mut Draft { plan, subjects, ..Draft::default() }, None)
-    }
-
-    /// Appends the values of a rule's key, as they are in this request. Returns false if there is no such rule.
-    pub fn write_subject(&self, rule: &str, request: &Request<'_>, text: &mut String) -> bool {
-        let live = self.0.live.load();
-        let Some(rule) = live.policy.rule(rule) else { return false };
-        let facts = Planner::new(&self.0, &live, request).facts;
-        for (index, attribute) in rule.key.iter().enumerate() {
-            let separator = if index == 0 { "" } else { ", " };
-            let _ = write!(text, "{separator}{}", facts.key_part(attribute, &[rule.matcher.as_ref()]).part());
-        }
-        true
+impl Decider {
+    pub fn new(
+        planner: Arc<Planner>,
+        observer: Arc<Observer>,
+        reputation: Arc<ReputationTracker>,
+        tickets: Arc<Tickets>,
+        slots: Arc<SlotKeeper>,
+        background: Arc<Background>,
+    ) -> Self {
+        let store = background.runtime().store.clone();
+        let memory = (store.clone() as Arc<dyn Any + Send + Sync>).downcast().ok();
+        Self { planner, store, memory, observer, reputation, tickets, slots, background }
     }
 
     #[inline(always)]
-    fn decide<A: Answer>(&self, request: &Request<'_>, commit: bool) -> Reply<Result<A, Error>> {
-        let live = self.0.live.load();
-        let mut planner = Planner::new(&self.0, &live, request);
-        if let Some(decision) = planner.screen().decision(self) {
-            if commit {
-                self.0.observer.record_unplanned(&decision, || planner.caller());
-            }
-            return Reply::now(Ok(A::new(decision, None)));
+    pub fn decide<T: FromDecision>(self: &Arc<Self>, request: &Request<'_>, commit: bool) -> Reply<Result<T, Error>> {
+        let policy = self.planner.policy();
+        let mut evaluation = self.planner.evaluate(&policy, request);
+        if let Some(decision) = evaluation.screen() {
+            return self.without_rules(decision, commit, || evaluation.caller());
         }
-        let mut draft = Draft::default();
-        draft.plan.commit = commit;
-        let planned = planner.each_rule(|rule| {
-            if let Some(selection) = planner.select(rule)? {
-                draft.add(&planner, &selection, planner.price(rule)?);
+        let mut builder = PlanBuilder::default();
+        builder.plan.commit = commit;
+        let planned = evaluation.each_rule(|rule| {
+            if let Some(selection) = evaluation.select(rule)? {
+                builder.add(&evaluation, &selection, evaluation.cost(rule)?);
             }
             Ok(())
         });
         if let Err(error) = planned {
             return Reply::now(Err(error));
         }
-        draft.client = planner.reputed_client();
-        let has_stream = A::HOLDS && draft.unsettled.iter().any(|(_, charged)| charged.stream.is_some());
-        self.submit(&mut draft, has_stream.then(|| Box::new(planner.facts.snapshot())))
+        builder.scored_client = evaluation.scored_client();
+        if T::HOLDS && builder.has_stream() {
+            builder.paced_request = Some(Box::new(evaluation.facts.snapshot()));
+        }
+        self.submit(&mut builder)
     }
 
-    /// `stream` is the request, if its body is to be paced.
-    #[inline(always)]
-    pub(super) fn submit<A: Answer>(
-        &self,
-        draft: &mut Draft,
-        stream: Option<Box<Request<'static>>>,
-    ) -> Reply<Result<A, Error>> {
-        if draft.subjects.is_empty() && draft.client.is_none() {
-            let decision = Decision::allow(self.0.store.now());
-            if draft.plan.commit {
-                self.0.observer.record_unplanned(&decision, || None);
+    pub fn decide_together(
+        self: &Arc<Self>,
+        asks: &[Ask<'_>],
+        timeout: Option<Micros>,
+    ) -> Reply<Result<Together, Error>> {
+        let (policy, mut builder, mut batch) = (self.planner.policy(), PlanBuilder::default(), Batch::default());
+        let mut evaluations: SmallVec<[_; 2]> =
+            asks.iter().map(|ask| self.planner.evaluate(&policy, ask.request)).collect();
+        for (index, (evaluation, ask)) in evaluations.iter_mut().zip(asks).enumerate() {
+            match evaluation.screen() {
+                None => {}
+                Some(decision) if decision.allowed => continue,
+                Some(decision) => {
+                    self.observer.record_unplanned(&decision, || evaluation.caller());
+                    let limits_of = vec![SmallVec::new(); asks.len()];
+                    return Reply::now(Ok(Together { decision, limits_of, blocked: Some(index) }));
+                }
             }
-            return Reply::now(Ok(A::new(decision, None)));
+            if let Err(error) = batch.add(evaluation, ask, index) {
+                return Reply::now(Err(error));
+            }
+            builder.scored_client = builder.scored_client.or_else(|| evaluation.scored_client());
+        }
+        builder.plan.patience = timeout;
+        let (asks_of_groups, count) = (batch.plan(&mut builder, &evaluations), asks.len());
+        self.submit(&mut builder).map(move |decision| Ok(Together::new(decision?, &asks_of_groups, count)))
+    }
+
+    pub fn decide_plan(self: &Arc<Self>, plan: Plan) -> Reply<Result<Decision, Error>> {
+        self.submit(&mut PlanBuilder::from_plan(plan))
+    }
+
+    /// Returns a decision that no rule made.
+    #[inline]
+    fn without_rules<T: FromDecision>(
+        &self,
+        decision: Decision,
+        commit: bool,
+        subject: impl FnOnce() -> Option<u128>,
+    ) -> Reply<Result<T, Error>> {
+        if commit {
+            self.observer.record_unplanned(&decision, subject);
+        }
+        Reply::now(Ok(T::new(decision, None)))
+    }
+
+    #[inline(always)]
+    fn submit<T: FromDecision>(self: &Arc<Self>, builder: &mut PlanBuilder) -> Reply<Result<T, Error>> {
+        if builder.subjects.is_empty() && builder.scored_client.is_none() {
+            return self.without_rules(Decision::allow(self.store.now()), builder.plan.commit, || None);
         }
         // If the caller gives up while the store is being asked, dropping this frees the slots.
-        let slots = draft.slots.take().filter(|_| draft.plan.commit).map(|slots| HeldSlots::new(self, slots));
-        let started = self.0.observer.start();
-        let Some(memory) = &self.0.memory else { return self.ask_store(started, draft, slots, stream) };
+        let slots = builder.slots.take().filter(|_| builder.plan.commit).map(|slots| self.slots.guard(slots));
+        let started = self.observer.start();
+        let Some(memory) = &self.memory else { return self.ask_store(started, builder, slots) };
         let mut outcome = Outcome::default();
-        memory.run_into(&draft.plan, &mut outcome);
-        self.conclude(started, draft, Ok(&outcome), slots, stream)
+        memory.run_into(&builder.plan, &mut outcome);
+        self.conclude(started, builder, Ok(&outcome), slots)
     }
 
     #[inline(never)]
-    fn ask_store<A: Answer>(
-        &self,
-        started: Started,
-        draft: &mut Draft,
-        slots: Option<HeldSlots>,
-        stream: Option<Box<Request<'static>>>,
-    ) -> Reply<Result<A, Error>> {
-        match self.0.store.apply(&draft.plan).ready() {
-            Ok(ref outcome) => self.conclude(started, draft, outcome.as_ref(), slots, stream),
+    fn ask_store<T: FromDecision>(
+        self: &Arc<Self>,
+        started: Micros,
+        builder: &mut PlanBuilder,
+        slots: Option<SlotGuard>,
+    ) -> Reply<Result<T, Error>> {
+        match self.store.apply(&builder.plan).ready() {
+            Ok(ref outcome) => self.conclude(started, builder, outcome.as_ref(), slots),
             Err(pending) => {
-                let (limiter, mut draft) = (self.clone(), std::mem::take(draft));
+                let (decider, mut builder) = (self.clone(), std::mem::take(builder));
                 Reply::later(async move {
                     let outcome = pending.await;
-                    limiter.conclude(started, &mut draft, outcome.as_ref(), slots, stream).await
+                    decider.conclude(started, &mut builder, outcome.as_ref(), slots).await
                 })
             }
         }
     }
 
     #[inline(always)]
-    fn conclude<A: Answer>(
+    fn conclude<T: FromDecision>(
         &self,
-        started: Started,
-        draft: &mut Draft,
+        started: Micros,
+        builder: &mut PlanBuilder,
         outcome: Result<&Outcome, &StoreError>,
-        slots: Option<HeldSlots>,
-        stream: Option<Box<Request<'static>>>,
-    ) -> Reply<Result<A, Error>> {
+        slots: Option<SlotGuard>,
+    ) -> Reply<Result<T, Error>> {
+        let commit = builder.plan.commit;
         let Ok(outcome) = outcome else {
             let refusal =
-                Decision::refuse(Refusal::Unavailable, "store", Some(RETRY_AFTER_FAILURE_MS), self.0.store.now());
-            if draft.plan.commit {
-                self.0.observer.record_unplanned(&refusal, || None);
-            }
-            return Reply::now(Ok(A::new(refusal, None)));
+                Decision::refuse(Refusal::Unavailable, "store", Some(RETRY_AFTER_FAILURE_MS), self.store.now());
+            return self.without_rules(refusal, commit, || None);
         };
-        let decision = report(&draft.plan, outcome);
-        if draft.plan.commit {
-            self.0.observer.record(started, &draft.plan, outcome, &decision, |group| draft.subjects[group]);
+        let decision = report(&builder.plan, outcome);
+        if commit {
+            self.observer.record(started, &builder.plan, outcome, &decision, &builder.subjects);
         }
-        if !draft.plan.commit || (slots.is_none() && draft.unsettled.is_empty() && draft.client.is_none()) {
-            return Reply::now(Ok(A::new(decision, None)));
+        if !commit || (slots.is_none() && builder.unsettled.is_empty() && builder.scored_client.is_none()) {
+            return Reply::now(Ok(T::new(decision, None)));
         }
-        self.follow_up(decision, draft, outcome, slots, stream)
+        self.follow_up(decision, builder, outcome, slots)
     }
 
     /// Scores a refusal, or records what an admitted request has yet to settle.
     #[inline(never)]
-    fn follow_up<A: Answer>(
+    fn follow_up<T: FromDecision>(
         &self,
         mut decision: Decision,
-        draft: &mut Draft,
+        builder: &mut PlanBuilder,
         outcome: &Outcome,
-        slots: Option<HeldSlots>,
-        stream: Option<Box<Request<'static>>>,
-    ) -> Reply<Result<A, Error>> {
+        slots: Option<SlotGuard>,
+    ) -> Reply<Result<T, Error>> {
         if !decision.allowed {
-            slots.into_iter().for_each(HeldSlots::disarm);
-            // Being refused by a limit that everyone shares is no fault of the client's.
-            let own_limit = decision
-                .limits
-                .iter()
-                .any(|limit| limit.refused && !limit.shadow && draft.subjects[limit.group as usize].is_some());
-            if let Some(client) = draft.client.filter(|_| own_limit && decision.refusal == Some(Refusal::Limited)) {
-                self.score(client, |reputation| reputation.points_for_refusal);
-            }
-            return Reply::now(Ok(A::new(decision, None)));
+            slots.into_iter().for_each(SlotGuard::disarm);
+            self.score_refusal(&decision, builder);
+            return Reply::now(Ok(T::new(decision, None)));
         }
-        let mut dues = draft.take_dues(outcome);
-        let watches_statuses = || self.policy().reputation.as_ref().is_some_and(|it| it.watches_statuses());
-        dues.extend(draft.client.filter(|_| watches_statuses()).map(Due::Reputation));
-        if dues.is_empty() && slots.is_none() {
-            return Reply::now(Ok(A::new(decision, None)));
+        let mut items = builder.take_pending_charges(outcome);
+        items.extend(builder.scored_client.filter(|_| self.reputation.scores_statuses()).map(Pending::Reputation));
+        if items.is_empty() && slots.is_none() {
+            return Reply::now(Ok(T::new(decision, None)));
         }
-        let (stored, kept): (Vec<Due>, Vec<Due>) = if A::HOLDS {
-            dues.into_iter().partition(Due::outlives_response)
+        let (stored, local): (Vec<Pending>, Vec<Pending>) = if T::HOLDS {
+            items.into_iter().partition(Pending::outlives_response)
         } else {
-            (slots.iter().map(HeldSlots::due).chain(dues).collect(), Vec::new())
+            (slots.iter().filter_map(SlotGuard::to_pending).chain(items).collect(), Vec::new())
         };
-        let ticket = (!stored.is_empty()).then(|| TicketId::new(stored.len()));
+        let ticket = (!stored.is_empty()).then(|| TicketId::random(stored.len()));
         decision.ticket = ticket.map(|ticket| ticket.to_string());
-        let written = ticket.map_or(Reply::now(()), |ticket| self.write_ticket(ticket, &stored));
-        if A::HOLDS {
-            let hold = Hold::new(self, slots, ticket.into_iter().flat_map(TicketId::keys).zip(stored), kept, stream);
-            return written.map(move |()| Ok(A::new(decision, Some(hold))));
+        let written = ticket.map_or(Reply::now(()), |ticket| self.tickets.write(ticket, &stored));
+        if !T::HOLDS {
+            return written.map(move |()| {
+                slots.into_iter().for_each(SlotGuard::disarm);
+                Ok(T::new(decision, None))
+            });
         }
-        written.map(move |()| {
-            slots.into_iter().for_each(HeldSlots::disarm);
-            Ok(A::new(decision, None))
-        })
+        let stored = ticket.into_iter().flat_map(TicketId::keys).map(Some).zip(stored);
+        let items = stored.chain(local.into_iter().map(|item| (None, item))).collect();
+        let pacer = builder.paced_request.take().map(|request| {
+            Box::new(Pacer { planner: self.planner.clone(), store: self.store.clone(), request: *request })
+        });
+        let hold = Hold::new(self.tickets.clone(), self.background.clone(), slots, items, pacer);
+        written.map(move |()| Ok(T::new(decision, Some(hold))))
+    }
+
+    /// Only a client's own limits count against it: being refused by one that everyone shares is not its fault.
+    fn score_refusal(&self, decision: &Decision, builder: &PlanBuilder) {
+        let mut refusing = decision.limits.iter().filter(|limit| limit.refused && !limit.shadow);
+        if let Some(client) = builder.scored_client
+            && decision.refusal == Some(Refusal::Limited)
+            && refusing.any(|limit| builder.subjects[limit.group as usize].is_some())
+        {
+            self.reputation.add_points(client, |reputation| reputation.points_for_refusal);
+        }
     }
 }

@@ -1,64 +1,56 @@
 //! What a request holds while it runs in this process.
 
-use std::{collections::HashMap, fmt, sync::Arc};
+use std::{fmt, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
-use weirgate_core::Micros;
 
 use super::{
-    Limiter, Settlement,
-    ticket::{Charged, Due, Slots},
+    background::Background,
+    pacing::{Pace, Pacer},
+    pending::{Pending, PendingCharge},
+    settlement::Settlement,
+    slots::SlotGuard,
+    tickets::Tickets,
 };
-use crate::{Reply, Request, policy::Direction};
+use crate::{Direction, Reply};
 
 /// The slots and open charges of a running request. The limiter renews the slots, and dropping the hold frees them.
 pub struct Hold {
-    pub(super) limiter: Limiter,
-    _slots: Option<HeldSlots>,
+    tickets: Arc<Tickets>,
     /// Each with the key of its record, if it is part of a ticket.
-    dues: Mutex<Vec<(Option<u128>, Due)>>,
+    items: Mutex<Vec<(Option<u128>, Pending)>>,
+    /// The attributes that were estimated, each with the body whose size it is, if it is one.
     costs: Vec<(Box<str>, Option<Direction>)>,
-    /// The request, if it has a body to pace.
-    pub(super) stream: Option<Box<Request<'static>>>,
+    pacer: Option<Box<Pacer>>,
+    _slots: Option<SlotGuard>,
+    /// The slots must be renewed even if the limiter is dropped first.
+    _background: Arc<Background>,
 }
 
 impl Hold {
     pub(super) fn new(
-        limiter: &Limiter,
-        slots: Option<HeldSlots>,
-        stored: impl Iterator<Item = (u128, Due)>,
-        kept: Vec<Due>,
-        stream: Option<Box<Request<'static>>>,
+        tickets: Arc<Tickets>,
+        background: Arc<Background>,
+        slots: Option<SlotGuard>,
+        items: Vec<(Option<u128>, Pending)>,
+        pacer: Option<Box<Pacer>>,
     ) -> Self {
-        let dues: Vec<_> =
-            stored.map(|(key, due)| (Some(key), due)).chain(kept.into_iter().map(|due| (None, due))).collect();
         let mut costs = Vec::<(Box<str>, _)>::new();
-        for (_, due) in &dues {
-            if let Due::Charged(Charged { cost: Some(name), stream, .. }) = due
+        for (_, item) in &items {
+            if let Pending::Charged(PendingCharge { cost: Some(name), stream, .. }) = item
                 && costs.iter().all(|(known, _)| known != name)
             {
                 costs.push((name.clone(), *stream));
             }
         }
-        slots.iter().for_each(HeldSlots::keep_renewing);
-        Self { limiter: limiter.clone(), _slots: slots, dues: Mutex::new(dues), costs, stream }
+        slots.iter().for_each(SlotGuard::keep_renewing);
+        Self { tickets, items: Mutex::new(items), costs, pacer, _slots: slots, _background: background }
     }
 
     /// Reports the outcome or true costs, as each becomes known. The first report of each counts. It never waits.
     pub fn report(&self, settlement: &Settlement) {
-        let (mut stored, mut kept) = (Vec::new(), Vec::new());
-        for (key, due) in self.dues.lock().extract_if(.., |(_, due)| due.is_closed_by(settlement)) {
-            match key {
-                Some(key) => stored.push((key, due)),
-                None => kept.push(due),
-            }
-        }
-        drop(self.limiter.close(&kept, settlement));
-        if !stored.is_empty() {
-            let (limiter, settlement) = (self.limiter.clone(), settlement.clone());
-            let closing = Reply::eager(async move { drop(limiter.take_and_close(stored, &settlement).await) });
-            self.limiter.0.household.chores.finish(closing);
-        }
+        let closed = self.items.lock().extract_if(.., |(_, item)| item.is_closed_by(settlement)).collect();
+        self.tickets.settle_items(closed, settlement);
     }
 
     /// The attributes whose true cost is awaited.
@@ -71,73 +63,21 @@ impl Hold {
         self.costs.iter().any(|(_, stream)| *stream == Some(direction))
     }
 
-    /// Gives back the estimate of a body that is now charged as it flows.
-    pub(super) fn withdraw_estimate(&self, direction: Direction) {
-        let is_estimate = |due: &Due| matches!(due, Due::Charged(charged) if charged.stream == Some(direction));
-        if self.dues.lock().iter().any(|(_, due)| is_estimate(due)) {
+    /// Asks to send up to `wanted` bytes of a body, and charges those that are granted. `None` means that no wait can
+    /// help, because a limit is 0.
+    pub fn pace(&self, direction: Direction, wanted: u64) -> Reply<Option<Pace>> {
+        // The body is now charged as it flows, so the estimate of its size is given back.
+        let is_estimate = |item: &Pending| matches!(item, Pending::Charged(charge) if charge.stream == Some(direction));
+        if self.items.lock().iter().any(|(_, item)| is_estimate(item)) {
             self.report(&Settlement::new().cost(direction.attribute(), 0));
         }
+        let charged = self.pacer.as_ref().and_then(|pacer| pacer.charge(direction, wanted));
+        charged.unwrap_or_else(|| Reply::now(Some(Pace { bytes: wanted, wait: Duration::ZERO })))
     }
 }
 
 impl fmt::Debug for Hold {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Hold").field("costs", &self.costs).finish_non_exhaustive()
-    }
-}
-
-/// Frees its slots when it is dropped.
-pub(super) struct HeldSlots {
-    limiter: Limiter,
-    slots: Option<Arc<Slots>>,
-}
-
-impl HeldSlots {
-    pub(super) fn new(limiter: &Limiter, slots: Slots) -> Self {
-        Self { limiter: limiter.clone(), slots: Some(Arc::new(Slots { at: limiter.0.store.now(), ..slots })) }
-    }
-
-    pub(super) fn due(&self) -> Due {
-        Due::Slots(Slots::clone(self.slots.as_ref().expect("slots are disarmed only by being consumed")))
-    }
-
-    /// For slots that were not taken after all, or that a ticket will free.
-    pub(super) fn disarm(mut self) {
-        self.slots = None;
-    }
-
-    fn keep_renewing(&self) {
-        if let Some(slots) = &self.slots {
-            self.limiter.0.renewals.0.lock().insert(slots.holder, (slots.at, slots.clone()));
-        }
-    }
-}
-
-impl Drop for HeldSlots {
-    fn drop(&mut self) {
-        if let Some(slots) = &self.slots {
-            self.limiter.0.renewals.0.lock().remove(&slots.holder);
-            drop(self.limiter.0.store.apply(&slots.release()));
-        }
-    }
-}
-
-/// The slots of running requests, by holder, each with the time of its last renewal.
-#[derive(Default)]
-pub(super) struct Renewals(Mutex<HashMap<u64, (Micros, Arc<Slots>), foldhash::fast::RandomState>>);
-
-impl Limiter {
-    /// Renews after a third of the timeout, so that a slot survives one renewal that fails.
-    pub(super) fn renew_held_slots(&self) {
-        let (now, mut due) = (self.0.store.now(), Vec::new());
-        for (renewed, slots) in self.0.renewals.0.lock().values_mut() {
-            if slots.timeouts().any(|timeout| now >= *renewed + timeout / 3) {
-                *renewed = now;
-                due.push(slots.clone());
-            }
-        }
-        for slots in due {
-            drop(self.0.store.apply(&slots.renewal()));
-        }
     }
 }

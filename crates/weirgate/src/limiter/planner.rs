@@ -1,13 +1,26 @@
-//! Works out which rules apply to a request, to whose counters, and on what terms.
+//! Works out which rules apply to a request, to whose counters, and with what limits.
 
-use std::cell::{Cell, OnceCell};
+use std::{
+    cell::{Cell, OnceCell},
+    fmt::Write,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+};
 
+use foldhash::HashMap;
 use jiff::{Timestamp, civil::DateTime, tz::TimeZone};
-use weirgate_core::{Counter, END_OF_TIME, Factor, Micros, SECOND};
+use weirgate_core::{Counter, Decision, END_OF_TIME, Factor, MILLISECOND, Micros, Refusal, SECOND};
 
-use super::{Live, Shared};
+use super::{
+    effective::{AdminOverride, PolicyCell, PolicyRef},
+    reputation::ReputationTracker,
+};
 use crate::{
-    Error, Request, Value,
+    Clock, Error, Policy, Request, Value,
+    key::{KeyHasher, Part, random},
+    load::LoadMeter,
     policy::{
         Adjustment, Rule,
         attribute::{Attribute, Source},
@@ -17,6 +30,7 @@ use crate::{
         recipe::{Meter, Recipe},
         rule::{Cost, Terms},
     },
+    store::Store,
 };
 
 /// How one rule applies to one client.
@@ -27,80 +41,191 @@ pub(super) struct Selection<'a> {
     /// The hash of whose counters they are.
     pub subject: u128,
     /// From the tier or override.
-    pub granted: Factor,
-    /// `granted`, times the factors of load and reputation.
+    pub multiplier: Factor,
+    /// `multiplier`, times the factors of load and reputation.
     pub factor: Factor,
     pub anchor: Option<Micros>,
 }
 
 impl<'a> Selection<'a> {
-    /// Returns `None` if the terms are unlimited.
+    /// Returns `None` if the tier or override is `unlimited`.
     #[inline(always)]
-    pub(super) fn new(rule: &'a Rule, subject: u128, terms: Option<&'a Terms>, pressure: Factor) -> Option<Self> {
-        let (granted, recipe) = match terms {
+    pub fn new(rule: &'a Rule, subject: u128, terms: Option<&'a Terms>, scale: Factor) -> Option<Self> {
+        let (multiplier, recipe) = match terms {
             None => (Factor::ONE, &rule.recipe),
             Some(Terms { adjustment: Adjustment::Unlimited, .. }) => return None,
             Some(Terms { adjustment: Adjustment::Multiplier(factor), .. }) => (*factor, &rule.recipe),
             Some(Terms { recipe, .. }) => (Factor::ONE, recipe.as_ref().unwrap_or(&rule.recipe)),
         };
-        Some(Self { rule, recipe, subject, granted, factor: granted * pressure, anchor: None })
+        Some(Self { rule, recipe, subject, multiplier, factor: multiplier * scale, anchor: None })
     }
 
     /// The subject, unless the rule is global.
     #[inline(always)]
-    pub(super) fn own_subject(&self) -> Option<u128> {
+    pub fn own_subject(&self) -> Option<u128> {
         (!self.rule.key.is_empty()).then_some(self.subject)
     }
 
     #[inline(always)]
-    pub(super) fn counter(&self, meter: &Meter) -> Counter {
+    pub fn counter(&self, meter: &Meter) -> Counter {
         let is_quota = meter.is_calendar_quota();
-        let limit = meter.limit.scaled(if is_quota { self.granted } else { self.factor });
+        let limit = meter.limit.scaled(if is_quota { self.multiplier } else { self.factor });
         Counter {
             anchor: self.anchor.filter(|_| is_quota),
             lease: self.rule.lease,
             ..Counter::new(meter.family.key(self.subject), limit, meter.label)
         }
     }
+
+    pub fn counters(&self) -> impl Iterator<Item = Counter> {
+        self.recipe.meters.iter().map(|meter| self.counter(meter))
+    }
 }
 
 /// What a request costs under one rule.
 #[derive(Clone, Copy)]
-pub(super) struct Price {
+pub(super) struct RuleCost {
     pub amount: u64,
     /// Whether it stands in for a cost that is not yet known.
     pub estimated: bool,
 }
 
-impl Price {
+impl RuleCost {
     fn of_unknown(estimate: Option<u64>) -> Self {
         Self { amount: estimate.unwrap_or(1), estimated: estimate.is_some() }
     }
 }
 
-pub(super) struct Planner<'a> {
-    pub shared: &'a Shared,
-    pub live: &'a Live,
+/// What evaluating a request depends on, besides the request.
+pub(super) struct Planner {
+    store: Arc<dyn Store>,
+    policy: Arc<PolicyCell>,
+    reputation: Arc<ReputationTracker>,
+    load: Arc<LoadMeter>,
+    clock: Clock,
+    node: String,
+    hasher: KeyHasher,
+    /// The subject of a rule whose key is `global`.
+    global_subject: u128,
+    /// Starts at a random number, so that nodes do not number their slots alike.
+    next_holder: AtomicU64,
+}
+
+impl Planner {
+    pub fn new(
+        store: Arc<dyn Store>,
+        policy: Arc<PolicyCell>,
+        reputation: Arc<ReputationTracker>,
+        load: Arc<LoadMeter>,
+        clock: Clock,
+        node: String,
+    ) -> Self {
+        let hasher = store.hasher().clone();
+        let (global_subject, next_holder) = (hasher.hash(&[]), AtomicU64::new(random()));
+        Self { store, policy, reputation, load, clock, node, hasher, global_subject, next_holder }
+    }
+
+    #[inline]
+    pub fn policy(&self) -> PolicyRef {
+        self.policy.get()
+    }
+
+    #[inline(always)]
+    pub fn evaluate<'a>(&'a self, policy: &'a PolicyRef, request: &'a Request<'a>) -> Evaluation<'a> {
+        Evaluation {
+            planner: self,
+            policy,
+            overrides: &policy.0.overrides,
+            facts: Facts::new(request, policy, &self.clock, &self.node),
+            reputation_factor: Factor::ONE,
+            last_subject: Cell::new(None),
+            load: OnceCell::new(),
+        }
+    }
+
+    pub fn write_key(&self, rule: &str, request: &Request<'_>, text: &mut String) -> bool {
+        let policy = self.policy();
+        let Some(rule) = policy.rule(rule) else { return false };
+        let facts = self.evaluate(&policy, request).facts;
+        for (index, attribute) in rule.key.iter().enumerate() {
+            let separator = if index == 0 { "" } else { ", " };
+            let _ = write!(text, "{separator}{}", facts.key_part(attribute, &[rule.matcher.as_ref()]).part());
+        }
+        true
+    }
+}
+
+/// One request under one policy. A subject is the hash of a key's values: it says whose counters they are.
+pub(super) struct Evaluation<'a> {
+    planner: &'a Planner,
+    pub policy: &'a Policy,
+    overrides: &'a HashMap<u128, AdminOverride>,
     pub facts: Facts<'a>,
-    /// What the client's reputation does to its limits.
-    pub standing: Factor,
-    /// Neighbouring rules often have the same key.
+    reputation_factor: Factor,
+    /// With the number of its key. Neighbouring rules often have the same key.
     last_subject: Cell<Option<(u32, u128)>>,
     load: OnceCell<u32>,
 }
 
-impl<'a> Planner<'a> {
-    #[inline(always)]
-    pub(super) fn new(shared: &'a Shared, live: &'a Live, request: &'a Request<'a>) -> Self {
-        let facts = Facts::new(request, &live.policy, &shared.clock, &shared.node);
-        Self { shared, live, facts, standing: Factor::ONE, last_subject: Cell::new(None), load: OnceCell::new() }
+impl<'a> Evaluation<'a> {
+    /// The decision, if the request is blocked, exempt or banned. Call it before asking about any rule.
+    #[inline]
+    pub fn screen(&mut self) -> Option<Decision> {
+        let store = &self.planner.store;
+        if self.policy.block.may_fit(&self.facts, None) {
+            Some(Decision::refuse(Refusal::Blocked, "block", None, store.now()))
+        } else if self.policy.exempt.must_fit(&self.facts, None) {
+            Some(Decision::allow(store.now()))
+        } else if !self.planner.reputation.is_empty()
+            && let ban_left @ 1.. = self.read_reputation()
+        {
+            Some(Decision::refuse(Refusal::Banned, "ban", Some(ban_left.div_ceil(MILLISECOND)), store.now()))
+        } else {
+            None
+        }
+    }
+
+    /// Notes what the client's score does to its limits, and returns how much longer it is banned, which may be 0.
+    pub fn read_reputation(&mut self) -> Micros {
+        let subjects = [self.user_subject(), self.address_subject(), self.scored_client()];
+        let (factor, ban_left) = self.planner.reputation.look_up(self.policy, subjects);
+        self.reputation_factor = factor;
+        ban_left
+    }
+
+    /// The subject under the key of `reputation:`. Requests that name no one have none, or they would be banned as one.
+    #[inline]
+    pub fn scored_client(&self) -> Option<u128> {
+        let key = &self.policy.reputation.as_ref()?.key;
+        let is_named = self.facts.client().is_some() || key.iter().any(|it| self.facts.value(it, &[]).is_some());
+        is_named.then(|| self.facts.subject(key, &[], &self.planner.hasher))
+    }
+
+    /// Who is asking, whatever any rule's key is: the user, or else the address.
+    pub fn caller(&self) -> Option<u128> {
+        self.user_subject().or_else(|| self.address_subject())
+    }
+
+    pub fn user_subject(&self) -> Option<u128> {
+        Some(self.facts.user()?.with_text(|user| self.planner.hasher.hash(&[Part::from_text(user)])))
+    }
+
+    pub fn address_subject(&self) -> Option<u128> {
+        Some(self.planner.hasher.hash(&[Part::address(self.facts.client()?, self.policy.ipv6_prefix)]))
+    }
+
+    /// The subject under `key`, which is all or the start of the rule's, unless one of its values is missing.
+    pub fn complete_subject(&self, rule: &Rule, key: &[Attribute]) -> Option<u128> {
+        let scope = [rule.matcher.as_ref()];
+        let is_complete = key.iter().all(|attribute| self.facts.key_part(attribute, &scope).part() != Part::Missing);
+        is_complete.then(|| self.facts.subject(key, &scope, &self.planner.hasher))
     }
 
     /// Visits the rules that match, in the policy's order.
     #[inline(always)]
-    pub(super) fn each_rule(&self, mut visit: impl FnMut(&'a Rule) -> Result<(), Error>) -> Result<(), Error> {
-        let (policy, mut room) = (&*self.live.policy, Candidates::new());
-        for &number in policy.index.candidates(&self.facts, &mut room) {
+    pub fn each_rule(&self, mut visit: impl FnMut(&'a Rule) -> Result<(), Error>) -> Result<(), Error> {
+        let (policy, mut candidates) = (self.policy, Candidates::new());
+        for &number in policy.index.candidates(&self.facts, &mut candidates) {
             let rule = &policy.rules[number as usize];
             if rule.matcher.as_ref().is_none_or(|matcher| matcher.may_fit(&self.facts, None))
                 && rule.unless.as_ref().is_none_or(|unless| !unless.must_fit(&self.facts, rule.matcher.as_ref()))
@@ -113,10 +238,10 @@ impl<'a> Planner<'a> {
 
     /// Returns `None` if the client is unlimited under this rule.
     #[inline(always)]
-    pub(super) fn select(&self, rule: &'a Rule) -> Result<Option<Selection<'a>>, Error> {
+    pub fn select(&self, rule: &'a Rule) -> Result<Option<Selection<'a>>, Error> {
         let subject = self.subject(rule);
         let terms = self.override_terms(rule, subject).or_else(|| self.tier_terms(rule));
-        let Some(mut selection) = Selection::new(rule, subject, terms, self.pressure(rule)) else { return Ok(None) };
+        let Some(mut selection) = Selection::new(rule, subject, terms, self.scale(rule)) else { return Ok(None) };
         if !rule.classes.is_empty()
             && let Some(class) = Class::find(&rule.classes, &self.facts, rule.matcher.as_ref())
         {
@@ -129,12 +254,12 @@ impl<'a> Planner<'a> {
     }
 
     #[inline(always)]
-    pub(super) fn subject(&self, rule: &Rule) -> u128 {
+    pub fn subject(&self, rule: &Rule) -> u128 {
         match self.last_subject.get() {
-            _ if rule.key.is_empty() => self.shared.everyone,
+            _ if rule.key.is_empty() => self.planner.global_subject,
             Some((number, subject)) if number == rule.key_number => subject,
             _ => {
-                let subject = self.facts.subject(&rule.key, &[rule.matcher.as_ref()], &self.shared.hasher);
+                let subject = self.facts.subject(&rule.key, &[rule.matcher.as_ref()], &self.planner.hasher);
                 self.last_subject.set(Some((rule.key_number, subject)));
                 subject
             }
@@ -143,48 +268,54 @@ impl<'a> Planner<'a> {
 
     /// An operator's override wins over the policy's. Both go by the first part of the key.
     #[inline(always)]
-    pub(super) fn override_terms(&self, rule: &'a Rule, subject: u128) -> Option<&'a Terms> {
-        if self.live.overrides.is_empty() && rule.overrides.is_empty() {
+    pub fn override_terms(&self, rule: &'a Rule, subject: u128) -> Option<&'a Terms> {
+        if self.overrides.is_empty() && rule.overrides.is_empty() {
             return None;
         }
         self.find_override(rule, subject)
     }
 
     fn find_override(&self, rule: &'a Rule, subject: u128) -> Option<&'a Terms> {
-        let lead = self.facts.key_part(rule.key.first()?, &[rule.matcher.as_ref()]);
-        let lead_subject = if rule.key.len() == 1 { subject } else { self.shared.hasher.hash(&[lead.part()]) };
-        let operators = self.live.overrides.get(rule, lead_subject, &*self.shared.store);
-        operators.or_else(|| rule.overrides.get(&self.live.policy.hasher.hash(&[lead.part()])))
+        let first = self.facts.key_part(rule.key.first()?, &[rule.matcher.as_ref()]);
+        let first_subject = if rule.key.len() == 1 { subject } else { self.planner.hasher.hash(&[first.part()]) };
+        let operators = self.admin_override(rule, first_subject).map(|found| &found.terms);
+        operators.or_else(|| rule.overrides.get(&self.policy.hasher.hash(&[first.part()])))
+    }
+
+    /// `subject` is that of the first attribute of the rule's key.
+    pub fn admin_override(&self, rule: &Rule, subject: u128) -> Option<&'a AdminOverride> {
+        let found = self.overrides.get(&rule.override_family.key(subject))?;
+        (found.expires_at == END_OF_TIME || found.expires_at > self.planner.store.now()).then_some(found)
     }
 
     #[inline(always)]
-    pub(super) fn tier_terms(&self, rule: &'a Rule) -> Option<&'a Terms> {
+    pub fn tier_terms(&self, rule: &'a Rule) -> Option<&'a Terms> {
         if rule.tiers.is_empty() { None } else { self.facts.tier()?.with_text(|tier| rule.tiers.get(tier)) }
     }
 
     /// The factor of load and reputation. One client's reputation must not shrink a counter that all share.
     #[inline(always)]
-    pub(super) fn pressure(&self, rule: &Rule) -> Factor {
-        let standing = if rule.key.is_empty() { Factor::ONE } else { self.standing };
+    pub fn scale(&self, rule: &Rule) -> Factor {
+        let factor = if rule.key.is_empty() { Factor::ONE } else { self.reputation_factor };
         if !rule.follows_load() {
-            return standing;
+            return factor;
         }
-        standing * rule.load_factor(*self.load.get_or_init(|| self.shared.load.level()))
+        factor * rule.load_factor(*self.load.get_or_init(|| self.planner.load.level()))
     }
 
     #[inline(always)]
-    pub(super) fn price(&self, rule: &Rule) -> Result<Price, Error> {
+    pub fn cost(&self, rule: &Rule) -> Result<RuleCost, Error> {
         let (attribute, estimate) = match &rule.cost {
-            Cost::Fixed(amount) => return Ok(Price { amount: *amount, estimated: false }),
+            Cost::Fixed(amount) => return Ok(RuleCost { amount: *amount, estimated: false }),
             Cost::Of { attribute, estimate, .. } => (attribute, *estimate),
         };
         if attribute.source == Source::Cost && self.facts.cost().is_none() {
-            return Ok(Price::of_unknown(estimate));
+            return Ok(RuleCost::of_unknown(estimate));
         }
-        self.given_price(rule, attribute, estimate)
+        self.given_cost(rule, attribute, estimate)
     }
 
-    fn given_price(&self, rule: &Rule, attribute: &Attribute, estimate: Option<u64>) -> Result<Price, Error> {
+    fn given_cost(&self, rule: &Rule, attribute: &Attribute, estimate: Option<u64>) -> Result<RuleCost, Error> {
         // A client that repeats a header or parameter pays the highest value.
         let (mut highest, mut is_bad) = (None, false);
         self.facts.each_value(attribute, &[rule.matcher.as_ref()], |value| match value.number() {
@@ -193,15 +324,20 @@ impl<'a> Planner<'a> {
         });
         match highest {
             _ if is_bad => Err(Error::Input(format!("`{}` must be a whole number, 0 or more", attribute.name))),
-            Some(amount) => Ok(Price { amount, estimated: false }),
-            None => Ok(Price::of_unknown(estimate)),
+            Some(amount) => Ok(RuleCost { amount, estimated: false }),
+            None => Ok(RuleCost::of_unknown(estimate)),
         }
     }
 
     /// The slot of a rule with `distinct` belongs to a value, not to a request.
-    pub(super) fn distinct_holder(&self, rule: &Rule) -> Option<u64> {
+    pub fn distinct_holder(&self, rule: &Rule) -> Option<u64> {
         let value = self.facts.key_part(rule.distinct.as_ref()?, &[rule.matcher.as_ref()]);
-        Some(self.shared.hasher.hash(&[value.part()]) as u64)
+        Some(self.planner.hasher.hash(&[value.part()]) as u64)
+    }
+
+    /// A number for the slots of one request.
+    pub fn new_holder(&self) -> u64 {
+        self.planner.next_holder.fetch_add(1, Relaxed)
     }
 
     fn value(&self, rule: &Rule, attribute: &Attribute) -> Option<Value<'_>> {
@@ -215,7 +351,7 @@ fn read_anchor(attribute: &Attribute, value: &Value<'_>) -> Result<Micros, Error
         text.parse::<Timestamp>().or_else(in_utc).ok()?.as_microsecond().try_into().ok()
     };
     let anchor = match value.number() {
-        // January has every day of the month.
+        // A day of the month becomes that day of January 1970, which has all 31.
         Some(day @ 1..=31) => Some((day - 1) * 86_400 * SECOND),
         Some(seconds) => seconds.checked_mul(SECOND),
         None => value.with_text(|text| from_date(text.trim())),

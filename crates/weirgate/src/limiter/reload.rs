@@ -6,65 +6,27 @@ use std::{
     sync::Arc,
 };
 
-use weirgate_core::{Micros, SECOND};
+use parking_lot::Mutex;
+use weirgate_core::Micros;
 
-use super::{Limiter, builder::StoreChoice};
+use super::effective::PolicyCell;
 use crate::{
-    Error, Mistake, Policy, PolicyError,
-    policy::{Rule, Stamp},
+    Clock, Error, Mistake, Policy, PolicyError, Rule,
+    load::LoadMeter,
+    observe::{Observer, Reloads},
     store::StoreSettings,
+    watch::{Stamp, Watcher},
 };
-
-/// A policy that failed is tried again this often, because a file that it names may have been missing.
-const RETRY_EVERY: Micros = SECOND;
 
 /// The rules that a reload changed. All others keep what their keys have used.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Reloaded {
+    /// Rules that are new.
     pub added: Vec<&'static str>,
+    /// Rules that have gone.
     pub removed: Vec<&'static str>,
     /// Rules with a counter that starts afresh, because its namespace, key, algorithm or window is new.
     pub restarted: Vec<&'static str>,
-}
-
-/// How reloading has gone.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Reloads {
-    pub succeeded: u64,
-    pub failed: u64,
-    /// When the policy in force was loaded.
-    pub loaded_at: Micros,
-    /// Why the latest reload failed, if it did.
-    pub error: Option<String>,
-}
-
-pub(super) struct Reloader {
-    choice: StoreChoice,
-    store: Option<StoreSettings>,
-    reloads: Reloads,
-}
-
-impl Reloader {
-    pub(super) fn new(choice: StoreChoice, policy: &Policy, now: Micros) -> Self {
-        Self { store: choice.settings(policy), choice, reloads: Reloads { loaded_at: now, ..Reloads::default() } }
-    }
-
-    fn check_store(&self, policy: &Policy) -> Result<(), PolicyError> {
-        let Some((old, new)) = self.store.as_ref().zip(self.choice.settings(policy)) else { return Ok(()) };
-        let changes = [
-            (new.durable && !old.durable, "the store would become the default file, which a calendar quota uses"),
-            (
-                old.durable && policy.store().is_none() && !new.durable,
-                "with no calendar quota, the store would be memory",
-            ),
-            (old.url != new.url, "`store` has changed"),
-            (old.prefix != new.prefix, "`store_prefix` has changed"),
-            (old.max_memory != new.max_memory, "`max_memory` has changed"),
-            (old.timeout != new.timeout, "`store_timeout` has changed"),
-        ];
-        let Some((_, cause)) = changes.into_iter().find(|(changed, _)| *changed) else { return Ok(()) };
-        Err(PolicyError::new(policy.path(), Mistake::new(format!("{cause}: that needs a restart"))))
-    }
 }
 
 impl Reloaded {
@@ -95,72 +57,124 @@ impl fmt::Display for Reloaded {
     }
 }
 
-impl Limiter {
-    /// Reads the policy again from where it came. If that fails, the old one stays in force. Both results are logged.
-    pub fn reload(&self) -> Result<Reloaded, Error> {
-        self.change_policy(Policy::reread, false)
+/// What the application has said about the store, which wins over the policy.
+#[derive(Default)]
+pub(super) struct StoreChoice {
+    pub url: Option<String>,
+    pub shared: bool,
+    /// Whether it has opened the store itself, so that the policy's settings are not used.
+    pub is_supplied: bool,
+}
+
+impl StoreChoice {
+    /// The store that `policy` would be given.
+    pub fn settings(&self, policy: &Policy) -> StoreSettings {
+        let url = self.url.clone().or_else(|| policy.store.url.clone());
+        let durable = url.is_none() && (self.shared || policy.store.durable);
+        let url = url.or_else(|| (!durable).then(|| "memory".into()));
+        StoreSettings { url, durable, ..policy.store.clone() }
     }
 
-    /// Puts another policy in force. It is refused if it would need another store.
-    pub fn replace(&self, policy: Policy) -> Result<Reloaded, Error> {
-        self.change_policy(|_| Ok(policy), false)
+    /// A running limiter cannot change its store.
+    fn check_same_store(&self, running: &Policy, policy: &Policy) -> Result<(), PolicyError> {
+        let (old, new) = (self.settings(running), self.settings(policy));
+        let changes = [
+            (new.durable && !old.durable, "the store would become the default file, which a calendar quota uses"),
+            (
+                old.durable && policy.store().is_none() && !new.durable,
+                "with no calendar quota, the store would be memory",
+            ),
+            (old.url != new.url, "`store` has changed"),
+            (old.prefix != new.prefix, "`store_prefix` has changed"),
+            (old.max_memory != new.max_memory, "`max_memory` has changed"),
+            (old.timeout != new.timeout, "`store_timeout` has changed"),
+        ];
+        let Some((_, cause)) = changes.into_iter().find(|(changed, _)| *changed && !self.is_supplied) else {
+            return Ok(());
+        };
+        Err(PolicyError::new(policy.path(), Mistake::new(format!("{cause}: that needs a restart"))))
+    }
+}
+
+pub(super) struct Reloader {
+    policy: Arc<PolicyCell>,
+    load: Arc<LoadMeter>,
+    observer: Arc<Observer>,
+    clock: Clock,
+    store: StoreChoice,
+    watcher: Option<Mutex<Watcher>>,
+    /// Those of the policy. The lock is held throughout a reload, so that one runs at a time.
+    reloads: Mutex<Reloads>,
+    /// Those of rules that the caller keeps outside the policy.
+    external_reloads: Mutex<Reloads>,
+}
+
+impl Reloader {
+    pub fn new(
+        policy: Arc<PolicyCell>,
+        load: Arc<LoadMeter>,
+        observer: Arc<Observer>,
+        clock: Clock,
+        store: StoreChoice,
+        watch: bool,
+    ) -> Self {
+        let reloads = Mutex::new(Reloads { loaded_at: clock.now(), ..Reloads::default() });
+        let (watcher, external_reloads) = (watch.then(Mutex::default), Mutex::default());
+        let reloader = Self { policy, load, observer, clock, store, watcher, reloads, external_reloads };
+        reloader.configure(&reloader.policy.get());
+        reloader
     }
 
-    pub fn reloads(&self) -> Reloads {
-        self.0.reloader.lock().reloads.clone()
-    }
-
-    /// A retry that fails as before is neither logged nor counted.
-    fn change_policy(
+    /// Puts the policy that `next` gives in force. A retry that fails as before is neither logged nor counted.
+    pub fn change(
         &self,
         next: impl FnOnce(&Policy) -> Result<Policy, PolicyError>,
         is_retry: bool,
     ) -> Result<Reloaded, Error> {
-        let mut reloader = self.0.reloader.lock();
-        let old = self.0.live.load().policy.clone();
-        match next(&old).and_then(|new| reloader.check_store(&new).map(|()| new)) {
+        let mut reloads = self.reloads.lock();
+        let old = self.policy.get();
+        match next(&old).and_then(|new| self.store.check_same_store(&old, &new).map(|()| new)) {
             Ok(new) => {
                 let changes = Reloaded::between(&old, &new);
-                self.0.load.configure(new.load_source.as_ref());
-                self.publish(Arc::new(new));
-                let (succeeded, loaded_at) = (reloader.reloads.succeeded + 1, self.0.clock.now());
-                reloader.reloads = Reloads { succeeded, loaded_at, error: None, ..reloader.reloads };
+                self.configure(&new);
+                self.policy.set(new);
+                reloads.record(Ok(()));
+                reloads.loaded_at = self.clock.now();
                 tracing::info!("{changes}");
                 Ok(changes)
             }
             Err(error) => {
                 let message = error.to_string();
-                if !is_retry || reloader.reloads.error.as_ref() != Some(&message) {
+                if !is_retry || reloads.error.as_ref() != Some(&message) {
                     tracing::error!("the old policy stays in force: {message}");
-                    reloader.reloads.failed += 1;
-                    reloader.reloads.error = Some(message);
+                    reloads.record(Err(message));
                 }
                 Err(error.into())
             }
         }
     }
-}
 
-/// Notices when the policy's files change.
-#[derive(Default)]
-pub(super) struct Watcher {
-    seen: Vec<Stamp>,
-    /// How the files stood when they last failed to load, and when that was.
-    failed: Option<(Vec<Stamp>, Micros)>,
-}
+    /// Reloads the policy if its files are watched and have changed.
+    pub fn poll_files(&self, now: Micros) {
+        let Some(watcher) = &self.watcher else { return };
+        let policy = self.policy.get();
+        let present = policy.files.iter().map(Stamp::renewed).collect();
+        watcher.lock().poll(&policy.files, present, now, |is_retry| self.change(Policy::reread, is_retry).is_ok());
+    }
 
-impl Watcher {
-    /// Reloads files that have changed, but not since the last look: an editor may be halfway through writing one.
-    pub(super) fn look(&mut self, limiter: &Limiter, now: Micros) {
-        let policy = limiter.0.live.load().policy.clone();
-        let stamps: Vec<Stamp> = policy.files.iter().map(Stamp::renewed).collect();
-        if stamps != self.seen {
-            self.seen = stamps;
-            return;
-        }
-        let failed_at = self.failed.as_ref().filter(|(failed, _)| *failed == stamps).map(|(_, at)| *at);
-        if stamps != policy.files && failed_at.is_none_or(|at| now >= at + RETRY_EVERY) {
-            self.failed = limiter.change_policy(Policy::reread, failed_at.is_some()).is_err().then_some((stamps, now));
-        }
+    pub fn record_external(&self, result: Result<(), String>) {
+        self.external_reloads.lock().record(result);
+    }
+
+    pub fn reloads(&self) -> Reloads {
+        let own = self.reloads.lock().clone();
+        let external = self.external_reloads.lock().clone();
+        let (succeeded, failed) = (own.succeeded + external.succeeded, own.failed + external.failed);
+        Reloads { succeeded, failed, error: own.error.or(external.error), ..own }
+    }
+
+    fn configure(&self, policy: &Policy) {
+        self.load.configure(policy.load_source.as_ref());
+        self.observer.learn_keys(policy);
     }
 }

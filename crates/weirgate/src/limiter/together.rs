@@ -4,22 +4,21 @@ use std::borrow::Cow;
 
 use foldhash::HashMap;
 use smallvec::SmallVec;
-use weirgate_core::{Decision, MAX_USE, Micros, Rate};
+use weirgate_core::{Decision, MAX_USE, Rate};
 
 use super::{
-    Limiter,
-    decide::Screening,
-    draft::{Demand, Draft},
-    planner::{Planner, Price, Selection},
+    plan_builder::{Demand, PlanBuilder},
+    planner::{Evaluation, RuleCost, Selection},
 };
 use crate::{
-    Error, Reply, Request,
+    Error, Request,
     policy::{intern_label, recipe::Recipe},
 };
 
-/// One of the requests of [`Limiter::check_together`].
+/// One of the requests of [`Limiter::check_together`](crate::Limiter::check_together).
 #[derive(Clone, Copy, Debug)]
 pub struct Ask<'a> {
+    /// Its attributes.
     pub request: &'a Request<'a>,
     /// Whether its cost is given back, not charged.
     pub refund: bool,
@@ -27,8 +26,10 @@ pub struct Ask<'a> {
     pub limit: Option<Rate>,
 }
 
+/// The result of [`Limiter::check_together`](crate::Limiter::check_together).
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Together {
+    /// The one decision for all of the requests.
     pub decision: Decision,
     /// For each ask, the places in `decision.limits` of the limits that applied to it.
     pub limits_of: Vec<SmallVec<[usize; 2]>>,
@@ -36,92 +37,82 @@ pub struct Together {
     pub blocked: Option<usize>,
 }
 
-/// One group of the plan, and the asks that lead to it.
-struct Item<'a> {
-    selection: Selection<'a>,
-    recipe: Cow<'a, Recipe>,
-    price: Price,
-    refund: bool,
-    asks: SmallVec<[usize; 2]>,
-}
-
-impl Limiter {
-    /// Decides several requests at once: all are charged, or none. A counter that several lead to is charged once, at
-    /// the highest of their costs. `patience` shortens the wait for a remote store.
-    pub fn check_together(&self, asks: &[Ask<'_>], patience: Option<Micros>) -> Reply<Result<Together, Error>> {
-        let (live, mut draft) = (self.0.live.load(), Draft::default());
-        let mut limits_of = vec![SmallVec::new(); asks.len()];
-        let mut planners: SmallVec<[_; 2]> = asks.iter().map(|ask| Planner::new(&self.0, &live, ask.request)).collect();
-        let mut items = Items::default();
-        for (index, (planner, ask)) in planners.iter_mut().zip(asks).enumerate() {
-            match planner.screen() {
-                Screening::Proceed => {}
-                Screening::Exempt => continue,
-                refusal => {
-                    let decision = refusal.decision(self).expect("only a request that proceeds is undecided");
-                    self.0.observer.record_unplanned(&decision, || planner.caller());
-                    return Reply::now(Ok(Together { decision, limits_of, blocked: Some(index) }));
-                }
-            }
-            if let Err(error) = items.add(planner, ask, index) {
-                return Reply::now(Err(error));
-            }
-            draft.client = draft.client.or_else(|| planner.reputed_client());
+impl Together {
+    pub(super) fn new(mut decision: Decision, asks_of_groups: &[AskIndices], asks: usize) -> Self {
+        let mut limits_of = vec![SmallVec::new(); asks];
+        for (place, limit) in decision.limits.iter().enumerate() {
+            asks_of_groups[limit.group as usize].iter().for_each(|&ask| limits_of[ask].push(place));
         }
-
-        draft.plan.patience = patience;
-        for Item { selection, recipe, price, refund, asks } in &items.all {
-            let selection = Selection { recipe, ..*selection };
-            if *refund {
-                let cost = -(price.amount.min(MAX_USE) as i64);
-                draft.add_group(&selection, |meter| if meter.is_slots() { Demand::Nothing } else { Demand::Fit(cost) });
-            } else {
-                draft.add(&planners[asks[0]], &selection, *price);
-            }
+        if asks_of_groups.len() > 1 {
+            number_repeated_names(&mut decision);
         }
-        let asks_of: SmallVec<[_; 4]> = items.all.into_iter().map(|item| item.asks).collect();
-        self.submit::<Decision>(&mut draft, None).map(move |decision| {
-            let mut decision = decision?;
-            for (place, limit) in decision.limits.iter().enumerate() {
-                asks_of[limit.group as usize].iter().for_each(|&ask| limits_of[ask].push(place));
-            }
-            if asks_of.len() > 1 {
-                number_repeated_names(&mut decision);
-            }
-            Ok(Together { decision, limits_of, blocked: None })
-        })
+        Self { decision, limits_of, blocked: None }
     }
 }
 
+type AskIndices = SmallVec<[usize; 2]>;
+
+/// One group of the plan, and the asks that lead to it.
+struct BatchGroup<'a> {
+    selection: Selection<'a>,
+    recipe: Cow<'a, Recipe>,
+    cost: RuleCost,
+    refund: bool,
+    asks: AskIndices,
+}
+
+/// Collects the groups of several requests, and merges those that have the same counters.
 #[derive(Default)]
-struct Items<'a> {
-    all: Vec<Item<'a>>,
-    /// By the key of the first counter, and whether it is refunded. One ask alone cannot repeat a counter.
+pub(super) struct Batch<'a> {
+    groups: Vec<BatchGroup<'a>>,
+    /// By the key of the first counter, and whether it is refunded. It lags one ask behind `groups`: an ask
+    /// cannot repeat its own counters, and so a batch of one never allocates it.
     places: HashMap<(u128, bool), usize>,
 }
 
-impl<'a> Items<'a> {
-    fn add(&mut self, planner: &Planner<'a>, ask: &Ask<'_>, index: usize) -> Result<(), Error> {
-        let key_of = |item: &Item<'_>| (item.recipe.meters[0].family.key(item.selection.subject), item.refund);
+impl<'a> Batch<'a> {
+    pub fn add(&mut self, evaluation: &Evaluation<'a>, ask: &Ask<'_>, index: usize) -> Result<(), Error> {
+        let key_of =
+            |group: &BatchGroup<'_>| (group.recipe.meters[0].family.key(group.selection.subject), group.refund);
         let indexed = self.places.len();
-        self.places.extend(self.all[indexed..].iter().map(key_of).zip(indexed..));
-        planner.each_rule(|rule| {
-            let Some(selection) = planner.select(rule)? else { return Ok(()) };
+        self.places.extend(self.groups[indexed..].iter().map(key_of).zip(indexed..));
+        evaluation.each_rule(|rule| {
+            let Some(selection) = evaluation.select(rule)? else { return Ok(()) };
             let recipe = match ask.limit {
                 Some(rate) => Cow::Owned(rule.recipe_for(rate).map_err(Error::Input)?),
                 None => Cow::Borrowed(selection.recipe),
             };
-            let item =
-                Item { selection, recipe, price: planner.price(rule)?, refund: ask.refund, asks: [index][..].into() };
-            match self.places.get(&key_of(&item)).map(|&place| &mut self.all[place]) {
+            let group = BatchGroup {
+                selection,
+                recipe,
+                cost: evaluation.cost(rule)?,
+                refund: ask.refund,
+                asks: [index][..].into(),
+            };
+            match self.places.get(&key_of(&group)).map(|&place| &mut self.groups[place]) {
                 Some(known) => {
-                    known.price = std::cmp::max_by_key(item.price, known.price, |price| price.amount);
+                    known.cost = std::cmp::max_by_key(group.cost, known.cost, |cost| cost.amount);
                     known.asks.push(index);
                 }
-                None => self.all.push(item),
+                None => self.groups.push(group),
             }
             Ok(())
         })
+    }
+
+    /// Adds the groups to a plan, and returns the asks that lead to each. There is an evaluation for each ask.
+    pub fn plan(self, builder: &mut PlanBuilder, evaluations: &[Evaluation<'_>]) -> SmallVec<[AskIndices; 4]> {
+        for BatchGroup { selection, recipe, cost, refund, asks } in &self.groups {
+            let selection = Selection { recipe, ..*selection };
+            if *refund {
+                let cost = -(cost.amount.min(MAX_USE) as i64);
+                builder
+                    .add_group(&selection, |meter| if meter.is_slots() { Demand::Nothing } else { Demand::Fit(cost) });
+            } else {
+                builder.add(&evaluations[asks[0]], &selection, *cost);
+            }
+        }
+        self.groups.into_iter().map(|group| group.asks).collect()
     }
 }
 

@@ -10,8 +10,7 @@ use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::registry::Registry;
 use weirgate_core::SECOND;
 
-use super::{Histogram, Snapshot, Traffic};
-use crate::Reloads;
+use super::snapshot::{Histogram, Reloads, Snapshot, Traffic};
 use crate::store::StoreStatus;
 
 /// The `Content-Type` of [`Limiter::metrics`](crate::Limiter::metrics).
@@ -31,24 +30,24 @@ struct Metrics(Snapshot);
 
 impl Collector for Metrics {
     fn encode(&self, encoder: DescriptorEncoder<'_>) -> fmt::Result {
-        let (Snapshot { traffic, store, load, reloads }, mut page) = (&self.0, Page(encoder));
-        page.traffic(traffic)?;
-        page.store(store)?;
-        page.reloads(reloads)?;
-        page.single("load_ratio", "The load that rules follow, from 0 (idle) to 1.", ConstGauge::new(*load))?;
-        let mut build = page.0.encode_descriptor("build", "The version of Weirgate.", None, MetricType::Info)?;
+        let (Snapshot { traffic, store, load, reloads }, mut encoder) = (&self.0, Encoder(encoder));
+        encoder.traffic(traffic)?;
+        encoder.store(store)?;
+        encoder.reloads(reloads)?;
+        encoder.single("load_ratio", "The load that rules follow, from 0 (idle) to 1.", ConstGauge::new(*load))?;
+        let mut build = encoder.0.encode_descriptor("build", "The version of Weirgate.", None, MetricType::Info)?;
         build.encode_info(&[("version", env!("CARGO_PKG_VERSION"))])
     }
 }
 
-struct Page<'a>(DescriptorEncoder<'a>);
+struct Encoder<'a>(DescriptorEncoder<'a>);
 
-impl Page<'_> {
+impl Encoder<'_> {
     fn traffic(&mut self, traffic: &Traffic) -> fmt::Result {
-        let requests = traffic.requests.iter().map(|(ruling, count)| ([("outcome", ruling.name())], *count));
+        let requests = traffic.requests.iter().map(|(outcome, count)| ([("outcome", outcome.name())], *count));
         self.counters("requests", "Requests, each counted once.", requests)?;
         let decisions = traffic.rules.iter().flat_map(|(&name, rule)| {
-            rule.decisions.iter().map(move |(ruling, count)| ([("rule", name), ("outcome", ruling.name())], *count))
+            rule.decisions.iter().map(move |(outcome, count)| ([("rule", name), ("outcome", outcome.name())], *count))
         });
         self.counters("decisions", "What each rule decided.", decisions)?;
 

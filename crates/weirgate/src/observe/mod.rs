@@ -12,21 +12,22 @@
 //! # Ok::<(), weirgate::Error>(())
 //! ```
 
+mod counts;
+mod decision_kind;
 mod exposition;
-mod figures;
 mod observer;
 mod pseudonym;
 mod refusal_log;
-mod ruling;
 mod sampler;
 mod sketch;
-mod tally;
+mod snapshot;
 mod top;
 
+pub use self::decision_kind::DecisionKind;
 pub use self::exposition::METRICS_CONTENT_TYPE;
-pub use self::figures::{Histogram, RuleTraffic, Snapshot, Traffic};
-pub use self::observer::{Observer, Started};
+pub(crate) use self::observer::Observer;
 pub use self::pseudonym::Pseudonym;
-pub(crate) use self::pseudonym::{KeyKind, check_secret, secret_key};
-pub use self::ruling::Ruling;
+pub(crate) use self::pseudonym::{ClientKey, KeyKind};
+pub use self::snapshot::{Histogram, Reloads, RuleTraffic, Snapshot, Traffic};
 pub use self::top::{MAX_TOP_CLIENTS, TopClient, TopClients};
+pub use DecisionKind as Ruling; // TEMPORARY

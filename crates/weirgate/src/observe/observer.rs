@@ -1,109 +1,94 @@
-//! What happens for each decision.
+//! Counts each decision.
 //!
-//! That path takes no lock and writes nothing that another thread writes. Counts are exact, and kept by each thread
-//! for itself; whatever costs more is done for a sample.
+//! That takes no lock and writes nothing that another thread writes. Counts are exact, and kept by each thread for
+//! itself; whatever costs more is done for a sample.
 
 use std::cell::RefCell;
 use std::sync::Arc;
 
 use foldhash::HashSet;
-use parking_lot::Mutex;
 use thread_local::ThreadLocal;
 use weirgate_core::{Choice, Decision, Micros, Outcome, Plan};
 
-use super::figures::add_rulings;
-use super::pseudonym::{KeyKind, Pseudonyms};
-use super::refusal_log::{Objection, RefusalLog};
+use super::counts::{Registry, RequestCounts, RuleCounts, RuleCountsIndex, add_decisions, register};
+use super::decision_kind::DecisionKind;
+use super::pseudonym::{ClientKey, RuleKeys};
+use super::refusal_log::{RefusalEvent, RefusalLog};
 use super::sampler::Sampler;
 use super::sketch::heaviest;
-use super::tally::{LATENCY_BOUNDS, REMAINING_BOUNDS, Register, RequestTally, RuleTallies, RuleTally, enrol};
-use super::top::{Sighting, TopList};
-use super::{MAX_TOP_CLIENTS, Pseudonym, Ruling, TopClient, TopClients, Traffic};
-use crate::{Clock, Policy, Reloads};
+use super::snapshot::{LATENCY_BOUNDS, REMAINING_BOUNDS, Traffic};
+use super::top::{MAX_TOP_CLIENTS, RowKey, TopClient, TopClients, TopList};
+use crate::{Clock, Policy};
 
-/// Gives the subject of a plan's group, by its place, unless the group's key is `global`.
-type Subjects<'a> = &'a dyn Fn(usize) -> Option<u128>;
-
-/// When a plan went to the store.
-#[derive(Clone, Copy, Debug)]
-pub struct Started(Micros);
+/// The subject of each group of a plan, or `None` where the key is `global`.
+type Subjects = [Option<u128>];
 
 /// Counts a limiter's decisions.
-pub struct Observer {
+pub(crate) struct Observer {
     enabled: bool,
     /// Absent for the memory store, which answers in about the time that it takes to read a clock twice.
-    stopwatch: Option<Clock>,
-    threads: ThreadLocal<Local>,
-    requests: Register<RequestTally>,
-    rules: Register<RuleTally>,
+    latency_clock: Option<Clock>,
+    threads: ThreadLocal<ThreadState>,
+    requests: Registry<RequestCounts>,
+    rules: Registry<RuleCounts>,
     admitted: TopList,
     refused: TopList,
     log: RefusalLog,
-    pseudonyms: Pseudonyms,
-    other_reloads: Mutex<Reloads>,
+    keys: RuleKeys,
 }
 
 /// A thread's own part. When the thread ends, a later one takes it over.
 #[repr(align(128))]
-struct Local {
+struct ThreadState {
     number: usize,
-    requests: Arc<RequestTally>,
-    rules: RefCell<RuleTallies>,
+    requests: Arc<RequestCounts>,
+    rules: RefCell<RuleCountsIndex>,
     admissions: Sampler,
     refusals: Sampler,
 }
 
 impl Observer {
-    pub(crate) fn new(enabled: bool, stopwatch: Option<Clock>) -> Self {
+    pub fn new(enabled: bool, latency_clock: Option<Clock>) -> Self {
         Self {
             enabled,
-            stopwatch: stopwatch.filter(|_| enabled),
+            latency_clock: latency_clock.filter(|_| enabled),
             threads: ThreadLocal::new(),
-            requests: Register::default(),
-            rules: Register::default(),
+            requests: Registry::default(),
+            rules: Registry::default(),
             admitted: TopList::default(),
             refused: TopList::default(),
             log: RefusalLog::default(),
-            pseudonyms: Pseudonyms::new(),
-            other_reloads: Mutex::default(),
+            keys: RuleKeys::new(),
         }
     }
 
-    /// Call it just before a plan goes to the store.
+    /// The `started` of [`record`](Self::record). Call it just before a plan goes to the store.
     #[inline]
-    pub fn start(&self) -> Started {
-        Started(self.stopwatch.as_ref().map_or(0, Clock::now))
+    pub fn start(&self) -> Micros {
+        self.latency_clock.as_ref().map_or(0, Clock::now)
     }
 
-    /// Counts a decision. `subject` gives the hash of whose counters the group at an index holds, if they are one
-    /// client's. Each rule name makes series of its own, so it must not come from a request.
+    /// Counts a decision that a plan made.
     #[inline]
-    pub fn record(
-        &self,
-        started: Started,
-        plan: &Plan,
-        outcome: &Outcome,
-        decision: &Decision,
-        subject: impl Fn(usize) -> Option<u128>,
-    ) {
+    pub fn record(&self, started: Micros, plan: &Plan, outcome: &Outcome, decision: &Decision, subjects: &Subjects) {
         if !self.enabled {
             return;
         }
-        let (local, ruling) = (self.local(), Ruling::of(decision));
-        local.requests.rulings[ruling as usize].add(1);
-        if let Some(clock) = &self.stopwatch {
-            local.requests.store_latency.add(&LATENCY_BOUNDS, clock.now().saturating_sub(started.0), 1);
+        let (local, kind) = (self.local(), DecisionKind::of(decision));
+        local.requests.decisions[kind as usize].add(1);
+        if let Some(clock) = &self.latency_clock {
+            local.requests.store_latency.add(&LATENCY_BOUNDS, clock.now().saturating_sub(started), 1);
         }
-        if ruling == Ruling::Allowed && outcome.choices.iter().all(|choice| *choice == Choice::Option(0)) {
+        if kind == DecisionKind::Allowed && outcome.choices.iter().all(|choice| *choice == Choice::Option(0)) {
             let mut rules = local.rules.borrow_mut();
-            plan.groups().for_each(|(group, _)| rules.count(group.rule, group.tag, Ruling::Allowed, &self.rules));
+            plan.groups().for_each(|(group, _)| rules.count(group.rule, group.tag, DecisionKind::Allowed, &self.rules));
         } else {
-            self.count_rules(local, plan, outcome, decision, &subject);
+            self.count_rules(local, plan, outcome, decision, subjects);
         }
         if decision.allowed
             && let Some(weight) = local.admissions.weight(decision.now)
         {
-            self.sample_admission(local, plan, decision, weight, &subject);
+            self.sample_admission(local, plan, decision, weight, subjects);
         }
     }
 
@@ -112,83 +97,83 @@ impl Observer {
         if !self.enabled {
             return;
         }
-        let (local, ruling) = (self.local(), Ruling::of(decision));
-        local.requests.rulings[ruling as usize].add(1);
+        let (local, kind) = (self.local(), DecisionKind::of(decision));
+        local.requests.decisions[kind as usize].add(1);
         if let Some(&rule) = decision.denied_by.first()
             && let Some(weight) = local.refusals.weight(decision.now)
         {
-            self.sample_objection(local, Objection { subject: subject(), rule, ruling }, decision, weight);
+            self.sample_refusal(local, RefusalEvent { subject: subject(), rule, outcome: kind }, decision, weight);
         }
     }
 
-    /// Counts a reload of rules that are not the policy's.
-    pub fn record_reload(&self, result: Result<(), String>) {
-        let mut reloads = self.other_reloads.lock();
-        *(if result.is_ok() { &mut reloads.succeeded } else { &mut reloads.failed }) += 1;
-        reloads.error = result.err();
-    }
-
-    /// Whether it counts decisions.
     pub fn is_enabled(&self) -> bool {
         self.enabled
     }
 
-    pub(crate) fn with_other_reloads(&self, own: Reloads) -> Reloads {
-        let other = self.other_reloads.lock().clone();
-        let (succeeded, failed) = (own.succeeded + other.succeeded, own.failed + other.failed);
-        Reloads { succeeded, failed, error: own.error.or(other.error), ..own }
-    }
-
     #[inline]
-    fn local(&self) -> &Local {
+    fn local(&self) -> &ThreadState {
         self.threads.get_or(|| {
-            let requests = enrol(&self.requests, RequestTally::default());
+            let requests = register(&self.requests, RequestCounts::default());
             let number = self.requests.lock().len();
             let (rules, admissions, refusals) = Default::default();
-            Local { number, requests, rules, admissions, refusals }
+            ThreadState { number, requests, rules, admissions, refusals }
         })
     }
 
     #[inline(never)]
-    fn count_rules(&self, local: &Local, plan: &Plan, outcome: &Outcome, decision: &Decision, subject: Subjects<'_>) {
-        let mut objected = false;
-        for (group, ruling) in Ruling::of_groups(plan, outcome) {
-            objected |= ruling.objects();
-            if decision.allowed || ruling.objects() {
-                local.rules.borrow_mut().count(group.rule, group.tag, ruling, &self.rules);
+    fn count_rules(
+        &self,
+        local: &ThreadState,
+        plan: &Plan,
+        outcome: &Outcome,
+        decision: &Decision,
+        subjects: &Subjects,
+    ) {
+        let mut any_refusal = false;
+        for (group, kind) in DecisionKind::of_groups(plan, outcome) {
+            any_refusal |= kind.is_refusal();
+            if decision.allowed || kind.is_refusal() {
+                local.rules.borrow_mut().count(group.rule, group.tag, kind, &self.rules);
             }
         }
-        let Some(weight) = objected.then(|| local.refusals.weight(decision.now)).flatten() else { return };
+        let Some(weight) = any_refusal.then(|| local.refusals.weight(decision.now)).flatten() else { return };
         if !decision.allowed {
             self.sample_remaining(local, decision, weight);
         }
-        for (index, (group, ruling)) in Ruling::of_groups(plan, outcome).enumerate() {
-            if ruling.objects() {
-                let objection = Objection { subject: subject(index), rule: group.rule, ruling };
-                self.sample_objection(local, objection, decision, weight);
+        for (index, (group, kind)) in DecisionKind::of_groups(plan, outcome).enumerate() {
+            if kind.is_refusal() {
+                let event = RefusalEvent { subject: subjects[index], rule: group.rule, outcome: kind };
+                self.sample_refusal(local, event, decision, weight);
             }
         }
     }
 
     #[inline(never)]
-    fn sample_admission(&self, local: &Local, plan: &Plan, decision: &Decision, weight: u64, subject: Subjects<'_>) {
+    fn sample_admission(
+        &self,
+        local: &ThreadState,
+        plan: &Plan,
+        decision: &Decision,
+        weight: u64,
+        subjects: &Subjects,
+    ) {
         self.sample_remaining(local, decision, weight);
         for (index, (group, _)) in plan.groups().enumerate() {
-            if let Some(subject) = subject(index) {
-                let sighting = Sighting { subject, rule: group.rule, ruling: Ruling::Allowed };
-                self.admitted.add(local.number, sighting, weight, decision.now);
+            if let Some(subject) = subjects[index] {
+                let key = RowKey { subject, rule: group.rule, outcome: DecisionKind::Allowed };
+                self.admitted.add(local.number, key, weight, decision.now);
             }
         }
     }
 
-    fn sample_objection(&self, local: &Local, objection: Objection, decision: &Decision, weight: u64) {
-        if let Objection { subject: Some(subject), rule, ruling } = objection {
-            self.refused.add(local.number, Sighting { subject, rule, ruling }, weight, decision.now);
+    fn sample_refusal(&self, local: &ThreadState, event: RefusalEvent, decision: &Decision, weight: u64) {
+        if let RefusalEvent { subject: Some(subject), rule, outcome } = event {
+            self.refused.add(local.number, RowKey { subject, rule, outcome }, weight, decision.now);
         }
-        self.log.write(objection, decision, &self.pseudonyms);
+        self.log.write(event, decision, &self.keys);
     }
 
-    fn sample_remaining(&self, local: &Local, decision: &Decision, weight: u64) {
+    fn sample_remaining(&self, local: &ThreadState, decision: &Decision, weight: u64) {
         let mut rules = local.rules.borrow_mut();
         for limits in decision.limits.chunk_by(|one, next| one.rule == next.rule) {
             let shares =
@@ -198,27 +183,27 @@ impl Observer {
         }
     }
 
-    /// The counts so far. `rules` are listed even if they have decided nothing.
-    pub(crate) fn traffic(&self, rules: impl Iterator<Item = &'static str>) -> Traffic {
+    /// The counts so far. The policy's rules are listed even if they have decided nothing.
+    pub fn traffic(&self, policy: &Policy) -> Traffic {
         let mut traffic = Traffic::default();
-        traffic.rules.extend(rules.map(|rule| (rule, Default::default())));
-        for tally in self.requests.lock().iter() {
-            add_rulings(&mut traffic.requests, &tally.rulings);
-            tally.store_latency.add_to(&mut traffic.store_latency);
+        traffic.rules.extend(policy.rules().map(|rule| (rule.name(), Default::default())));
+        for counts in self.requests.lock().iter() {
+            add_decisions(&mut traffic.requests, &counts.decisions);
+            counts.store_latency.add_to(&mut traffic.store_latency);
         }
-        let tallies = self.rules.lock().clone();
-        for tally in tallies {
-            let rule = traffic.rules.entry(tally.rule).or_default();
-            add_rulings(&mut rule.decisions, &tally.rulings);
-            tally.remaining.add_to(&mut rule.remaining);
+        let all_counts = self.rules.lock().clone();
+        for counts in all_counts {
+            let rule = traffic.rules.entry(counts.rule).or_default();
+            add_decisions(&mut rule.decisions, &counts.decisions);
+            counts.remaining.add_to(&mut rule.remaining);
         }
         traffic
     }
 
-    pub(crate) fn top_clients(&self, now: Micros) -> TopClients {
-        let row = |(Sighting { subject, rule, ruling }, count)| {
-            let client = self.pseudonym(subject, &self.pseudonyms.kind(rule, ruling));
-            TopClient { client, rule, outcome: ruling, count }
+    pub fn top_clients(&self, now: Micros) -> TopClients {
+        let row = |(RowKey { subject, rule, outcome }, count)| {
+            let client = self.keys.client(subject, rule, outcome).pseudonym();
+            TopClient { client, rule, outcome, count }
         };
         let mut listed = HashSet::default();
         let by_use = heaviest(self.admitted.counts(now), usize::MAX).into_iter().map(row);
@@ -229,17 +214,13 @@ impl Observer {
     }
 
     /// Call it with each policy that comes into force.
-    pub(crate) fn learn_keys(&self, policy: &Policy) {
-        self.pseudonyms.learn_keys(policy);
-    }
-
-    pub(crate) fn pseudonym(&self, subject: u128, kind: &KeyKind) -> Pseudonym {
-        self.pseudonyms.of(subject, kind)
+    pub fn learn_keys(&self, policy: &Policy) {
+        self.keys.learn(policy);
     }
 
     /// Every client that is still remembered. Some come more than once.
-    pub(crate) fn recent_clients(&self, now: Micros) -> impl Iterator<Item = (u128, KeyKind)> {
-        let sightings = self.refused.counts(now).into_keys().chain(self.admitted.counts(now).into_keys());
-        sightings.map(|Sighting { subject, rule, ruling }| (subject, self.pseudonyms.kind(rule, ruling)))
+    pub fn recent_clients(&self, now: Micros) -> impl Iterator<Item = ClientKey> {
+        let keys = self.refused.counts(now).into_keys().chain(self.admitted.counts(now).into_keys());
+        keys.map(|RowKey { subject, rule, outcome }| self.keys.client(subject, rule, outcome))
     }
 }

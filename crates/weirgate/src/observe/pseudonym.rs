@@ -1,4 +1,4 @@
-//! Names for clients that give nothing away without the secret.
+//! Names for clients that cannot be traced to a user or an address without the secret.
 
 use std::fmt;
 use std::str::FromStr;
@@ -8,37 +8,14 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 use serde::{Serialize, Serializer};
 
-use super::Ruling;
+use super::decision_kind::DecisionKind;
 use crate::policy::{Policy, attribute::Attribute};
+use crate::secret::secret_key;
 
-const VARIABLE: &str = "WEIRGATE_PSEUDONYM_SECRET";
-const SHORTEST_SECRET: usize = 16;
 const PREFIX: &str = "c-";
 
-static CONFIGURED: LazyLock<Result<Option<String>, String>> = LazyLock::new(|| {
-    // A secret read from a file usually ends in a newline.
-    match std::env::var_os(VARIABLE).map(|secret| secret.to_string_lossy().trim().to_owned()) {
-        Some(secret) if secret.len() < SHORTEST_SECRET => {
-            Err(format!("{VARIABLE} must have at least {SHORTEST_SECRET} characters: try `openssl rand -hex 16`"))
-        }
-        secret => Ok(secret),
-    }
-});
-
-/// Fails if the operator's secret is too easy to guess.
-pub(crate) fn check_secret() -> Result<(), String> {
-    CONFIGURED.as_ref().map(drop).map_err(String::clone)
-}
-
-/// A key for one purpose: derived from the operator's secret if there is one, and otherwise random.
-pub(crate) fn secret_key(purpose: &str) -> [u8; 32] {
-    if let Ok(Some(secret)) = &*CONFIGURED {
-        return blake3::derive_key(purpose, secret.as_bytes());
-    }
-    let mut key = [0; 32];
-    getrandom::fill(&mut key).expect("the system has a source of randomness");
-    key
-}
+/// One key for the process, so that all of its limiters and forks agree.
+static PSEUDONYM_KEY: LazyLock<[u8; 32]> = LazyLock::new(|| secret_key("weirgate pseudonyms"));
 
 /// Stands for a client in lists and logs, such as `c-3f9a61c07b2e`.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -60,35 +37,46 @@ impl KeyKind {
     }
 }
 
-pub(super) struct Pseudonyms {
-    key: [u8; 32],
-    /// By the rule's name. Those of rules that have gone are kept, as their clients are still listed.
-    kinds: Mutex<HashMap<&'static str, KeyKind>>,
+/// Identifies a client: the hash of a key's values, and the attributes that they are of.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct ClientKey {
+    pub subject: u128,
+    pub kind: KeyKind,
 }
 
-impl Pseudonyms {
-    pub(super) fn new() -> Self {
-        // One key for the process, so that all of its limiters and forks agree.
-        static KEY: LazyLock<[u8; 32]> = LazyLock::new(|| secret_key("weirgate pseudonyms"));
-        Self { key: *KEY, kinds: Mutex::default() }
+impl ClientKey {
+    pub fn user_or_address(subject: u128) -> Self {
+        Self { subject, kind: KeyKind::default() }
     }
 
-    pub(super) fn learn_keys(&self, policy: &Policy) {
-        self.kinds.lock().extend(policy.rules().map(|rule| (rule.name(), KeyKind::of(&rule.key))));
-    }
-
-    /// The kind of subject that has this ruling from a rule.
-    pub(super) fn kind(&self, rule: &str, ruling: Ruling) -> KeyKind {
-        match ruling {
-            Ruling::Blocked | Ruling::Banned => KeyKind::default(),
-            _ => self.kinds.lock().get(rule).cloned().unwrap_or_else(|| KeyKind(rule.into())),
-        }
-    }
-
-    pub(super) fn of(&self, subject: u128, kind: &KeyKind) -> Pseudonym {
-        let hash =
-            blake3::Hasher::new_keyed(&self.key).update(&subject.to_be_bytes()).update(kind.0.as_bytes()).finalize();
+    pub fn pseudonym(&self) -> Pseudonym {
+        let mut hasher = blake3::Hasher::new_keyed(&PSEUDONYM_KEY);
+        let hash = hasher.update(&self.subject.to_be_bytes()).update(self.kind.0.as_bytes()).finalize();
         Pseudonym(*hash.as_bytes().first_chunk().expect("a hash has 32 bytes"))
+    }
+}
+
+/// The kind of each rule's key, by its name. Rules that a reload has removed are kept, as their clients are still listed.
+pub(super) struct RuleKeys(Mutex<HashMap<&'static str, KeyKind>>);
+
+impl RuleKeys {
+    pub fn new() -> Self {
+        // The key may be random, so it is drawn before the process can fork.
+        LazyLock::force(&PSEUDONYM_KEY);
+        Self(Mutex::default())
+    }
+
+    pub fn learn(&self, policy: &Policy) {
+        self.0.lock().extend(policy.rules().map(|rule| (rule.name(), KeyKind::of(&rule.key))));
+    }
+
+    /// The client whose subject has met this outcome under a rule.
+    pub fn client(&self, subject: u128, rule: &str, outcome: DecisionKind) -> ClientKey {
+        let kind = match outcome {
+            DecisionKind::Blocked | DecisionKind::Banned => KeyKind::default(),
+            _ => self.0.lock().get(rule).cloned().unwrap_or_else(|| KeyKind(rule.into())),
+        };
+        ClientKey { subject, kind }
     }
 }
 

@@ -1,4 +1,4 @@
-//! Chooses the decisions that get a closer look.
+//! Chooses the decisions that feed the top clients, the histograms and the refusal log.
 
 use std::cell::Cell;
 
@@ -38,7 +38,7 @@ impl Sampler {
         }
         let weight = self.stride();
         self.taken.set(self.taken.get().saturating_add(1));
-        // The gap is random, so that clients who take turns cannot fall into step with it.
+        // The gap is random, so that clients who alternate are sampled equally.
         self.to_skip.set(fastrand::u32(0..2 * self.stride() - 1));
         weight.into()
     }
@@ -61,7 +61,7 @@ mod tests {
     }
 
     #[test]
-    fn clients_who_take_turns_are_weighed_fairly() {
+    fn clients_who_alternate_are_weighed_fairly() {
         fastrand::seed(7);
         let (sampler, mut weights) = (Sampler::default(), [0; 4]);
         for event in 0..2_000_000 {

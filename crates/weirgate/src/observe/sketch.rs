@@ -11,7 +11,7 @@ const WAYS: usize = 4;
 #[derive(Clone, Copy, Default)]
 struct Entry<T> {
     item: T,
-    /// The item's weight since it last came in. It never holds another's, so no bystander is made to look heavy.
+    /// The item's weight since it last came in. It includes no other item's, so a light item never looks heavy.
     count: u64,
     /// That, plus the rank of the entry that it displaced. The lowest goes next.
     rank: u64,

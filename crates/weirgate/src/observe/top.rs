@@ -5,8 +5,9 @@ use parking_lot::Mutex;
 use serde::Serialize;
 use weirgate_core::{Micros, SECOND};
 
+use super::decision_kind::DecisionKind;
+use super::pseudonym::Pseudonym;
 use super::sketch::{Sketch, heaviest};
-use super::{Pseudonym, Ruling};
 
 /// The most rows in a list of [`TopClients`].
 pub const MAX_TOP_CLIENTS: usize = 100;
@@ -28,27 +29,30 @@ pub struct TopClients {
 /// How many of a client's requests met one outcome under one rule.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub struct TopClient {
+    /// Who sent them.
     pub client: Pseudonym,
+    /// The rule's name, or `block` or `ban`.
     pub rule: &'static str,
     /// In `by_use`, `allowed` stands for every way of being admitted.
-    pub outcome: Ruling,
+    pub outcome: DecisionKind,
+    /// How many there were.
     pub count: u64,
 }
 
 /// A row of a list, before it has a count and a pseudonym.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) struct Sighting {
+pub(super) struct RowKey {
     pub subject: u128,
     pub rule: &'static str,
-    pub ruling: Ruling,
+    pub outcome: DecisionKind,
 }
 
 #[derive(Default)]
 #[repr(align(128))]
 struct Stripe {
     period: u64,
-    present: Sketch<Sighting>,
-    previous: Vec<(Sighting, u64)>,
+    present: Sketch<RowKey>,
+    previous: Vec<(RowKey, u64)>,
 }
 
 impl Stripe {
@@ -68,18 +72,18 @@ impl Stripe {
 pub(super) struct TopList(Box<[Mutex<Stripe>; STRIPES]>);
 
 impl TopList {
-    pub(super) fn add(&self, thread: usize, sighting: Sighting, weight: u64, now: Micros) {
+    pub(super) fn add(&self, thread: usize, key: RowKey, weight: u64, now: Micros) {
         // The subject is a hash already, and a rule's name is interned.
-        let hash = sighting.subject as u64 ^ (sighting.rule.as_ptr().addr() >> 3) as u64;
-        self.0[thread % STRIPES].lock().at(now).present.add(sighting, hash, weight);
+        let hash = key.subject as u64 ^ (key.rule.as_ptr().addr() >> 3) as u64;
+        self.0[thread % STRIPES].lock().at(now).present.add(key, hash, weight);
     }
 
-    pub(super) fn counts(&self, now: Micros) -> HashMap<Sighting, u64> {
+    pub(super) fn counts(&self, now: Micros) -> HashMap<RowKey, u64> {
         let copy = |stripe: &mut Stripe| stripe.present.counts().chain(stripe.previous.clone()).collect::<Vec<_>>();
         let mut totals = HashMap::default();
         for stripe in self.0.iter() {
             let counts = copy(stripe.lock().at(now));
-            counts.into_iter().for_each(|(sighting, count)| *totals.entry(sighting).or_default() += count);
+            counts.into_iter().for_each(|(key, count)| *totals.entry(key).or_default() += count);
         }
         totals
     }

@@ -1,6 +1,6 @@
 //! The hierarchical token bucket.
 
-use crate::support::Gate;
+use crate::support::Harness;
 
 const TREE: &str = "key: global, limit: 1000/s, classes: [
     {name: paid, match: {tier: [gold, silver]}, limit: 700/s, ceiling: 1000/s, classes: [
@@ -11,12 +11,12 @@ const TREE: &str = "key: global, limit: 1000/s, classes: [
 
 /// What each tier gets in a second, when all ask for far more than there is. The first bursts are not counted.
 fn shares<const N: usize>(tiers: [&str; N]) -> [f64; N] {
-    let (gate, mut admitted) = (Gate::rule(TREE), [0.0; N]);
+    let (harness, mut admitted) = (Harness::rule(TREE), [0.0; N]);
     let requests = tiers.map(|tier| format!("tier={tier} cost=5"));
     for step in 0..4000 {
-        gate.pass(5);
+        harness.pass(5);
         for (pairs, admitted) in requests.iter().zip(&mut admitted) {
-            let count = gate.admits(2, pairs);
+            let count = harness.admits(2, pairs);
             *admitted += if step >= 2000 { count as f64 * 5.0 / 10.0 } else { 0.0 };
         }
     }

@@ -2,22 +2,22 @@
 
 use weirgate::{Direction, Policy, Settlement};
 
-use crate::support::{Gate, START};
+use crate::support::{Harness, START};
 
-fn example(name: &str) -> Gate {
-    Gate::of(Policy::load(format!("{}/../../examples/policies/{name}.yaml", env!("CARGO_MANIFEST_DIR"))).unwrap())
+fn example(name: &str) -> Harness {
+    Harness::of(Policy::load(format!("{}/../../examples/policies/{name}.yaml", env!("CARGO_MANIFEST_DIR"))).unwrap())
 }
 
 #[test]
 fn saas() {
-    let gate = example("saas");
-    let admits = |key| gate.admits(1000, &format!("ip=192.0.2.1 header.x-api-key={key}"));
+    let harness = example("saas");
+    let admits = |key| harness.admits(1000, &format!("ip=192.0.2.1 header.x-api-key={key}"));
     assert_eq!(["demo-free", "demo-premium", "made-up", "also-made-up"].map(admits), [150, 450, 30, 0]);
     let quota =
-        gate.check("header.x-api-key=demo-free").limits.into_iter().find(|limit| limit.rule == "quota").unwrap();
+        harness.check("header.x-api-key=demo-free").limits.into_iter().find(|limit| limit.rule == "quota").unwrap();
     assert_eq!((quota.remaining, quota.reset_ms), (9850, 14 * 86_400_000));
-    assert!(gate.allows("ip=192.0.2.1 path=/healthz"));
-    assert_eq!(gate.at(60.0).admits(5, "header.x-api-key=demo-free method=POST path=/reports/1/export"), 2);
+    assert!(harness.allows("ip=192.0.2.1 path=/healthz"));
+    assert_eq!(harness.at(60.0).admits(5, "header.x-api-key=demo-free method=POST path=/reports/1/export"), 2);
 }
 
 #[test]
@@ -29,10 +29,10 @@ fn endpoints() {
 
 #[test]
 fn login() {
-    let gate = example("login");
+    let harness = example("login");
     let attempt = |address: u8, account: &str, status| {
-        let decision = gate.check(&format!("method=POST path=/login ip=192.0.2.{address} account={account}"));
-        decision.ticket.as_ref().inspect(|ticket| assert!(gate.settle(ticket, Settlement::new().status(status))));
+        let decision = harness.check(&format!("method=POST path=/login ip=192.0.2.{address} account={account}"));
+        decision.ticket.as_ref().inspect(|ticket| assert!(harness.settle(ticket, Settlement::new().status(status))));
         decision.status()
     };
     assert!((0..50).all(|_| attempt(1, "ann", 200) == 200));
@@ -43,27 +43,27 @@ fn login() {
 
 #[test]
 fn llm() {
-    let (gate, chat) = (example("llm"), "org=acme user=ann path=/v1/chat/completions");
-    let tickets = [(); 8].map(|()| gate.ticket(chat));
-    assert_eq!(gate.check(chat).denied_by[..], ["streams"]);
-    assert!(tickets.iter().all(|ticket| gate.settle(ticket, Settlement::new().cost("tokens", 25_000))));
-    assert_eq!(gate.check(chat).denied_by[..], ["tokens"]);
+    let (harness, chat) = (example("llm"), "org=acme user=ann path=/v1/chat/completions");
+    let tickets = [(); 8].map(|()| harness.ticket(chat));
+    assert_eq!(harness.check(chat).denied_by[..], ["streams"]);
+    assert!(tickets.iter().all(|ticket| harness.settle(ticket, Settlement::new().cost("tokens", 25_000))));
+    assert_eq!(harness.check(chat).denied_by[..], ["tokens"]);
 }
 
 #[test]
 fn downloads() {
     for (pairs, seconds) in [("user=a tier=premium", 4.0), ("user=b", 99.0)] {
-        let gate = example("downloads");
-        let (hold, mut left) = (gate.hold(pairs), 500_000_000);
+        let harness = example("downloads");
+        let (hold, mut left) = (harness.hold(pairs), 500_000_000);
         while left > 0 {
             let pace = hold.pace(Direction::Download, left).wait().unwrap();
-            gate.clock.advance(pace.wait);
+            harness.clock.advance(pace.wait);
             left -= pace.bytes;
         }
         assert!(
-            ((gate.clock.now() - START) as f64 / 1e6 - seconds).abs() < seconds * 0.02,
+            ((harness.clock.now() - START) as f64 / 1e6 - seconds).abs() < seconds * 0.02,
             "{pairs}: {}",
-            gate.clock.now() - START
+            harness.clock.now() - START
         );
     }
 }

@@ -2,7 +2,7 @@
 
 use weirgate::{Adjustment, Client, Clock, Limiter, Policy, SECOND, store::RecordKind};
 
-use crate::support::{Gate, START};
+use crate::support::{Harness, START};
 
 const POLICY: &str = "
 reputation: {tighten: {1: 0.5x}}
@@ -16,13 +16,14 @@ rules:
 fn keys_and_records_are_written_in_format_1() {
     let (folder, clock) = (tempfile::tempdir().unwrap(), Clock::manual(START));
     let builder = Limiter::builder(Policy::parse(POLICY).unwrap()).clock(clock.clone());
-    let gate = Gate { limiter: builder.store_url(format!("file:{}", folder.path().display())).build().unwrap(), clock };
-    let ticket = u128::from_str_radix(&gate.ticket("user=ann ip=192.0.2.1")[..32], 16).unwrap();
-    assert!(!gate.allows("user=ann ip=192.0.2.1"));
-    gate.limiter.ban(Client::User("42"), 60 * SECOND).wait().unwrap();
-    gate.limiter.set_override("api", "acme", Adjustment::parse(&["3x"]).unwrap(), None).wait().unwrap();
+    let harness =
+        Harness { limiter: builder.store_url(format!("file:{}", folder.path().display())).build().unwrap(), clock };
+    let ticket = u128::from_str_radix(&harness.ticket("user=ann ip=192.0.2.1")[..32], 16).unwrap();
+    assert!(!harness.allows("user=ann ip=192.0.2.1"));
+    harness.limiter.ban(Client::User("42"), 60 * SECOND).wait().unwrap();
+    harness.limiter.set_override("api", "acme", Adjustment::parse(&["3x"]).unwrap(), None).wait().unwrap();
 
-    let (store, mut written) = (gate.limiter.store(), String::new());
+    let (store, mut written) = (harness.limiter.store(), String::new());
     for key in [ticket, ticket + 1] {
         written += &(String::from_utf8(store.get(RecordKind::Ticket, key).wait().unwrap().unwrap()).unwrap() + "\n");
     }

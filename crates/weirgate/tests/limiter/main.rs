@@ -1,5 +1,6 @@
 //! The library, through its public interface and on a clock that the tests move.
 
+mod adjustments;
 mod classes;
 mod examples;
 mod formats;
@@ -14,5 +15,4 @@ mod reload;
 mod reputation;
 mod settling;
 mod support;
-mod terms;
 mod together;

@@ -3,15 +3,16 @@
 use proptest::{prelude::*, test_runner::RngSeed};
 use weirgate::{Error, Peer, Request};
 
-use crate::support::{Gate, request};
+use crate::support::{Harness, request};
 
-fn applies(gate: &Gate, pairs: &str) -> bool {
-    !gate.check(pairs).limits.is_empty()
+fn applies(harness: &Harness, pairs: &str) -> bool {
+    !harness.check(pairs).limits.is_empty()
 }
 
-fn over_http(gate: &Gate, target: &str) -> weirgate::Decision {
+fn over_http(harness: &Harness, target: &str) -> weirgate::Decision {
     let (uri, headers) = (target.parse().unwrap(), http::HeaderMap::new());
-    gate.limiter
+    harness
+        .limiter
         .check(&Request::http(&http::Method::GET, &uri, &headers, Peer::Ip([192, 0, 2, 1].into())))
         .wait()
         .unwrap()
@@ -19,7 +20,7 @@ fn over_http(gate: &Gate, target: &str) -> weirgate::Decision {
 
 #[test]
 fn a_path_rule_covers_every_spelling_that_a_backend_may_route_to_it() {
-    let gate = Gate::rule("match: {path: /api/login}, key: path, limit: 100/hour");
+    let harness = Harness::rule("match: {path: /api/login}, key: path, limit: 100/hour");
     let spellings = [
         "/api/login",
         "/API/LOGIN",
@@ -39,29 +40,29 @@ fn a_path_rule_covers_every_spelling_that_a_backend_may_route_to_it() {
         "/x/..;/api/login",
     ];
     for (used, path) in (1..).zip(spellings) {
-        assert_eq!(gate.check(&format!("path={path}")).limits[0].remaining, 100 - used, "{path}");
+        assert_eq!(harness.check(&format!("path={path}")).limits[0].remaining, 100 - used, "{path}");
     }
     for path in ["/api", "/api/logins", "/api/login/x", "/login", "/x?/api/login"] {
-        assert!(!applies(&gate, &format!("path={path}")), "{path}");
+        assert!(!applies(&harness, &format!("path={path}")), "{path}");
     }
 }
 
 #[test]
-fn only_an_unambiguous_path_is_let_off() {
-    let exempting = Gate::new("{exempt: {path: [/healthz, /static/**]}, rules: [{limit: 1000/s}]}");
-    for gate in [exempting, Gate::rule("unless: {path: [/healthz, /static/**]}, limit: 1000/s")] {
+fn only_an_unambiguous_path_is_exempt() {
+    let exempting = Harness::new("{exempt: {path: [/healthz, /static/**]}, rules: [{limit: 1000/s}]}");
+    for harness in [exempting, Harness::rule("unless: {path: [/healthz, /static/**]}, limit: 1000/s")] {
         for path in ["/healthz", "/healthz?full=1", "/static", "/static/a/b.css"] {
-            assert!(!applies(&gate, &format!("path={path}")), "{path}");
+            assert!(!applies(&harness, &format!("path={path}")), "{path}");
         }
         for path in ["/static/../admin", "/static/%2e%2e/admin", "/admin/../healthz", "/HEALTHZ", "/static/..;/admin"] {
-            assert!(applies(&gate, &format!("path={path}")), "{path}");
+            assert!(applies(&harness, &format!("path={path}")), "{path}");
         }
     }
 }
 
 #[test]
 fn matches_take_lists_ranges_presence_and_wildcards() {
-    let gate = Gate::rule(
+    let harness = Harness::rule(
         r#"limit: 1000/s, match: [{method: [get, POST], user: "*"}, {ip: 10.0.0.0/8}, {host: "*.example.com"}]"#,
     );
     for pairs in [
@@ -72,16 +73,16 @@ fn matches_take_lists_ranges_presence_and_wildcards() {
         "ip=::ffff:10.0.0.1",
         "host=A.Example.com:8080",
     ] {
-        assert!(applies(&gate, pairs), "{pairs}");
+        assert!(applies(&harness, pairs), "{pairs}");
     }
     for pairs in ["method=GET", "method=GET user=", "method=PUT user=a", "ip=11.0.0.1", "host=example.com", ""] {
-        assert!(!applies(&gate, pairs), "{pairs}");
+        assert!(!applies(&harness, pairs), "{pairs}");
     }
 }
 
 #[test]
 fn a_captured_segment_is_an_attribute() {
-    let gate = Gate::rule(r#"match: {path: "/reports/{id}/export"}, key: path.id, limit: 1/hour"#);
+    let harness = Harness::rule(r#"match: {path: "/reports/{id}/export"}, key: path.id, limit: 1/hour"#);
     let paths = [
         "/reports/7/export",
         "/reports/8/export",
@@ -89,20 +90,21 @@ fn a_captured_segment_is_an_attribute() {
         "/reports/a%2Fb/export",
         "/reports/a%2fb/export",
     ];
-    assert_eq!(paths.map(|path| gate.allows(&format!("path={path}"))), [true, true, false, true, false]);
+    assert_eq!(paths.map(|path| harness.allows(&format!("path={path}"))), [true, true, false, true, false]);
 }
 
 #[test]
 fn block_wins_over_exempt() {
-    let gate = Gate::new("{exempt: {path: /healthz}, block: {ip: 192.0.2.0/24}, rules: [{limit: 0/s}]}");
-    let outcome = |pairs| Some(gate.check(pairs)).map(|decision| (decision.status(), decision.retry_after_ms)).unwrap();
+    let harness = Harness::new("{exempt: {path: /healthz}, block: {ip: 192.0.2.0/24}, rules: [{limit: 0/s}]}");
+    let outcome =
+        |pairs| Some(harness.check(pairs)).map(|decision| (decision.status(), decision.retry_after_ms)).unwrap();
     let requests = ["path=/healthz ip=192.0.2.9", "path=/healthz ip=198.51.100.1", "path=/ ip=198.51.100.1"];
     assert_eq!(requests.map(outcome), [(403, None), (200, Some(0)), (429, None)]);
 }
 
 #[test]
 fn a_missing_key_falls_back_on_the_address_and_then_on_one_counter() {
-    let gate = Gate::rule("limit: 1/hour");
+    let harness = Harness::rule("limit: 1/hour");
     for (pairs, allowed) in [
         ("ip=192.0.2.1", true),
         ("ip=192.0.2.1 user=", false),
@@ -114,27 +116,27 @@ fn a_missing_key_falls_back_on_the_address_and_then_on_one_counter() {
         ("", true),
         ("path=/other", false),
     ] {
-        assert_eq!(gate.allows(pairs), allowed, "{pairs}");
+        assert_eq!(harness.allows(pairs), allowed, "{pairs}");
     }
 }
 
 #[test]
 fn a_number_and_its_text_are_one_key() {
-    let gate = Gate::rule("limit: 1/hour");
-    assert!(gate.limiter.check(&Request::new().with("user", 42)).wait().unwrap().allowed);
-    assert_eq!(["user=42", "user=042", "user=+42"].map(|pairs| gate.allows(pairs)), [false, true, true]);
+    let harness = Harness::rule("limit: 1/hour");
+    assert!(harness.limiter.check(&Request::new().with("user", 42)).wait().unwrap().allowed);
+    assert_eq!(["user=42", "user=042", "user=+42"].map(|pairs| harness.allows(pairs)), [false, true, true]);
 }
 
 #[test]
 fn repeating_a_parameter_escapes_nothing() {
-    let gate = Gate::rule("match: {query.kind: bulk}, cost: query.rows, limit: 100/hour");
-    assert_eq!(over_http(&gate, "/?kind=x&kind=bulk&rows=1&rows=30&rows=2").limits[0].remaining, 70);
+    let harness = Harness::rule("match: {query.kind: bulk}, cost: query.rows, limit: 100/hour");
+    assert_eq!(over_http(&harness, "/?kind=x&kind=bulk&rows=1&rows=30&rows=2").limits[0].remaining, 70);
 }
 
 #[test]
 fn a_shadow_rule_reports_and_refuses_nothing() {
-    let gate = Gate::new("rules: [{name: trial, limit: 1/hour, shadow: true}, {name: real, limit: 3/hour}]");
-    let decisions = [(); 4].map(|()| gate.check(""));
+    let harness = Harness::new("rules: [{name: trial, limit: 1/hour, shadow: true}, {name: real, limit: 3/hour}]");
+    let decisions = [(); 4].map(|()| harness.check(""));
     assert_eq!(
         decisions.each_ref().map(|it| (it.allowed, it.limits[0].refused)),
         [(true, false), (true, true), (true, true), (false, true)]
@@ -145,8 +147,8 @@ fn a_shadow_rule_reports_and_refuses_nothing() {
 
 #[test]
 fn a_decision_serializes_as_the_api_promises() {
-    let gate = Gate::new("rules: [{name: api, limit: [1/second, 100/minute]}]");
-    gate.check("");
+    let harness = Harness::new("rules: [{name: api, limit: [1/second, 100/minute]}]");
+    harness.check("");
     let expected = serde_json::json!({
         "allowed": false, "degraded": false, "delay_ms": 0, "retry_after_ms": 1000, "denied_by": ["api"],
         "limits": [
@@ -154,13 +156,14 @@ fn a_decision_serializes_as_the_api_promises() {
             {"name": "api:minute", "rule": "api", "limit": 100, "remaining": 99, "reset_ms": 600},
         ],
     });
-    assert_eq!(serde_json::to_value(gate.check("")).unwrap(), expected);
+    assert_eq!(serde_json::to_value(harness.check("")).unwrap(), expected);
 }
 
 #[test]
 fn a_bad_value_is_an_error_and_charges_nothing() {
-    let gate =
-        Gate::new("{attributes: [since], rules: [{name: a, limit: 5/hour}, {name: b, limit: 9/month, anchor: since}]}");
+    let harness = Harness::new(
+        "{attributes: [since], rules: [{name: a, limit: 5/hour}, {name: b, limit: 9/month, anchor: since}]}",
+    );
     for (pairs, cause) in [
         ("cost=-1", "`cost`"),
         ("cost=1.5", "`cost`"),
@@ -168,10 +171,10 @@ fn a_bad_value_is_an_error_and_charges_nothing() {
         ("ip=nowhere", "`ip`"),
         ("since=soon", "`since`"),
     ] {
-        let error = gate.limiter.check(&request(pairs)).wait().unwrap_err();
+        let error = harness.limiter.check(&request(pairs)).wait().unwrap_err();
         assert!(matches!(&error, Error::Input(message) if message.contains(cause)), "{pairs}: {error}");
     }
-    assert_eq!(gate.keys(), 0);
+    assert_eq!(harness.keys(), 0);
 }
 
 proptest! {
@@ -185,10 +188,10 @@ proptest! {
     ) {
         let rule = |(index, pattern): (usize, &String)| format!("{{name: r{index}, match: {{path: '{pattern}'}}, key: path, limit: 1000/s}}");
         let rules: Vec<String> = patterns.iter().enumerate().map(rule).collect();
-        let together = Gate::new(&format!("rules: [{}]", rules.join(", ")));
-        let alone: Vec<Gate> = rules.iter().map(|rule| Gate::new(&format!("rules: [{rule}]"))).collect();
+        let together = Harness::new(&format!("rules: [{}]", rules.join(", ")));
+        let alone: Vec<Harness> = rules.iter().map(|rule| Harness::new(&format!("rules: [{rule}]"))).collect();
         for path in paths {
-            let applied = |gate: &Gate| gate.check(&format!("path={path}")).limits.into_iter().map(|limit| limit.rule);
+            let applied = |harness: &Harness| harness.check(&format!("path={path}")).limits.into_iter().map(|limit| limit.rule);
             prop_assert_eq!(applied(&together).collect::<Vec<_>>(), alone.iter().flat_map(applied).collect::<Vec<_>>(), "{}", path);
         }
     }

@@ -2,24 +2,24 @@
 
 use weirgate::{Client, Request, SECOND};
 
-use crate::support::{ALGORITHMS, Gate};
+use crate::support::{ALGORITHMS, Harness};
 
 /// Floods a store with keys that come once, and checks that no one is forgiven.
 fn flood(rule: &str, cap: u64, keys: u64) {
-    let gate = Gate::new(&format!("{{max_memory: {cap}, rules: [{{{rule}}}]}}"));
+    let harness = Harness::new(&format!("{{max_memory: {cap}, rules: [{{{rule}}}]}}"));
     let throttled: Vec<String> = (0..200).map(|user| format!("user=throttled-{user}")).collect();
-    assert!(throttled.iter().all(|pairs| (1..10).contains(&gate.admits(10, pairs))));
-    gate.limiter.ban(Client::User("banned"), 3600 * SECOND).wait().unwrap();
+    assert!(throttled.iter().all(|pairs| (1..10).contains(&harness.admits(10, pairs))));
+    harness.limiter.ban(Client::User("banned"), 3600 * SECOND).wait().unwrap();
     for user in 0..keys {
-        assert!(gate.limiter.check(&Request::new().with("user", user)).wait().unwrap().allowed);
+        assert!(harness.limiter.check(&Request::new().with("user", user)).wait().unwrap().allowed);
         if user % 5000 == 0 {
-            assert!(gate.limiter.store().status().bytes.unwrap() <= cap, "{rule}");
+            assert!(harness.limiter.store().status().bytes.unwrap() <= cap, "{rule}");
         }
     }
-    assert!(gate.limiter.store().status().evicted > keys / 4, "{rule}");
-    assert!(throttled.iter().all(|pairs| !gate.allows(pairs)), "{rule}");
-    assert_eq!(gate.check("user=banned").status(), 403);
-    assert!((1..10).contains(&gate.admits(10, "user=newcomer")), "{rule}");
+    assert!(harness.limiter.store().status().evicted > keys / 4, "{rule}");
+    assert!(throttled.iter().all(|pairs| !harness.allows(pairs)), "{rule}");
+    assert_eq!(harness.check("user=banned").status(), 403);
+    assert!((1..10).contains(&harness.admits(10, "user=newcomer")), "{rule}");
 }
 
 fn rules() -> impl Iterator<Item = String> {
@@ -36,17 +36,17 @@ fn a_flood_of_new_keys_forgives_no_one() {
 
 #[test]
 fn at_the_cap_those_who_have_used_least_go_first() {
-    let gate = Gate::new("{max_memory: 1 MB, rules: [{limit: 100/hour}]}");
-    assert!((0..200).all(|user| gate.allows(&format!("user=heavy-{user} cost=60"))));
-    assert!((0..60_000).all(|user| gate.allows(&format!("user={user}"))));
-    assert!((0..200).all(|user| gate.peek_remaining(&format!("user=heavy-{user} cost=0")) == 40));
+    let harness = Harness::new("{max_memory: 1 MB, rules: [{limit: 100/hour}]}");
+    assert!((0..200).all(|user| harness.allows(&format!("user=heavy-{user} cost=60"))));
+    assert!((0..60_000).all(|user| harness.allows(&format!("user={user}"))));
+    assert!((0..200).all(|user| harness.peek_remaining(&format!("user=heavy-{user} cost=0")) == 40));
 }
 
 #[test]
 fn newcomers_are_counted_when_every_key_has_been_refused() {
-    let gate = Gate::new("{max_memory: 1 MB, rules: [{limit: 1/hour}]}");
-    assert!((0..40_000).all(|user| gate.admits(2, &format!("user={user}")) == 1));
-    assert!(gate.limiter.store().status().bytes.unwrap() <= 1_000_000);
+    let harness = Harness::new("{max_memory: 1 MB, rules: [{limit: 1/hour}]}");
+    assert!((0..40_000).all(|user| harness.admits(2, &format!("user={user}")) == 1));
+    assert!(harness.limiter.store().status().bytes.unwrap() <= 1_000_000);
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use proptest::{prelude::*, test_runner::RngSeed};
 use weirgate::Policy;
 
-use crate::support::Gate;
+use crate::support::Harness;
 
 fn error(text: &str) -> String {
     Policy::parse_with(text, |_| None).map(drop).expect_err(text).to_string()
@@ -95,7 +95,7 @@ fn a_policy_reads_the_same_however_it_was_saved() {
         clean.replace("sliding_log", "Sliding-Log").replace("GET", "get").replace("2/minute", "2 per Minute"),
         r#"{"rules": [{"name": "api", "limit": "2/minute"}]}"#.into(),
     ] {
-        assert_eq!(Gate::new(&text).admits(3, "method=GET"), 2, "{text:?}");
+        assert_eq!(Harness::new(&text).admits(3, "method=GET"), 2, "{text:?}");
     }
 }
 
@@ -103,12 +103,12 @@ fn a_policy_reads_the_same_however_it_was_saved() {
 fn values_stay_the_text_that_was_written() {
     let variables = |name: &str| (name == "WHO").then(|| "a, b: {c} #".to_owned());
     let text = "rules: [{match: {user: [${WHO}, 1.10, 007, no, true]}, limit: ${RATE:-9}/s}]";
-    let gate = Gate::of(Policy::parse_with(text, variables).unwrap());
+    let harness = Harness::of(Policy::parse_with(text, variables).unwrap());
     for (user, matches) in
         [("a, b: {c} #", 1), ("1.10", 1), ("007", 1), ("no", 1), ("true", 1), ("a", 0), ("1.1", 0), ("7", 0)]
     {
         assert_eq!(
-            gate.limiter.check(&weirgate::Request::new().with("user", user)).wait().unwrap().limits.len(),
+            harness.limiter.check(&weirgate::Request::new().with("user", user)).wait().unwrap().limits.len(),
             matches,
             "{user}"
         );
@@ -126,7 +126,7 @@ proptest! {
         let at = at.min(text.len());
         let edited = format!("{}{inserted}{}", &text[..at], &text[(at + cut).min(text.len())..]);
         match Policy::parse_with(&edited, |_| Some("1".into())) {
-            Ok(policy) => prop_assert!(Gate::of(policy).admits(3, "path=/a/1 tier=bulk user=ann") <= 3),
+            Ok(policy) => prop_assert!(Harness::of(policy).admits(3, "path=/a/1 tier=bulk user=ann") <= 3),
             Err(error) => prop_assert!(!error.message().is_empty()),
         }
     }

@@ -4,14 +4,14 @@ use std::{fs, os::unix::fs::symlink};
 
 use weirgate::{Limiter, Policy, Reloaded};
 
-use crate::support::{Gate, request};
+use crate::support::{Harness, request};
 
 #[test]
 fn a_reload_says_which_counters_start_afresh() {
-    let gate = Gate::new(
+    let harness = Harness::new(
         "rules: [{name: a, limit: 1/h}, {name: b, limit: 1/h}, {name: c, limit: 1/h}, {name: d, limit: 1/h}]",
     );
-    let changes = gate.replace(
+    let changes = harness.replace(
         "rules: [{name: e, limit: 1/h}, {name: c, key: ip, limit: 1/h}, {name: b, limit: 1/m}, {name: a, limit: 2/h}]",
     );
     assert_eq!(changes, Reloaded { added: vec!["e"], removed: vec!["d"], restarted: vec!["c", "b"] });

@@ -2,12 +2,12 @@
 
 use weirgate::{Direction, Settlement, store::RecordKind};
 
-use crate::support::{ALGORITHMS, Gate, request};
+use crate::support::{ALGORITHMS, Harness, request};
 
 const TOKENS: &str = "attributes: [tokens]\nrules:\n- {name: llm, cost: tokens, estimate: 2000, limit: 10000/hour";
 
-fn tokens(more: &str) -> Gate {
-    Gate::new(&format!("{TOKENS}{more}}}"))
+fn tokens(more: &str) -> Harness {
+    Harness::new(&format!("{TOKENS}{more}}}"))
 }
 
 fn cost(amount: u64) -> Settlement {
@@ -17,54 +17,54 @@ fn cost(amount: u64) -> Settlement {
 #[test]
 fn an_estimate_settles_once_at_the_true_cost() {
     for algorithm in ALGORITHMS.into_iter().filter(|&algorithm| algorithm != "leaky_bucket") {
-        let gate = tokens(&format!(", algorithm: {algorithm}"));
-        let ticket = gate.ticket("");
-        assert_eq!(gate.peek_remaining("tokens=0"), 8000);
-        assert_eq!([gate.settle(&ticket, cost(812)), gate.settle(&ticket, cost(1))], [true, false]);
-        assert_eq!(gate.peek_remaining("tokens=0"), 9188, "{algorithm}");
-        assert_eq!(gate.check("tokens=5").ticket, None);
+        let harness = tokens(&format!(", algorithm: {algorithm}"));
+        let ticket = harness.ticket("");
+        assert_eq!(harness.peek_remaining("tokens=0"), 8000);
+        assert_eq!([harness.settle(&ticket, cost(812)), harness.settle(&ticket, cost(1))], [true, false]);
+        assert_eq!(harness.peek_remaining("tokens=0"), 9188, "{algorithm}");
+        assert_eq!(harness.check("tokens=5").ticket, None);
     }
 }
 
 #[test]
 fn an_overrun_becomes_debt() {
-    let gate = tokens("");
-    assert!(gate.settle(&gate.ticket(""), cost(20_000)));
-    assert_eq!(gate.check("").retry_after_ms, Some(4_320_000));
+    let harness = tokens("");
+    assert!(harness.settle(&harness.ticket(""), cost(20_000)));
+    assert_eq!(harness.check("").retry_after_ms, Some(4_320_000));
 }
 
 #[test]
 fn a_ticket_that_has_expired_keeps_its_estimate() {
-    let gate = Gate::new("{ticket_ttl: 1m, rules: [{estimate: 7, limit: 10/day}]}");
-    let ticket = gate.ticket("");
-    assert!(!gate.at(60.0).settle(&ticket, Settlement::new().cost("cost", 1)));
-    assert_eq!(gate.peek_remaining("cost=0"), 3);
+    let harness = Harness::new("{ticket_ttl: 1m, rules: [{estimate: 7, limit: 10/day}]}");
+    let ticket = harness.ticket("");
+    assert!(!harness.at(60.0).settle(&ticket, Settlement::new().cost("cost", 1)));
+    assert_eq!(harness.peek_remaining("cost=0"), 3);
 }
 
 #[test]
 fn a_refund_makes_no_room_in_a_later_window() {
-    let gate = Gate::rule("algorithm: fixed_window, estimate: 7, limit: 10/minute");
-    let ticket = gate.ticket("");
-    assert!(gate.at(60.0).allows("cost=10") && gate.settle(&ticket, Settlement::new().cost("cost", 0)));
-    assert!(!gate.allows("cost=1"));
+    let harness = Harness::rule("algorithm: fixed_window, estimate: 7, limit: 10/minute");
+    let ticket = harness.ticket("");
+    assert!(harness.at(60.0).allows("cost=10") && harness.settle(&ticket, Settlement::new().cost("cost", 0)));
+    assert!(!harness.allows("cost=1"));
 }
 
 #[test]
 fn freeing_a_slot_leaves_the_cost_open() {
-    let gate = tokens(", concurrency: 1");
-    let ticket = gate.ticket("");
-    assert!(!gate.allows("tokens=0"));
-    assert!(gate.settle(&ticket, Settlement::new().status(200)));
-    assert_eq!(gate.peek_remaining("tokens=0"), 8000);
-    assert!(gate.settle(&ticket, cost(500)));
-    assert_eq!(gate.check("tokens=0").limits[0].remaining, 9500);
+    let harness = tokens(", concurrency: 1");
+    let ticket = harness.ticket("");
+    assert!(!harness.allows("tokens=0"));
+    assert!(harness.settle(&ticket, Settlement::new().status(200)));
+    assert_eq!(harness.peek_remaining("tokens=0"), 8000);
+    assert!(harness.settle(&ticket, cost(500)));
+    assert_eq!(harness.check("tokens=0").limits[0].remaining, 9500);
 }
 
 #[test]
 fn a_bad_settlement_is_an_error_and_leaves_the_ticket_open() {
-    let gate = tokens("");
-    let ticket = gate.ticket("");
-    let error = |ticket: &str, settlement| gate.limiter.settle(ticket, &settlement).wait().unwrap_err().to_string();
+    let harness = tokens("");
+    let ticket = harness.ticket("");
+    let error = |ticket: &str, settlement| harness.limiter.settle(ticket, &settlement).wait().unwrap_err().to_string();
     assert!(error(&ticket, Settlement::new().cost("token", 1)).contains("\"token\""));
     for ticket in ["", "é".repeat(17).as_str(), &ticket[..32], &format!("{ticket}ffffff")] {
         assert!(error(ticket, cost(1)).contains("not a ticket"));
@@ -72,93 +72,96 @@ fn a_bad_settlement_is_an_error_and_leaves_the_ticket_open() {
     for body in [r#"{"tokens": -1}"#, r#"{"tokens": 1.5}"#, r#"{"status": 7}"#, r#"{"success": "yes"}"#] {
         assert!(serde_json::from_str::<Settlement>(body).unwrap_err().to_string().contains("must be"), "{body}");
     }
-    assert!(gate.settle(&ticket, serde_json::from_str(r#"{"ticket": "x", "tokens": 5.0, "status": null}"#).unwrap()));
-    assert_eq!(gate.peek_remaining("tokens=0"), 9995);
+    assert!(
+        harness.settle(&ticket, serde_json::from_str(r#"{"ticket": "x", "tokens": 5.0, "status": null}"#).unwrap())
+    );
+    assert_eq!(harness.peek_remaining("tokens=0"), 9995);
 }
 
 #[test]
 fn renewing_keeps_a_slot_past_the_life_of_a_ticket() {
-    let gate = Gate::new("{ticket_ttl: 1m, rules: [{concurrency: 1, slot_timeout: 10s}]}");
-    let (ticket, renew) = (gate.ticket(""), |ticket: &str| gate.limiter.renew(ticket).wait().unwrap());
+    let harness = Harness::new("{ticket_ttl: 1m, rules: [{concurrency: 1, slot_timeout: 10s}]}");
+    let (ticket, renew) = (harness.ticket(""), |ticket: &str| harness.limiter.renew(ticket).wait().unwrap());
     for step in 1..30 {
-        assert!(!gate.at(f64::from(step) * 9.0).allows("") && renew(&ticket));
+        assert!(!harness.at(f64::from(step) * 9.0).allows("") && renew(&ticket));
     }
-    assert!(gate.settle(&ticket, Settlement::new()) && !renew(&ticket));
-    let lapsed = gate.ticket("");
-    gate.pass(10_000);
-    assert!(!renew(&lapsed) && gate.allows(""));
+    assert!(harness.settle(&ticket, Settlement::new()) && !renew(&ticket));
+    let lapsed = harness.ticket("");
+    harness.pass(10_000);
+    assert!(!renew(&lapsed) && harness.allows(""));
 }
 
 #[test]
 fn parallel_attempts_cannot_slip_past_count() {
-    let gate = Gate::rule("algorithm: sliding_log, limit: 3/15m, count: [401, 403]");
-    let tickets = [(); 3].map(|()| gate.ticket(""));
-    assert!(!gate.allows(""));
+    let harness = Harness::rule("algorithm: sliding_log, limit: 3/15m, count: [401, 403]");
+    let tickets = [(); 3].map(|()| harness.ticket(""));
+    assert!(!harness.allows(""));
     for (ticket, status) in tickets.iter().zip([401, 200, 500]) {
-        assert!(gate.settle(ticket, Settlement::new().status(status)));
+        assert!(harness.settle(ticket, Settlement::new().status(status)));
     }
-    assert_eq!(gate.peek_remaining("cost=0"), 2);
-    gate.settle(&gate.ticket(""), Settlement::new().status(200).success(false));
-    assert_eq!(gate.peek_remaining("cost=0"), 1);
+    assert_eq!(harness.peek_remaining("cost=0"), 2);
+    harness.settle(&harness.ticket(""), Settlement::new().status(200).success(false));
+    assert_eq!(harness.peek_remaining("cost=0"), 1);
 }
 
 #[test]
 fn a_success_can_clear_the_key() {
     for algorithm in ALGORITHMS {
-        let gate =
-            Gate::rule(&format!("algorithm: {algorithm}, limit: 5/10s, count: failures, clear_on_success: true"));
+        let harness =
+            Harness::rule(&format!("algorithm: {algorithm}, limit: 5/10s, count: failures, clear_on_success: true"));
         for success in [false, false, false, true] {
-            gate.settle(&gate.ticket(""), Settlement::new().success(success));
+            harness.settle(&harness.ticket(""), Settlement::new().success(success));
         }
-        assert_eq!(gate.peek_remaining("cost=0"), 5, "{algorithm}");
+        assert_eq!(harness.peek_remaining("cost=0"), 5, "{algorithm}");
     }
 }
 
 #[test]
 fn a_hold_renews_its_slot_and_frees_it_when_dropped() {
-    let gate = Gate::rule("concurrency: 1, slot_timeout: 10s");
-    let hold = gate.hold("");
-    assert!((1..30).all(|step| !gate.at(f64::from(step) * 4.0).allows("")));
+    let harness = Harness::rule("concurrency: 1, slot_timeout: 10s");
+    let hold = harness.hold("");
+    assert!((1..30).all(|step| !harness.at(f64::from(step) * 4.0).allows("")));
     drop(hold);
-    assert!(gate.limiter.peek(&request("")).wait().unwrap().allowed && gate.allows(""));
+    assert!(harness.limiter.peek(&request("")).wait().unwrap().allowed && harness.allows(""));
 }
 
 #[test]
 fn a_held_cost_is_settled_by_whoever_learns_it_first() {
-    let gate = tokens("");
+    let harness = tokens("");
     for by_ticket_first in [true, false] {
-        let admission = gate.limiter.admit(&request("")).wait().unwrap();
+        let admission = harness.limiter.admit(&request("")).wait().unwrap();
         let (ticket, hold) = (admission.decision.ticket.unwrap(), admission.hold.unwrap());
         assert!(hold.open_costs().eq(["tokens"]));
         hold.report(&Settlement::new().status(200));
-        assert!(!by_ticket_first || gate.settle(&ticket, cost(100)));
+        assert!(!by_ticket_first || harness.settle(&ticket, cost(100)));
         hold.report(&cost(100));
-        assert!(!gate.settle(&ticket, cost(100)));
+        assert!(!harness.settle(&ticket, cost(100)));
     }
-    assert_eq!(gate.peek_remaining("tokens=0"), 9800);
+    assert_eq!(harness.peek_remaining("tokens=0"), 9800);
 }
 
 #[test]
 fn a_body_is_paced_at_its_rate_and_charged_once() {
     for algorithm in ALGORITHMS {
-        let gate = Gate::rule(&format!("algorithm: {algorithm}, cost: response_bytes, estimate: 500, limit: 1 MB/s"));
-        let (hold, mut left) = (gate.hold(""), 50_000_000);
+        let harness =
+            Harness::rule(&format!("algorithm: {algorithm}, cost: response_bytes, estimate: 500, limit: 1 MB/s"));
+        let (hold, mut left) = (harness.hold(""), 50_000_000);
         assert!(hold.paces(Direction::Download) && !hold.paces(Direction::Upload));
         while left > 0 {
             let pace = hold.pace(Direction::Download, left).wait().unwrap();
-            gate.clock.advance(pace.wait);
+            harness.clock.advance(pace.wait);
             left -= pace.bytes;
         }
-        let seconds = (gate.clock.now() - crate::support::START) as f64 / 1e6;
+        let seconds = (harness.clock.now() - crate::support::START) as f64 / 1e6;
         assert!((48.9..52.0).contains(&seconds), "{algorithm}: {seconds}");
     }
 }
 
 #[test]
 fn a_quota_of_bytes_lets_a_download_finish_and_refuses_the_next() {
-    let gate = Gate::rule("cost: response_bytes, limit: 1 MB/day");
-    assert_eq!(gate.hold("").pace(Direction::Download, 3_000_000).wait().unwrap().bytes, 3_000_000);
-    assert_eq!(gate.check("").retry_after_ms, Some(86_400_000));
+    let harness = Harness::rule("cost: response_bytes, limit: 1 MB/day");
+    assert_eq!(harness.hold("").pace(Direction::Download, 3_000_000).wait().unwrap().bytes, 3_000_000);
+    assert_eq!(harness.check("").retry_after_ms, Some(86_400_000));
 }
 
 /// These records are stored, so every later release must read them.
@@ -175,11 +178,11 @@ fn a_ticket_of_format_1_settles() {
         ),
         r#"{"reputation":340282366920938463463374607431768211455}"#.into(),
     ];
-    let gate = Gate::rule("limit: 10/day");
+    let harness = Harness::rule("limit: 10/day");
     for (key, record) in (5..).zip(records) {
-        gate.limiter.store().put(RecordKind::Ticket, key, record.as_bytes(), 1).wait().unwrap();
+        harness.limiter.store().put(RecordKind::Ticket, key, record.as_bytes(), 1).wait().unwrap();
     }
     let (ticket, settlement) = (format!("{:032x}3", 5), Settlement::new().status(500).cost("cost", 4));
-    assert_eq!([gate.settle(&ticket, settlement.clone()), gate.settle(&ticket, settlement)], [true, false]);
-    assert_eq!(gate.keys(), 1);
+    assert_eq!([harness.settle(&ticket, settlement.clone()), harness.settle(&ticket, settlement)], [true, false]);
+    assert_eq!(harness.keys(), 1);
 }

@@ -7,7 +7,7 @@ pub const START: Micros = 1_798_761_600 * SECOND;
 
 pub const ALGORITHMS: [&str; 5] = ["token_bucket", "leaky_bucket", "fixed_window", "sliding_log", "sliding_window"];
 
-pub struct Gate {
+pub struct Harness {
     pub limiter: Limiter,
     pub clock: Clock,
 }
@@ -17,7 +17,7 @@ pub fn request(pairs: &str) -> Request<'_> {
     pairs.split_whitespace().map(|pair| pair.split_once('=').unwrap()).collect()
 }
 
-impl Gate {
+impl Harness {
     pub fn new(policy: &str) -> Self {
         Self::of(Policy::parse(policy).unwrap())
     }

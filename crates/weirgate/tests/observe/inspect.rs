@@ -1,5 +1,5 @@
 use serde_json::json;
-use weirgate::observe::Ruling;
+use weirgate::observe::DecisionKind;
 use weirgate::{Adjustment, Cleared, Limiter, SECOND, Target};
 
 use crate::{START, check, limiter, pseudonym, request};
@@ -25,7 +25,7 @@ fn an_explanation_gives_the_rules_the_keys_and_the_terms() {
     check(&limiter, pairs, 2);
     let explanation = limiter.explain(&request(pairs)).wait().unwrap();
     assert_eq!(explanation.decision, limiter.peek(&request(pairs)).wait().unwrap());
-    assert_eq!((explanation.outcome, explanation.tier.as_deref()), (Ruling::Refused, Some("premium")));
+    assert_eq!((explanation.outcome, explanation.tier.as_deref()), (DecisionKind::Refused, Some("premium")));
     let rules = serde_json::to_value(&explanation.state.rules).unwrap();
     assert_eq!(
         rules[0],
@@ -72,9 +72,9 @@ fn exemption_and_bans_are_explained() {
     let limiter = limiter(POLICY);
     let ban = limiter.ban_target("eve", None).wait().unwrap();
     let exempt = limiter.explain(&request("user=eve path=/health")).wait().unwrap();
-    assert_eq!((exempt.exempt, exempt.outcome, exempt.state.rules.len()), (true, Ruling::Allowed, 0));
+    assert_eq!((exempt.exempt, exempt.outcome, exempt.state.rules.len()), (true, DecisionKind::Allowed, 0));
     let banned = limiter.explain(&request("user=eve")).wait().unwrap();
-    assert_eq!((banned.outcome, banned.state.bans), (Ruling::Banned, vec![ban]));
+    assert_eq!((banned.outcome, banned.state.bans), (DecisionKind::Banned, vec![ban]));
 }
 
 #[test]

@@ -1,8 +1,8 @@
-//! Metrics, top clients, and what an operator can ask and order.
+//! Metrics, top clients, and what an operator can look up and change.
 
+mod actions;
 mod inspect;
 mod metrics;
-mod orders;
 mod top;
 
 use weirgate::{Clock, Decision, Limiter, Micros, Policy, Request, SECOND};

@@ -1,4 +1,4 @@
-use weirgate::{Ask, Client, Limiter, Policy, SECOND};
+use weirgate::{Ask, Client, Counter, Group, Label, Limiter, Plan, Policy, Rate, SECOND};
 
 use crate::{check, limiter, request};
 
@@ -54,7 +54,7 @@ fn requests_that_reach_no_rule_are_counted_too() {
 }
 
 #[test]
-fn questions_are_not_traffic() {
+fn peeks_and_explanations_are_not_traffic() {
     let limiter = limiter("{block: {user: eve}, rules: [{limit: 1/s}]}");
     for pairs in ["user=ann", "user=eve"] {
         limiter.peek(&request(pairs)).wait().unwrap();
@@ -96,7 +96,7 @@ fn counts_follow_a_rule_that_a_reload_moves() {
     assert_eq!(series(&limiter, "decisions_total"), ["{rule=a,outcome=allowed} 3", "{rule=b,outcome=allowed} 1"]);
     assert_eq!(series(&limiter, "last_reload_successful"), ["1"]);
 
-    limiter.observer().record_reload(Err("a gateway's file is bad".into()));
+    limiter.record_reload(Err("a gateway's file is bad".into()));
     assert_eq!(series(&limiter, "reloads_total"), ["{result=success} 1", "{result=failure} 1"]);
     assert_eq!(series(&limiter, "last_reload_successful"), [""; 0]);
 }
@@ -117,4 +117,15 @@ fn counting_can_be_switched_off() {
     assert!(!check(&limiter, "user=ann", 2).allowed);
     assert_eq!(series(&limiter, "requests_total"), [""; 0]);
     assert_eq!(limiter.top_clients(), Default::default());
+}
+
+#[test]
+fn a_plan_of_the_callers_own_is_decided_and_counted() {
+    let limiter = limiter("rules: [{limit: 5/minute}]");
+    let mut plan = Plan::new();
+    plan.require(Group::new("own"), Counter::new(7, "2/hour".parse::<Rate>().unwrap().into(), &Label::DEFAULT), 1);
+    assert_eq!([(); 3].map(|()| limiter.check_plan(plan.clone()).wait().unwrap().status()), [200, 200, 429]);
+    assert_eq!(series(&limiter, "decisions_total"), ["{rule=own,outcome=allowed} 2", "{rule=own,outcome=refused} 1"]);
+    let top = limiter.top_clients();
+    assert_eq!((top.by_use[0].count, top.by_refusals[0].client), (2, top.by_use[0].client));
 }

@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use weirgate::Request;
-use weirgate::observe::{Ruling, TopClient};
+use weirgate::observe::{DecisionKind, TopClient};
 
 use crate::{check, limiter, pseudonym};
 
@@ -21,13 +21,16 @@ rules:
     check(&limiter, "ip=192.0.2.1", 1);
     let row = |pairs, rule, outcome, count| TopClient { client: pseudonym(&limiter, pairs), rule, outcome, count };
     let top = limiter.top_clients();
-    assert_eq!(top.by_use, [row("user=ann", "api", Ruling::Allowed, 5), row("user=bob", "api", Ruling::Allowed, 4)]);
+    assert_eq!(
+        top.by_use,
+        [row("user=ann", "api", DecisionKind::Allowed, 5), row("user=bob", "api", DecisionKind::Allowed, 4)]
+    );
     assert_eq!(
         top.by_refusals,
         [
-            row("user=ann", "api", Ruling::Refused, 4),
-            row("user=bob", "trial", Ruling::Shadow, 2),
-            row("ip=192.0.2.1", "block", Ruling::Blocked, 1),
+            row("user=ann", "api", DecisionKind::Refused, 4),
+            row("user=bob", "trial", DecisionKind::Shadow, 2),
+            row("ip=192.0.2.1", "block", DecisionKind::Blocked, 1),
         ]
     );
 }

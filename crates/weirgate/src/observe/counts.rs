@@ -1,19 +1,16 @@
 //! Counts that one thread writes and any thread reads.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
 
-use super::{Histogram, Ruling};
+use super::decision_kind::DecisionKind;
+use super::snapshot::{Histogram, LATENCY_BOUNDS, REMAINING_BOUNDS};
 
-/// Bucket bounds in millionths: of a limit, and of a second.
-pub(super) const REMAINING_BOUNDS: [u64; 6] = [0, 100_000, 250_000, 500_000, 750_000, 900_000];
-pub(super) const LATENCY_BOUNDS: [u64; 12] =
-    [25, 100, 250, 500, 1_000, 2_500, 5_000, 10_000, 25_000, 50_000, 100_000, 250_000];
-
-/// A planner may number its groups as it likes, so numbers share this many places.
+/// A group's tag may be any number, so it is taken modulo this to index a table.
 const TAG_PLACES: usize = 1 << 14;
 
 #[derive(Default)]
@@ -30,6 +27,10 @@ impl Count {
     pub(super) fn get(&self) -> u64 {
         self.0.load(Relaxed)
     }
+}
+
+pub(super) fn add_decisions(totals: &mut BTreeMap<DecisionKind, u64>, counts: &[Count; DecisionKind::COUNT]) {
+    totals.iter_mut().for_each(|(outcome, total)| *total += counts[*outcome as usize].get());
 }
 
 /// The counts of a histogram with `N` finite bounds.
@@ -64,54 +65,60 @@ impl<const N: usize> Buckets<N> {
 /// One thread's counts of whole requests. The alignment keeps two threads off one cache line.
 #[derive(Default)]
 #[repr(align(128))]
-pub(super) struct RequestTally {
-    pub rulings: [Count; Ruling::COUNT],
+pub(super) struct RequestCounts {
+    pub decisions: [Count; DecisionKind::COUNT],
     pub store_latency: Buckets<{ LATENCY_BOUNDS.len() }>,
 }
 
 /// One thread's counts for one rule.
 #[derive(Default)]
 #[repr(align(128))]
-pub(super) struct RuleTally {
+pub(super) struct RuleCounts {
     pub rule: &'static str,
-    pub rulings: [Count; Ruling::COUNT],
+    pub decisions: [Count; DecisionKind::COUNT],
     pub remaining: Buckets<{ REMAINING_BOUNDS.len() }>,
 }
 
-/// The tallies of every thread.
-pub(super) type Register<T> = Mutex<Vec<Arc<T>>>;
+/// The counts of every thread.
+pub(super) type Registry<T> = Mutex<Vec<Arc<T>>>;
 
-pub(super) fn enrol<T>(register: &Register<T>, tally: T) -> Arc<T> {
-    let tally = Arc::new(tally);
-    register.lock().push(tally.clone());
-    tally
+pub(super) fn register<T>(registry: &Registry<T>, counts: T) -> Arc<T> {
+    let counts = Arc::new(counts);
+    registry.lock().push(counts.clone());
+    counts
 }
 
-/// One thread's way to its own rule tallies. They go by name, so a reload that moves a rule keeps its counts.
+/// Finds one thread's counts for a rule. They go by name, so a reload that moves a rule keeps its counts.
 #[derive(Default)]
-pub(super) struct RuleTallies {
-    by_tag: Vec<Option<Arc<RuleTally>>>,
-    by_name: HashMap<&'static str, Arc<RuleTally>>,
+pub(super) struct RuleCountsIndex {
+    by_tag: Vec<Option<Arc<RuleCounts>>>,
+    by_name: HashMap<&'static str, Arc<RuleCounts>>,
 }
 
-impl RuleTallies {
+impl RuleCountsIndex {
     #[inline]
-    pub(super) fn count(&mut self, rule: &'static str, tag: u32, ruling: Ruling, register: &Register<RuleTally>) {
+    pub(super) fn count(
+        &mut self,
+        rule: &'static str,
+        tag: u32,
+        outcome: DecisionKind,
+        registry: &Registry<RuleCounts>,
+    ) {
         let place = tag as usize % TAG_PLACES;
         match self.by_tag.get(place) {
-            Some(Some(tally)) if std::ptr::eq(tally.rule, rule) => tally.rulings[ruling as usize].add(1),
-            _ => self.remember(rule, place, register).rulings[ruling as usize].add(1),
+            Some(Some(counts)) if std::ptr::eq(counts.rule, rule) => counts.decisions[outcome as usize].add(1),
+            _ => self.remember(rule, place, registry).decisions[outcome as usize].add(1),
         }
     }
 
     #[cold]
-    fn remember(&mut self, rule: &'static str, place: usize, register: &Register<RuleTally>) -> &RuleTally {
-        let tally = self.named(rule, register).clone();
+    fn remember(&mut self, rule: &'static str, place: usize, registry: &Registry<RuleCounts>) -> &RuleCounts {
+        let counts = self.named(rule, registry).clone();
         self.by_tag.resize(self.by_tag.len().max(place + 1), None);
-        self.by_tag[place].insert(tally)
+        self.by_tag[place].insert(counts)
     }
 
-    pub(super) fn named(&mut self, rule: &'static str, register: &Register<RuleTally>) -> &Arc<RuleTally> {
-        self.by_name.entry(rule).or_insert_with(|| enrol(register, RuleTally { rule, ..RuleTally::default() }))
+    pub(super) fn named(&mut self, rule: &'static str, registry: &Registry<RuleCounts>) -> &Arc<RuleCounts> {
+        self.by_name.entry(rule).or_insert_with(|| register(registry, RuleCounts { rule, ..RuleCounts::default() }))
     }
 }

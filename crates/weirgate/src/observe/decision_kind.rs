@@ -6,7 +6,7 @@ use weirgate_core::{Algorithm, Choice, Decision, Group, Options, Outcome, Plan, 
 /// What became of a request, as a whole or under one rule.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(into = "&'static str")]
-pub enum Ruling {
+pub enum DecisionKind {
     /// Admitted at once.
     #[default]
     Allowed,
@@ -28,7 +28,7 @@ pub enum Ruling {
     Banned,
 }
 
-impl Ruling {
+impl DecisionKind {
     pub(super) const COUNT: usize = Self::Banned as usize + 1;
 
     pub(super) const OF_REQUESTS: [Self; 7] =
@@ -52,7 +52,7 @@ impl Ruling {
         }
     }
 
-    /// The ruling on a request as a whole.
+    /// What became of a request as a whole.
     #[inline]
     pub fn of(decision: &Decision) -> Self {
         match decision.refusal {
@@ -66,7 +66,7 @@ impl Ruling {
         }
     }
 
-    /// The ruling of each group, had it been alone.
+    /// What each group would have decided alone.
     pub(crate) fn of_groups<'a>(plan: &'a Plan, outcome: &'a Outcome) -> impl Iterator<Item = (&'a Group, Self)> {
         let groups = plan.groups().zip(&outcome.choices);
         groups.map(|((group, options), choice)| match *choice {
@@ -88,20 +88,21 @@ impl Ruling {
             (limit.algorithm == Algorithm::LeakyBucket).then(|| reading.delay(limit, charge.cost, outcome.now))
         });
         match chosen.degraded {
+            _ if chosen.over_limit => Self::Refused,
             true => Self::Degraded,
             false if delays.any(|delay| delay > 0) => Self::Delayed,
             false => Self::Allowed,
         }
     }
 
-    /// Whether it turns a request away, or would outside a shadow rule.
-    pub(super) fn objects(self) -> bool {
+    /// Whether it refuses the request, or would if its rule were not a shadow.
+    pub(super) fn is_refusal(self) -> bool {
         self >= Self::Refused
     }
 }
 
-impl From<Ruling> for &'static str {
-    fn from(ruling: Ruling) -> Self {
-        ruling.name()
+impl From<DecisionKind> for &'static str {
+    fn from(outcome: DecisionKind) -> Self {
+        outcome.name()
     }
 }

@@ -65,3 +65,34 @@ fn an_override_is_listed_until_it_ends_or_is_cleared() {
     assert_eq!(limiter.clear_target("api", "acme").wait().unwrap(), None);
     assert_eq!(check(&limiter, "org=acme path=/a", 1).limits[0].limit, 1);
 }
+
+#[test]
+fn an_override_key_is_a_plain_value_whatever_it_looks_like() {
+    let limiter = limiter("rules: [{name: api, limit: 1/hour}]");
+    for user in ["192.0.2.1", "c-3f9a61c07b2e"] {
+        limiter.set_override("api", user, limit("5/hour"), None).wait().unwrap();
+        assert_eq!(check(&limiter, &format!("user={user}"), 1).limits[0].limit, 5);
+    }
+    assert_eq!(check(&limiter, "ip=192.0.2.1", 1).limits[0].limit, 1);
+}
+
+#[cfg(feature = "redis")]
+#[test]
+fn bans_and_overrides_fail_in_an_outage_and_change_nothing() {
+    use weirgate::{Client, Limiter, Policy};
+
+    let mut redis = weirgate_testkit::redis::Redis::start();
+    let limiter = Limiter::builder(Policy::from_limit("1/hour").unwrap()).store_url(redis.url()).build().unwrap();
+    redis.kill();
+    weirgate_testkit::wait_until("the outage", || limiter.store().status().outage.is_some());
+    let results = [
+        limiter.ban(Client::User("eve"), 3600 * SECOND),
+        limiter.unban(Client::User("ann")),
+        limiter.set_override("default", "eve", limit("2x"), None),
+        limiter.clear_override("default", "ann"),
+    ];
+    for result in results {
+        assert!(result.wait().unwrap_err().to_string().starts_with("the store cannot be reached"));
+    }
+    assert_eq!((limiter.bans(), limiter.overrides()), (vec![], vec![]));
+}

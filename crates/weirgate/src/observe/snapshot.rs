@@ -3,27 +3,56 @@
 use std::collections::BTreeMap;
 
 use serde::Serialize;
+use weirgate_core::Micros;
 
-use super::Ruling;
-use super::tally::{Count, LATENCY_BOUNDS, REMAINING_BOUNDS};
-use crate::Reloads;
+use super::decision_kind::DecisionKind;
 use crate::store::StoreStatus;
+
+/// Bucket bounds, in millionths of a limit.
+pub(super) const REMAINING_BOUNDS: [u64; 6] = [0, 100_000, 250_000, 500_000, 750_000, 900_000];
+
+/// Bucket bounds, in microseconds.
+pub(super) const LATENCY_BOUNDS: [u64; 12] =
+    [25, 100, 250, 500, 1_000, 2_500, 5_000, 10_000, 25_000, 50_000, 100_000, 250_000];
 
 /// The figures behind [`Limiter::metrics`](crate::Limiter::metrics).
 #[derive(Clone, Debug, PartialEq)]
 pub struct Snapshot {
+    /// The counts of decisions.
     pub traffic: Traffic,
+    /// The store's health and size.
     pub store: StoreStatus,
     /// From 0, which is idle, to 1.
     pub load: f64,
+    /// How reloading has gone.
     pub reloads: Reloads,
+}
+
+/// How reloading has gone.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Reloads {
+    /// How many have succeeded.
+    pub succeeded: u64,
+    /// How many have failed.
+    pub failed: u64,
+    /// When the policy in force was loaded.
+    pub loaded_at: Micros,
+    /// Why the latest reload failed, if it did.
+    pub error: Option<String>,
+}
+
+impl Reloads {
+    pub(crate) fn record(&mut self, result: Result<(), String>) {
+        *(if result.is_ok() { &mut self.succeeded } else { &mut self.failed }) += 1;
+        self.error = result.err();
+    }
 }
 
 /// What a limiter has counted since it started.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Traffic {
     /// Each request, once.
-    pub requests: BTreeMap<Ruling, u64>,
+    pub requests: BTreeMap<DecisionKind, u64>,
     /// By the rule's name.
     pub rules: BTreeMap<&'static str, RuleTraffic>,
     /// How long decisions waited for the store, in seconds. The memory store is not timed.
@@ -33,7 +62,8 @@ pub struct Traffic {
 /// What one rule has decided. A request that it had room for, but another rule refused, is not counted.
 #[derive(Clone, Debug, PartialEq)]
 pub struct RuleTraffic {
-    pub decisions: BTreeMap<Ruling, u64>,
+    /// How many it has made of each kind.
+    pub decisions: BTreeMap<DecisionKind, u64>,
     /// The share of its tightest limit that was left after each decision.
     pub remaining: Histogram,
 }
@@ -45,6 +75,7 @@ pub struct Histogram {
     pub buckets: Vec<(f64, u64)>,
     /// The number of values above the last bound.
     pub beyond: u64,
+    /// The sum of the values.
     pub sum: f64,
 }
 
@@ -61,18 +92,14 @@ impl Histogram {
 
 impl Default for Traffic {
     fn default() -> Self {
-        let requests = Ruling::OF_REQUESTS.map(|ruling| (ruling, 0)).into();
+        let requests = DecisionKind::OF_REQUESTS.map(|outcome| (outcome, 0)).into();
         Self { requests, rules: BTreeMap::new(), store_latency: Histogram::new(&LATENCY_BOUNDS) }
     }
 }
 
 impl Default for RuleTraffic {
     fn default() -> Self {
-        let decisions = Ruling::OF_RULES.map(|ruling| (ruling, 0)).into();
+        let decisions = DecisionKind::OF_RULES.map(|outcome| (outcome, 0)).into();
         Self { decisions, remaining: Histogram::new(&REMAINING_BOUNDS) }
     }
-}
-
-pub(super) fn add_rulings(totals: &mut BTreeMap<Ruling, u64>, counts: &[Count; Ruling::COUNT]) {
-    totals.iter_mut().for_each(|(ruling, total)| *total += counts[*ruling as usize].get());
 }

@@ -1,0 +1,159 @@
+//! The background thread. It measures load, renews slots, watches files, and fetches other nodes' bans and overrides.
+
+use std::{
+    sync::{
+        Arc, Weak,
+        mpsc::{self, Receiver, RecvTimeoutError},
+    },
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use weirgate_core::{MILLISECOND, Micros};
+
+use super::{
+    effective::{OverrideRecord, PolicyCell},
+    reload::Reloader,
+    replica::Replica,
+    reputation::BanRecord,
+    slots::SlotKeeper,
+    tasks::{Spawner, Task},
+};
+use crate::{
+    Clock, Rule,
+    load::LoadMeter,
+    store::{RecordKind, Store},
+};
+
+const TICK: Micros = 250 * MILLISECOND;
+
+/// Other nodes' bans and overrides are fetched at every other tick, so that they arrive within a second.
+const TICKS_PER_REFRESH: u64 = 2;
+const TICKS_PER_MAINTENANCE: u64 = 4;
+
+/// A store, with what the limiters on it can share: one thread, and one copy of its bans and overrides.
+///
+/// An application with many limiters passes that of the first to [`Builder::runtime`](crate::Builder::runtime).
+pub struct StoreRuntime {
+    pub(super) store: Arc<dyn Store>,
+    pub(super) bans: Arc<Replica<BanRecord>>,
+    pub(super) overrides: Arc<Replica<OverrideRecord>>,
+    pub(super) spawner: Spawner,
+    limiters: Mutex<Vec<Weak<Jobs>>>,
+}
+
+impl StoreRuntime {
+    pub(super) fn new(store: Arc<dyn Store>, spawner: Spawner) -> Arc<Self> {
+        let bans = Arc::new(Replica::new(store.clone(), RecordKind::Ban));
+        let overrides = Arc::new(Replica::new(store.clone(), RecordKind::Override));
+        Arc::new(Self { store, bans, overrides, spawner, limiters: Mutex::default() })
+    }
+
+    /// The thread ends when the runtime has been dropped and its last task has finished.
+    pub(super) fn start(store: Arc<dyn Store>) -> Arc<Self> {
+        let (queue, tasks) = mpsc::channel();
+        let runtime = Self::new(store, Spawner(Some(queue)));
+        runtime.refresh_replicas();
+        let (thread, weak) = (std::thread::Builder::new().name("weirgate".into()), Arc::downgrade(&runtime));
+        thread.spawn(move || run(&weak, &tasks)).expect("a thread can be started");
+        runtime
+    }
+
+    fn limiters(&self) -> Vec<Arc<Jobs>> {
+        self.limiters.lock().iter().filter_map(Weak::upgrade).collect()
+    }
+
+    fn refresh_replicas(&self) {
+        // No one else writes to the store of a simulated limiter.
+        if self.spawner.has_thread() {
+            self.bans.refresh();
+            if self.overrides.refresh() {
+                self.limiters().iter().for_each(|jobs| jobs.policy.refresh_overrides());
+            }
+        }
+        self.bans.sweep();
+        self.overrides.sweep();
+    }
+}
+
+fn run(runtime: &Weak<StoreRuntime>, tasks: &Receiver<Arc<Task>>) {
+    let clock = Clock::system();
+    for tick in 1.. {
+        let next_tick = clock.now() + TICK;
+        while let left @ 1.. = next_tick.saturating_sub(clock.now()) {
+            match tasks.recv_timeout(Duration::from_micros(left)) {
+                Ok(task) => task.poll(),
+                Err(RecvTimeoutError::Timeout) => break,
+                Err(RecvTimeoutError::Disconnected) => return,
+            }
+        }
+        let Some(runtime) = runtime.upgrade() else { continue };
+        for jobs in runtime.limiters() {
+            jobs.run();
+            jobs.reloader.poll_files(clock.now());
+        }
+        if tick % TICKS_PER_REFRESH == 0 {
+            runtime.refresh_replicas();
+        }
+        if tick % TICKS_PER_MAINTENANCE == 0 {
+            runtime.store.maintain();
+        }
+    }
+}
+
+/// The parts of one limiter that have periodic work.
+pub(super) struct Jobs {
+    pub policy: Arc<PolicyCell>,
+    pub reloader: Arc<Reloader>,
+    pub slots: Arc<SlotKeeper>,
+    pub load: Arc<LoadMeter>,
+    pub clock: Clock,
+}
+
+impl Jobs {
+    fn run(&self) {
+        if self.needs_load() {
+            self.load.tick(self.clock.now());
+        }
+        self.slots.renew();
+    }
+
+    fn needs_load(&self) -> bool {
+        self.policy.get().rules().any(Rule::follows_load)
+    }
+}
+
+/// Keeps one limiter's jobs running until it is dropped.
+pub(super) struct Background {
+    runtime: Arc<StoreRuntime>,
+    jobs: Arc<Jobs>,
+}
+
+impl Background {
+    pub fn new(runtime: Arc<StoreRuntime>, jobs: Jobs) -> Self {
+        let (jobs, mut limiters) = (Arc::new(jobs), runtime.limiters.lock());
+        limiters.retain(|limiter| limiter.strong_count() > 0);
+        limiters.push(Arc::downgrade(&jobs));
+        drop(limiters);
+        jobs.policy.refresh_overrides();
+        Self { runtime, jobs }
+    }
+
+    pub fn runtime(&self) -> &Arc<StoreRuntime> {
+        &self.runtime
+    }
+
+    pub fn tick(&self) {
+        self.jobs.run();
+        self.runtime.refresh_replicas();
+        self.runtime.store.maintain();
+    }
+
+    /// From 0 to 1. The thread measures it only if a rule follows it, so otherwise it is measured here.
+    pub fn current_load(&self) -> f64 {
+        if !self.jobs.needs_load() {
+            self.jobs.load.tick(self.jobs.clock.now());
+        }
+        f64::from(self.jobs.load.level()) / 1e6
+    }
+}
