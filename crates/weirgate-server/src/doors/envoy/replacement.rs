@@ -90,7 +90,7 @@ impl Replacement {
             if let Err(cause) = &result {
                 error!("keeping the old limits for Envoy: {cause}");
             }
-            observed.observer().record_reload(result);
+            observed.record_reload(result);
         };
         let source = self.source.clone();
         watches.push(Watch::start(self.stamps.clone(), move || source.stamps(), reload)?);
