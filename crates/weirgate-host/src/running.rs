@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
-use weirgate::{Household, Limiter, Policy};
+use weirgate::{Limiter, Policy, StoreRuntime};
 
 use crate::Error;
 use crate::options::Options;
@@ -19,9 +19,9 @@ static STORES: PerProcess<Mutex<Stores>> = PerProcess::new();
 /// connection to Redis.
 #[derive(Default)]
 struct Stores {
-    open: HashMap<String, Weak<Household>>,
+    open: HashMap<String, Weak<StoreRuntime>>,
     /// Counts in memory must outlive a gate, as they would in any other store.
-    kept: Vec<Arc<Household>>,
+    kept: Vec<Arc<StoreRuntime>>,
     era: u32,
 }
 
@@ -47,11 +47,11 @@ impl Running {
         let key = format!("{} {era:?} {}", url.unwrap_or_else(default_place), options.store_settings);
         let build = |stores: &Mutex<Stores>| {
             let mut stores = stores.lock();
-            if let Some(household) = stores.open.get(&key).and_then(Weak::upgrade) {
-                return builder.household(household).build();
+            if let Some(runtime) = stores.open.get(&key).and_then(Weak::upgrade) {
+                return builder.runtime(runtime).build();
             }
             let limiter = builder.build()?;
-            stores.add(key, limiter.household(), era);
+            stores.add(key, limiter.runtime(), era);
             Ok(limiter)
         };
         Ok(Self { limiter: STORES.with(|_| Ok(Mutex::default()), build)??, era })
@@ -69,14 +69,14 @@ fn default_place() -> String {
 }
 
 impl Stores {
-    fn add(&mut self, key: String, household: &Arc<Household>, era: Option<u32>) {
+    fn add(&mut self, key: String, runtime: &Arc<StoreRuntime>, era: Option<u32>) {
         if let Some(era) = era {
             if std::mem::replace(&mut self.era, era) != era {
                 self.kept.clear();
             }
-            self.kept.push(household.clone());
+            self.kept.push(runtime.clone());
         }
         self.open.retain(|_, open| open.strong_count() > 0);
-        self.open.insert(key, Arc::downgrade(household));
+        self.open.insert(key, Arc::downgrade(runtime));
     }
 }

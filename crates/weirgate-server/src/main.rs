@@ -7,7 +7,6 @@ mod cli;
 mod doors;
 mod flags;
 mod net;
-mod text;
 mod watch;
 
 #[global_allocator]

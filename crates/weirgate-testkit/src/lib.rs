@@ -11,5 +11,4 @@ mod wait;
 pub use port::Port;
 pub use process::Process;
 pub use server::{Server, command};
-pub use wait::WAIT_LIMIT as PATIENCE;
-pub use wait::{WAIT_LIMIT, wait_for, wait_until}; // TEMPORARY
+pub use wait::{WAIT_LIMIT, wait_for, wait_until};

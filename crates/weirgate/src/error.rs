@@ -6,8 +6,10 @@ use crate::{policy::PolicyError, store::StoreError};
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
+    /// The policy does not load.
     #[error(transparent)]
     Policy(#[from] PolicyError),
+    /// The store cannot be opened, or did not answer.
     #[error(transparent)]
     Store(#[from] StoreError),
     /// The caller passed something that cannot be used, such as a cost that is not a number.

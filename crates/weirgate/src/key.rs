@@ -14,10 +14,13 @@ pub const DEFAULT_IPV6_PREFIX: u8 = 56;
 /// One part of a key. Parts of different kinds never match: a user named `192.0.2.1` is not that address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Part<'a> {
+    /// Any text.
     Text(&'a str),
     /// An address in its IPv6 form, cut to its prefix.
     Address(u128),
+    /// A whole number.
     Number(u128),
+    /// An attribute that the request lacks.
     Missing,
 }
 
@@ -33,6 +36,7 @@ impl<'a> Part<'a> {
         }
     }
 
+    /// An address; or for IPv6, the network of `ipv6_prefix` bits that it is in.
     #[inline]
     pub fn address(address: IpAddr, ipv6_prefix: u8) -> Self {
         Self::Address(match address.to_canonical() {
@@ -74,6 +78,7 @@ impl fmt::Display for Part<'_> {
 
 /// What a [`KeyedLimiter`](crate::KeyedLimiter) can count by: text, an address or an integer.
 pub trait Key {
+    /// What is hashed to find its counter.
     fn part(&self) -> Part<'_>;
 }
 
@@ -133,6 +138,7 @@ impl KeyHasher {
         Self(Some([0, 2].map(|first| (seed(first), SharedSeed::from_u64(seed(first + 1))))))
     }
 
+    /// The hash of the parts, in order.
     #[inline(always)]
     pub fn hash(&self, parts: &[Part<'_>]) -> u128 {
         let Some([high, low]) = &self.0 else { return stable_hash(parts) };
@@ -168,10 +174,10 @@ fn stable_hash(parts: &[Part<'_>]) -> u128 {
 
 /// What all the counters of one limit have in common: its namespace, rule, algorithm and so on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Family(u128);
+pub(crate) struct Family(u128);
 
 impl Family {
-    pub fn new(parts: &[Part<'_>]) -> Self {
+    pub(crate) fn new(parts: &[Part<'_>]) -> Self {
         Self(stable_hash(parts) >> 16)
     }
 
@@ -183,7 +189,7 @@ impl Family {
     /// The key of one subject's counter. Its top 16 bits are the subject's alone, which keeps a client's counters in
     /// one shard or cluster slot.
     #[inline]
-    pub fn key(self, subject: u128) -> u128 {
+    pub(crate) fn key(self, subject: u128) -> u128 {
         self.0 ^ subject
     }
 }

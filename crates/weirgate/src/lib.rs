@@ -1,9 +1,56 @@
 //! Exact, fast API rate limiting.
+//!
+//! # One limit
+//!
+//! A [`KeyedLimiter`] gives each key the same rate, and counts in this process.
+//!
+//! ```
+//! let limiter = weirgate::KeyedLimiter::new("2/minute")?;
+//! assert!(limiter.check("ann").is_allowed());
+//! assert!(limiter.check("ann").is_allowed());
+//! assert!(!limiter.check("ann").is_allowed());
+//! assert!(limiter.check("bob").is_allowed());
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! # A policy
+//!
+//! A [`Limiter`] decides each [`Request`] by a [`Policy`], the same file that the server and the middleware read. This
+//! one gives each user 1,000 tokens a minute. The true cost is known only when the work is done, so an estimate is
+//! charged first and the [`Decision`] carries a ticket with which to correct it.
+//!
+//! ```
+//! use weirgate::{Clock, Limiter, Policy, Request, Settlement};
+//!
+//! let policy = Policy::parse("
+//!     attributes: [tokens]
+//!     rules:
+//!       - {name: chat, match: {path: /chat}, cost: tokens, estimate: 400, limit: 1000/minute}
+//! ")?;
+//! // `Limiter::new(policy)?` would use the policy's store and the real time.
+//! let limiter = Limiter::simulated(policy, Clock::manual(0));
+//! let request = Request::new().with("user", "ann").with("path", "/chat");
+//!
+//! // Each call returns a `Reply`: await it, or block on it with `wait`.
+//! let decision = limiter.check(&request).wait()?;
+//! assert!(decision.allowed);
+//! let ticket = decision.ticket.expect("an estimate leaves a ticket");
+//! limiter.settle(&ticket, &Settlement::new().cost("tokens", 900)).wait()?;
+//!
+//! // 100 tokens are left, and the next estimate needs 300 more.
+//! let refused = limiter.check(&request).wait()?;
+//! assert_eq!((refused.status(), refused.retry_after_ms), (429, Some(18_000)));
+//! # Ok::<(), weirgate::Error>(())
+//! ```
+//!
+//! [`http`] turns a decision into headers, and has a tower layer for axum, tonic and hyper. [`store`] has the places
+//! where counts are kept: memory, a file that the processes of a host share, or Redis.
+
+#![warn(missing_docs)]
 
 pub mod address;
-pub mod clock;
+mod clock;
 mod error;
-pub mod fork;
 mod header_forms;
 pub mod http;
 pub mod identity;
@@ -20,17 +67,32 @@ mod setting;
 pub mod store;
 mod text_file;
 mod trusted_proxies;
-pub mod watch;
 
-pub use address::{parse_address, parse_range};
 pub use clock::Clock;
 pub use error::Error;
 pub use keyed::{KeyedLimiter, Verdict};
-pub use limiter::*;
+pub use limiter::{
+    Admission, AppliedLimit, Ask, Balance, Ban, Builder, Cleared, Client, Explanation, Hold, Inspection, Limiter,
+    Override, Pace, PolicyRef, Reloaded, RuleUsage, Settlement, StoreRuntime, Target, Together,
+};
 pub use policy::{Adjustment, Direction, Policy, PolicyError, Rule};
 pub use reply::Reply;
 pub use request::{Headers, Peer, Request, Value};
-pub use setting::Mistake;
-pub use text_file::{read_text, without_bom};
 pub use trusted_proxies::TrustedProxies;
-pub use weirgate_core::*;
+pub use weirgate_core::{
+    Algorithm, Calendar, Charge, Choice, Counter, CounterId, Decision, END_OF_TIME, Factor, Fallback, Group, Label,
+    Limit, LimitStatus, MAX_COUNT, MAX_WINDOW, MILLISECOND, Micros, Outcome, ParseError, Period, Plan, Rate, Refusal,
+    SECOND, Unit, parse_duration,
+};
+
+// Shared with Weirgate's own server and bindings. They are no part of the library's interface, and may change.
+#[doc(hidden)]
+pub mod fork;
+#[doc(hidden)]
+pub mod watch;
+#[doc(hidden)]
+pub use {
+    address::{parse_address, parse_range},
+    setting::Mistake,
+    text_file::{read_text, without_bom},
+};

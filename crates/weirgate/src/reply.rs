@@ -17,11 +17,13 @@ enum Inner<T> {
 }
 
 impl<T> Reply<T> {
+    /// A reply that is ready.
     #[inline]
     pub fn now(value: T) -> Self {
         Self(Inner::Ready(value))
     }
 
+    /// A reply that is ready when `future` is.
     pub fn later(future: impl Future<Output = T> + Send + 'static) -> Self {
         Self(Inner::Pending(Box::pin(future)))
     }
@@ -54,6 +56,7 @@ impl<T> Reply<T> {
         }
     }
 
+    /// Converts the answer when it comes.
     #[inline]
     pub fn map<U>(self, convert: impl FnOnce(T) -> U + Send + 'static) -> Reply<U>
     where

@@ -16,7 +16,6 @@ static CONFIGURED: LazyLock<Result<Option<String>, String>> = LazyLock::new(|| {
 });
 
 /// Fails if the operator's secret is too easy to guess.
-#[allow(dead_code)] // TEMPORARY
 pub(crate) fn check_secret() -> Result<(), String> {
     CONFIGURED.as_ref().map(drop).map_err(String::clone)
 }

@@ -7,14 +7,14 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use serde::Serialize;
-use weirgate::observe::{Ruling, Traffic};
+use weirgate::observe::{DecisionKind, Traffic};
 use weirgate::{Limiter, MILLISECOND};
 
 const STEP: Duration = Duration::from_secs(1);
 const POINTS: usize = 300;
 const RULES_IN_POINT: usize = 100;
 
-type Counts = BTreeMap<Ruling, u64>;
+type Counts = BTreeMap<DecisionKind, u64>;
 
 #[derive(Default)]
 pub struct History(Mutex<VecDeque<Point>>);

@@ -29,7 +29,7 @@ fn status(admin: &Admin) -> Value {
         "version": env!("CARGO_PKG_VERSION"),
         "now_ms": admin.limiter.store().now() / MILLISECOND,
         "started_ms": admin.started_ms,
-        "metrics": admin.limiter.observer().is_enabled(),
+        "metrics": admin.limiter.metrics_enabled(),
         "requests": traffic.requests,
         "load": load,
         "store": {

@@ -76,7 +76,7 @@ impl Gateway {
                 tokio::time::sleep(std::time::Duration::from_millis(20)).await;
             }
         };
-        tokio::time::timeout(weirgate_testkit::PATIENCE, polling).await.expect("the gateway has no routes");
+        tokio::time::timeout(weirgate_testkit::WAIT_LIMIT, polling).await.expect("the gateway has no routes");
     }
 
     /// A request from the address 127.0.0.`client`.

@@ -12,7 +12,7 @@ use envoy_types::pb::envoy::service::ratelimit::v3::{RateLimitRequest, RateLimit
 use reqwest::{Client, ClientBuilder, Response};
 use tempfile::TempDir;
 use tonic::transport::Channel;
-use weirgate_testkit::{PATIENCE, Server, weirgate};
+use weirgate_testkit::{Server, WAIT_LIMIT, weirgate};
 
 pub struct Folder(TempDir);
 
@@ -60,7 +60,7 @@ pub fn failure(command: &mut Command) -> String {
 }
 
 pub fn builder() -> ClientBuilder {
-    Client::builder().no_proxy().tls_certs_only([]).timeout(PATIENCE)
+    Client::builder().no_proxy().tls_certs_only([]).timeout(WAIT_LIMIT)
 }
 
 pub fn http() -> Client {

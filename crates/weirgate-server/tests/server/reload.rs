@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use tempfile::TempDir;
 use tokio::time::{Instant, sleep};
-use weirgate_testkit::{PATIENCE, Server, weirgate};
+use weirgate_testkit::{Server, WAIT_LIMIT, weirgate};
 
 use crate::support::*;
 
@@ -26,7 +26,7 @@ fn start() -> (Server, PathBuf, TempDir) {
 async fn wait_for_limit(server: &Server, limit: u64) -> Duration {
     let start = Instant::now();
     while post(server, "/v1/peek", "{}").await.1["limits"][0]["limit"] != limit {
-        assert!(start.elapsed() < PATIENCE, "the limit never became {limit}");
+        assert!(start.elapsed() < WAIT_LIMIT, "the limit never became {limit}");
         sleep(Duration::from_millis(20)).await;
     }
     start.elapsed()

@@ -9,7 +9,7 @@ use tempfile::TempDir;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
-use weirgate_testkit::{PATIENCE, Server, weirgate};
+use weirgate_testkit::{Server, WAIT_LIMIT, weirgate};
 
 pub const HIGH_LIMIT: &str = "rules: [{name: api, limit: 1000000/hour}]";
 pub const ONE_AT_A_TIME: &str = "rules: [{name: work, concurrency: 1, slot_timeout: 1h}]";
@@ -47,7 +47,7 @@ pub fn proxy(upstream: &str, policy: &str, flags: &[&str]) -> Running {
 }
 
 fn builder() -> ClientBuilder {
-    Client::builder().no_proxy().tls_certs_only([]).timeout(PATIENCE)
+    Client::builder().no_proxy().tls_certs_only([]).timeout(WAIT_LIMIT)
 }
 
 pub fn http1() -> Client {
@@ -75,7 +75,7 @@ pub async fn wait_for_status(server: &Server, path: &str, status: u16) {
             sleep(Duration::from_millis(20)).await;
         }
     };
-    timeout(PATIENCE, polling).await.unwrap_or_else(|_| panic!("{path} never answered {status}"));
+    timeout(WAIT_LIMIT, polling).await.unwrap_or_else(|_| panic!("{path} never answered {status}"));
 }
 
 /// Opens a connection and sends exactly these bytes.
@@ -89,7 +89,7 @@ pub async fn send(server: &Server, bytes: impl AsRef<[u8]>) -> TcpStream {
 pub async fn read_through(stream: &mut (impl AsyncRead + Unpin), end: &str) -> String {
     let mut text = Vec::new();
     while !text.ends_with(end.as_bytes()) {
-        let byte = timeout(PATIENCE, stream.read_u8()).await.expect("the peer went quiet");
+        let byte = timeout(WAIT_LIMIT, stream.read_u8()).await.expect("the peer went quiet");
         text.push(byte.unwrap_or_else(|error| panic!("{error} after {:?}", String::from_utf8_lossy(&text))));
     }
     String::from_utf8(text).unwrap()
@@ -106,6 +106,6 @@ pub async fn read_status(stream: &mut (impl AsyncRead + Unpin)) -> u16 {
 /// What arrives until the server closes the connection.
 pub async fn read_until_closed(stream: &mut TcpStream) -> String {
     let mut bytes = Vec::new();
-    let _ = timeout(PATIENCE, stream.read_to_end(&mut bytes)).await.expect("the connection stayed open");
+    let _ = timeout(WAIT_LIMIT, stream.read_to_end(&mut bytes)).await.expect("the connection stayed open");
     String::from_utf8_lossy(&bytes).into_owned()
 }

@@ -21,7 +21,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpSocket, TcpStream, UnixListener};
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
-use weirgate_testkit::PATIENCE;
+use weirgate_testkit::WAIT_LIMIT;
 
 /// Serves on the test's runtime:
 ///
@@ -164,7 +164,7 @@ impl ScriptedUpstream {
 
     /// The next connection, once a request's head has been read from it.
     pub async fn next_request(&self) -> TcpStream {
-        let (mut stream, _) = timeout(PATIENCE, self.listener.accept()).await.expect("no request came").unwrap();
+        let (mut stream, _) = timeout(WAIT_LIMIT, self.listener.accept()).await.expect("no request came").unwrap();
         crate::support::read_head(&mut stream).await;
         stream
     }

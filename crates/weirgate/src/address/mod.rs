@@ -8,4 +8,3 @@ pub use self::{
     parse::{parse_address, parse_range},
     set::AddressSet,
 };
-pub use crate::trusted_proxies::TrustedProxies; // TEMPORARY

@@ -280,21 +280,6 @@ impl Limiter {
     pub fn tick(&self) {
         self.0.background.tick();
     }
-
-    #[doc(hidden)] // TEMPORARY
-    pub fn household(&self) -> &Arc<StoreRuntime> {
-        self.runtime()
-    }
-
-    #[doc(hidden)] // TEMPORARY
-    pub fn observer(&self) -> &Self {
-        self
-    }
-
-    #[doc(hidden)] // TEMPORARY
-    pub fn is_enabled(&self) -> bool {
-        self.metrics_enabled()
-    }
 }
 
 impl fmt::Debug for Limiter {

@@ -86,11 +86,6 @@ impl Builder {
         self.store(runtime.store.clone())
     }
 
-    #[doc(hidden)] // TEMPORARY
-    pub fn household(self, runtime: Arc<StoreRuntime>) -> Self {
-        self.runtime(runtime)
-    }
-
     /// With no store named, uses the default file store, so that the processes of one application count together.
     pub fn shared(mut self, shared: bool) -> Self {
         self.choice.shared = shared;

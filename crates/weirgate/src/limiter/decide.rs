@@ -107,7 +107,7 @@ impl Decider {
         }
         builder.scored_client = evaluation.scored_client();
         if T::HOLDS && builder.has_stream() {
-            builder.paced_request = Some(Box::new(evaluation.facts.snapshot()));
+            builder.paced_request = Some(Box::new(evaluation.view.snapshot()));
         }
         self.submit(&mut builder)
     }

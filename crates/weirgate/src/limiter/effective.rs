@@ -12,7 +12,7 @@ use super::replica::{Record, Replica};
 use crate::{
     Adjustment, Policy, Rule,
     observe::{ClientKey, KeyKind},
-    policy::rule::Terms,
+    policy::rule::AdjustedLimits,
     store::StoreReply,
 };
 
@@ -36,7 +36,7 @@ impl Record for OverrideRecord {
 pub(super) struct AdminOverride {
     pub rule: &'static str,
     pub client: ClientKey,
-    pub terms: Terms,
+    pub adjusted: AdjustedLimits,
     pub expires_at: Micros,
 }
 
@@ -44,10 +44,10 @@ impl AdminOverride {
     /// Returns `None` if the record is another namespace's, or does not suit the policy's rules.
     fn new(policy: &Policy, key: u128, record: &OverrideRecord) -> Option<Self> {
         let rule = policy.rule(&record.rule).filter(|_| record.namespace == policy.namespace)?;
-        let terms = rule.terms(Adjustment::parse(&record.limit).ok()?).ok()?;
+        let adjusted = rule.adjusted(Adjustment::parse(&record.limit).ok()?).ok()?;
         // `Family::key` is its own inverse: given a record's key, it returns the subject.
         let client = ClientKey { subject: rule.override_family.key(key), kind: KeyKind::of(rule.key.get(..1)?) };
-        Some(Self { rule: rule.name(), client, terms, expires_at: record.expires_at })
+        Some(Self { rule: rule.name(), client, adjusted, expires_at: record.expires_at })
     }
 }
 

@@ -33,4 +33,3 @@ pub use self::{
     settlement::Settlement,
     together::{Ask, Together},
 };
-pub use StoreRuntime as Household; // TEMPORARY

@@ -59,16 +59,17 @@ impl Pacer {
         });
         let enforced = selections.iter().filter(|selection| !selection.rule.is_shadow());
         let limits = enforced.flat_map(|selection| {
-            let paced = selection.recipe.meters.iter().filter(|meter| !meter.is_slots() && meter.is_paced());
-            paced.map(|meter| selection.counter(meter).limit)
+            let paced =
+                selection.template.counters.iter().filter(|template| !template.is_slots() && template.is_paced());
+            paced.map(|template| selection.counter(template).limit)
         });
         let bytes = limits.filter(|limit| !limit.is_closed()).map(largest_chunk).fold(wanted, u64::min);
 
         let mut builder = PlanBuilder::default();
         for selection in &selections {
-            builder.add_group(selection, |meter| match meter {
-                _ if meter.is_slots() => Demand::Nothing,
-                _ if meter.is_paced() => Demand::Fit(bytes as i64),
+            builder.add_group(selection, |template| match template {
+                _ if template.is_slots() => Demand::Nothing,
+                _ if template.is_paced() => Demand::Fit(bytes as i64),
                 _ => Demand::Force(bytes as i64),
             });
         }

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     Request,
-    policy::{Rule, recipe::Meter, rule::Cost},
+    policy::{Rule, rule::Cost, template::CounterTemplate},
 };
 
 #[derive(Default)]
@@ -27,7 +27,7 @@ pub(super) struct PlanBuilder {
     pub paced_request: Option<Box<Request<'static>>>,
 }
 
-/// What a rule does to one of its meters.
+/// What a rule does to one of its counters.
 #[derive(Clone, Copy)]
 pub(super) enum Demand {
     /// A cost that must fit.
@@ -60,24 +60,24 @@ impl PlanBuilder {
         if cost.estimated || rule.count.is_some() || rule.clear_on_success {
             self.leave_open(rule, amount, cost.estimated);
         }
-        if selection.recipe.is_plain() && !rule.group.shadow {
+        if selection.template.is_plain() && !rule.group.shadow {
             self.subjects.push(selection.own_subject());
-            return self.plan.require(rule.group, selection.counter(&selection.recipe.meters[0]), amount);
+            return self.plan.require(rule.group, selection.counter(&selection.template.counters[0]), amount);
         }
         let holder = if rule.concurrency().is_some() { self.holder(evaluation, selection) } else { 0 };
         self.add_group(
             selection,
-            |meter| if meter.is_slots() { Demand::Slot(holder) } else { Demand::Fit(amount as i64) },
+            |template| if template.is_slots() { Demand::Slot(holder) } else { Demand::Fit(amount as i64) },
         );
     }
 
     #[inline(never)]
-    pub fn add_group(&mut self, selection: &Selection<'_>, demand: impl Fn(&Meter) -> Demand) {
+    pub fn add_group(&mut self, selection: &Selection<'_>, demand: impl Fn(&CounterTemplate) -> Demand) {
         let (rule, plan) = (selection.rule, &mut self.plan);
         let mut charges = SmallVec::<[Option<Charge>; 8]>::new();
-        for meter in &selection.recipe.meters {
-            let mut counter = selection.counter(meter);
-            let (cost, forced) = match demand(meter) {
+        for template in &selection.template.counters {
+            let mut counter = selection.counter(template);
+            let (cost, forced) = match demand(template) {
                 Demand::Fit(cost) => (cost, false),
                 Demand::Force(cost) => (cost, true),
                 Demand::Slot(holder) => {
@@ -92,14 +92,14 @@ impl PlanBuilder {
             charges.push(Some(Charge { counter: plan.counter(counter), cost, forced }));
         }
         plan.group(rule.group);
-        for way in &selection.recipe.ways {
-            if way.degraded {
+        for option in &selection.template.options {
+            if option.degraded {
                 plan.degraded_option()
             } else {
                 plan.option()
             };
-            for &(meter, forced) in &way.charges {
-                if let Some(charge) = charges[meter] {
+            for &(index, forced) in &option.charges {
+                if let Some(charge) = charges[index] {
                     plan.push(Charge { forced: forced | charge.forced, ..charge });
                 }
             }
@@ -118,8 +118,8 @@ impl PlanBuilder {
                 counters: Vec::new(),
                 at: 0,
             });
-            let meters = selection.recipe.meters.iter().filter(|meter| meter.is_slots());
-            slots.counters.extend(meters.map(|meter| SavedCounter::of(&selection.counter(meter))));
+            let counters = selection.template.counters.iter().filter(|template| template.is_slots());
+            slots.counters.extend(counters.map(|template| SavedCounter::of(&selection.counter(template))));
             slots.holder
         })
     }

@@ -25,10 +25,10 @@ use crate::{
         Adjustment, Rule,
         attribute::{Attribute, Source},
         classes::Class,
-        facts::Facts,
         index::Candidates,
-        recipe::{Meter, Recipe},
-        rule::{Cost, Terms},
+        rule::{AdjustedLimits, Cost},
+        template::{CounterTemplate, GroupTemplate},
+        view::RequestView,
     },
     store::Store,
 };
@@ -37,7 +37,7 @@ use crate::{
 #[derive(Clone, Copy)]
 pub(super) struct Selection<'a> {
     pub rule: &'a Rule,
-    pub recipe: &'a Recipe,
+    pub template: &'a GroupTemplate,
     /// The hash of whose counters they are.
     pub subject: u128,
     /// From the tier or override.
@@ -50,14 +50,14 @@ pub(super) struct Selection<'a> {
 impl<'a> Selection<'a> {
     /// Returns `None` if the tier or override is `unlimited`.
     #[inline(always)]
-    pub fn new(rule: &'a Rule, subject: u128, terms: Option<&'a Terms>, scale: Factor) -> Option<Self> {
-        let (multiplier, recipe) = match terms {
-            None => (Factor::ONE, &rule.recipe),
-            Some(Terms { adjustment: Adjustment::Unlimited, .. }) => return None,
-            Some(Terms { adjustment: Adjustment::Multiplier(factor), .. }) => (*factor, &rule.recipe),
-            Some(Terms { recipe, .. }) => (Factor::ONE, recipe.as_ref().unwrap_or(&rule.recipe)),
+    pub fn new(rule: &'a Rule, subject: u128, adjusted: Option<&'a AdjustedLimits>, scale: Factor) -> Option<Self> {
+        let (multiplier, template) = match adjusted {
+            None => (Factor::ONE, &rule.template),
+            Some(AdjustedLimits { adjustment: Adjustment::Unlimited, .. }) => return None,
+            Some(AdjustedLimits { adjustment: Adjustment::Multiplier(factor), .. }) => (*factor, &rule.template),
+            Some(AdjustedLimits { template, .. }) => (Factor::ONE, template.as_ref().unwrap_or(&rule.template)),
         };
-        Some(Self { rule, recipe, subject, multiplier, factor: multiplier * scale, anchor: None })
+        Some(Self { rule, template, subject, multiplier, factor: multiplier * scale, anchor: None })
     }
 
     /// The subject, unless the rule is global.
@@ -67,18 +67,18 @@ impl<'a> Selection<'a> {
     }
 
     #[inline(always)]
-    pub fn counter(&self, meter: &Meter) -> Counter {
-        let is_quota = meter.is_calendar_quota();
-        let limit = meter.limit.scaled(if is_quota { self.multiplier } else { self.factor });
+    pub fn counter(&self, template: &CounterTemplate) -> Counter {
+        let is_quota = template.is_calendar_quota();
+        let limit = template.limit.scaled(if is_quota { self.multiplier } else { self.factor });
         Counter {
             anchor: self.anchor.filter(|_| is_quota),
             lease: self.rule.lease,
-            ..Counter::new(meter.family.key(self.subject), limit, meter.label)
+            ..Counter::new(template.family.key(self.subject), limit, template.label)
         }
     }
 
     pub fn counters(&self) -> impl Iterator<Item = Counter> {
-        self.recipe.meters.iter().map(|meter| self.counter(meter))
+        self.template.counters.iter().map(|template| self.counter(template))
     }
 }
 
@@ -136,7 +136,7 @@ impl Planner {
             planner: self,
             policy,
             overrides: &policy.0.overrides,
-            facts: Facts::new(request, policy, &self.clock, &self.node),
+            view: RequestView::new(request, &policy.clients, &self.clock, &self.node),
             reputation_factor: Factor::ONE,
             last_subject: Cell::new(None),
             load: OnceCell::new(),
@@ -146,10 +146,10 @@ impl Planner {
     pub fn write_key(&self, rule: &str, request: &Request<'_>, text: &mut String) -> bool {
         let policy = self.policy();
         let Some(rule) = policy.rule(rule) else { return false };
-        let facts = self.evaluate(&policy, request).facts;
+        let view = self.evaluate(&policy, request).view;
         for (index, attribute) in rule.key.iter().enumerate() {
             let separator = if index == 0 { "" } else { ", " };
-            let _ = write!(text, "{separator}{}", facts.key_part(attribute, &[rule.matcher.as_ref()]).part());
+            let _ = write!(text, "{separator}{}", view.key_part(attribute, rule.captures()).part());
         }
         true
     }
@@ -160,7 +160,7 @@ pub(super) struct Evaluation<'a> {
     planner: &'a Planner,
     pub policy: &'a Policy,
     overrides: &'a HashMap<u128, AdminOverride>,
-    pub facts: Facts<'a>,
+    pub view: RequestView<'a>,
     reputation_factor: Factor,
     /// With the number of its key. Neighbouring rules often have the same key.
     last_subject: Cell<Option<(u32, u128)>>,
@@ -172,9 +172,9 @@ impl<'a> Evaluation<'a> {
     #[inline]
     pub fn screen(&mut self) -> Option<Decision> {
         let store = &self.planner.store;
-        if self.policy.block.may_fit(&self.facts, None) {
+        if self.policy.block.may_fit(&self.view) {
             Some(Decision::refuse(Refusal::Blocked, "block", None, store.now()))
-        } else if self.policy.exempt.must_fit(&self.facts, None) {
+        } else if self.policy.exempt.must_fit(&self.view) {
             Some(Decision::allow(store.now()))
         } else if !self.planner.reputation.is_empty()
             && let ban_left @ 1.. = self.read_reputation()
@@ -197,8 +197,8 @@ impl<'a> Evaluation<'a> {
     #[inline]
     pub fn scored_client(&self) -> Option<u128> {
         let key = &self.policy.reputation.as_ref()?.key;
-        let is_named = self.facts.client().is_some() || key.iter().any(|it| self.facts.value(it, &[]).is_some());
-        is_named.then(|| self.facts.subject(key, &[], &self.planner.hasher))
+        let is_named = self.view.client().is_some() || key.iter().any(|it| self.view.value(it, &[]).is_some());
+        is_named.then(|| self.view.subject(key, &[], &self.planner.hasher))
     }
 
     /// Who is asking, whatever any rule's key is: the user, or else the address.
@@ -207,45 +207,43 @@ impl<'a> Evaluation<'a> {
     }
 
     pub fn user_subject(&self) -> Option<u128> {
-        Some(self.facts.user()?.with_text(|user| self.planner.hasher.hash(&[Part::from_text(user)])))
+        Some(self.view.user()?.with_text(|user| self.planner.hasher.hash(&[Part::from_text(user)])))
     }
 
     pub fn address_subject(&self) -> Option<u128> {
-        Some(self.planner.hasher.hash(&[Part::address(self.facts.client()?, self.policy.ipv6_prefix)]))
+        Some(self.planner.hasher.hash(&[Part::address(self.view.client()?, self.policy.clients.ipv6_prefix)]))
     }
 
     /// The subject under `key`, which is all or the start of the rule's, unless one of its values is missing.
     pub fn complete_subject(&self, rule: &Rule, key: &[Attribute]) -> Option<u128> {
-        let scope = [rule.matcher.as_ref()];
-        let is_complete = key.iter().all(|attribute| self.facts.key_part(attribute, &scope).part() != Part::Missing);
-        is_complete.then(|| self.facts.subject(key, &scope, &self.planner.hasher))
+        let is_complete =
+            key.iter().all(|attribute| self.view.key_part(attribute, rule.captures()).part() != Part::Missing);
+        is_complete.then(|| self.view.subject(key, rule.captures(), &self.planner.hasher))
     }
 
     /// Visits the rules that match, in the policy's order.
     #[inline(always)]
     pub fn each_rule(&self, mut visit: impl FnMut(&'a Rule) -> Result<(), Error>) -> Result<(), Error> {
         let (policy, mut candidates) = (self.policy, Candidates::new());
-        for &number in policy.index.candidates(&self.facts, &mut candidates) {
+        for &number in policy.index.candidates(&self.view, &mut candidates) {
             let rule = &policy.rules[number as usize];
-            if rule.matcher.as_ref().is_none_or(|matcher| matcher.may_fit(&self.facts, None))
-                && rule.unless.as_ref().is_none_or(|unless| !unless.must_fit(&self.facts, rule.matcher.as_ref()))
-            {
+            if rule.applies_to(&self.view) {
                 visit(rule)?;
             }
         }
-        if self.facts.has_bad_address() { Err(Error::Input("`ip` is not an IP address".into())) } else { Ok(()) }
+        if self.view.has_bad_address() { Err(Error::Input("`ip` is not an IP address".into())) } else { Ok(()) }
     }
 
     /// Returns `None` if the client is unlimited under this rule.
     #[inline(always)]
     pub fn select(&self, rule: &'a Rule) -> Result<Option<Selection<'a>>, Error> {
         let subject = self.subject(rule);
-        let terms = self.override_terms(rule, subject).or_else(|| self.tier_terms(rule));
-        let Some(mut selection) = Selection::new(rule, subject, terms, self.scale(rule)) else { return Ok(None) };
+        let adjusted = self.override_limits(rule, subject).or_else(|| self.tier_limits(rule));
+        let Some(mut selection) = Selection::new(rule, subject, adjusted, self.scale(rule)) else { return Ok(None) };
         if !rule.classes.is_empty()
-            && let Some(class) = Class::find(&rule.classes, &self.facts, rule.matcher.as_ref())
+            && let Some(class) = Class::find(&rule.classes, &self.view)
         {
-            selection.recipe = &class.recipe;
+            selection.template = &class.template;
         }
         if let Some(attribute) = &rule.anchor {
             selection.anchor = self.value(rule, attribute).map(|value| read_anchor(attribute, &value)).transpose()?;
@@ -259,7 +257,7 @@ impl<'a> Evaluation<'a> {
             _ if rule.key.is_empty() => self.planner.global_subject,
             Some((number, subject)) if number == rule.key_number => subject,
             _ => {
-                let subject = self.facts.subject(&rule.key, &[rule.matcher.as_ref()], &self.planner.hasher);
+                let subject = self.view.subject(&rule.key, rule.captures(), &self.planner.hasher);
                 self.last_subject.set(Some((rule.key_number, subject)));
                 subject
             }
@@ -268,17 +266,17 @@ impl<'a> Evaluation<'a> {
 
     /// An operator's override wins over the policy's. Both go by the first part of the key.
     #[inline(always)]
-    pub fn override_terms(&self, rule: &'a Rule, subject: u128) -> Option<&'a Terms> {
+    pub fn override_limits(&self, rule: &'a Rule, subject: u128) -> Option<&'a AdjustedLimits> {
         if self.overrides.is_empty() && rule.overrides.is_empty() {
             return None;
         }
         self.find_override(rule, subject)
     }
 
-    fn find_override(&self, rule: &'a Rule, subject: u128) -> Option<&'a Terms> {
-        let first = self.facts.key_part(rule.key.first()?, &[rule.matcher.as_ref()]);
+    fn find_override(&self, rule: &'a Rule, subject: u128) -> Option<&'a AdjustedLimits> {
+        let first = self.view.key_part(rule.key.first()?, rule.captures());
         let first_subject = if rule.key.len() == 1 { subject } else { self.planner.hasher.hash(&[first.part()]) };
-        let operators = self.admin_override(rule, first_subject).map(|found| &found.terms);
+        let operators = self.admin_override(rule, first_subject).map(|found| &found.adjusted);
         operators.or_else(|| rule.overrides.get(&self.policy.hasher.hash(&[first.part()])))
     }
 
@@ -289,8 +287,8 @@ impl<'a> Evaluation<'a> {
     }
 
     #[inline(always)]
-    pub fn tier_terms(&self, rule: &'a Rule) -> Option<&'a Terms> {
-        if rule.tiers.is_empty() { None } else { self.facts.tier()?.with_text(|tier| rule.tiers.get(tier)) }
+    pub fn tier_limits(&self, rule: &'a Rule) -> Option<&'a AdjustedLimits> {
+        if rule.tiers.is_empty() { None } else { self.view.tier()?.with_text(|tier| rule.tiers.get(tier)) }
     }
 
     /// The factor of load and reputation. One client's reputation must not shrink a counter that all share.
@@ -309,7 +307,7 @@ impl<'a> Evaluation<'a> {
             Cost::Fixed(amount) => return Ok(RuleCost { amount: *amount, estimated: false }),
             Cost::Of { attribute, estimate, .. } => (attribute, *estimate),
         };
-        if attribute.source == Source::Cost && self.facts.cost().is_none() {
+        if attribute.source == Source::Cost && self.view.cost().is_none() {
             return Ok(RuleCost::of_unknown(estimate));
         }
         self.given_cost(rule, attribute, estimate)
@@ -318,7 +316,7 @@ impl<'a> Evaluation<'a> {
     fn given_cost(&self, rule: &Rule, attribute: &Attribute, estimate: Option<u64>) -> Result<RuleCost, Error> {
         // A client that repeats a header or parameter pays the highest value.
         let (mut highest, mut is_bad) = (None, false);
-        self.facts.each_value(attribute, &[rule.matcher.as_ref()], |value| match value.number() {
+        self.view.each_value(attribute, rule.captures(), |value| match value.number() {
             None => is_bad |= value.with_text(|text| !text.is_empty()),
             number => highest = highest.max(number),
         });
@@ -331,7 +329,7 @@ impl<'a> Evaluation<'a> {
 
     /// The slot of a rule with `distinct` belongs to a value, not to a request.
     pub fn distinct_holder(&self, rule: &Rule) -> Option<u64> {
-        let value = self.facts.key_part(rule.distinct.as_ref()?, &[rule.matcher.as_ref()]);
+        let value = self.view.key_part(rule.distinct.as_ref()?, rule.captures());
         Some(self.planner.hasher.hash(&[value.part()]) as u64)
     }
 
@@ -341,7 +339,7 @@ impl<'a> Evaluation<'a> {
     }
 
     fn value(&self, rule: &Rule, attribute: &Attribute) -> Option<Value<'_>> {
-        self.facts.value(attribute, &[rule.matcher.as_ref()])
+        self.view.value(attribute, rule.captures())
     }
 }
 

@@ -31,7 +31,8 @@ pub struct Reloaded {
 
 impl Reloaded {
     fn between(old: &Policy, new: &Policy) -> Self {
-        let families = |rule: &Rule| rule.meters().into_iter().map(|meter| meter.family).collect::<HashSet<_>>();
+        let families =
+            |rule: &Rule| rule.counters().into_iter().map(|template| template.family).collect::<HashSet<_>>();
         let (mut left, mut changes) =
             (old.rules().map(|rule| (rule.name(), rule)).collect::<HashMap<_, _>>(), Self::default());
         for rule in new.rules() {

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     Error, Request,
-    policy::{intern_label, recipe::Recipe},
+    policy::{intern_label, template::GroupTemplate},
 };
 
 /// One of the requests of [`Limiter::check_together`](crate::Limiter::check_together).
@@ -55,7 +55,7 @@ type AskIndices = SmallVec<[usize; 2]>;
 /// One group of the plan, and the asks that lead to it.
 struct BatchGroup<'a> {
     selection: Selection<'a>,
-    recipe: Cow<'a, Recipe>,
+    template: Cow<'a, GroupTemplate>,
     cost: RuleCost,
     refund: bool,
     asks: AskIndices,
@@ -73,18 +73,18 @@ pub(super) struct Batch<'a> {
 impl<'a> Batch<'a> {
     pub fn add(&mut self, evaluation: &Evaluation<'a>, ask: &Ask<'_>, index: usize) -> Result<(), Error> {
         let key_of =
-            |group: &BatchGroup<'_>| (group.recipe.meters[0].family.key(group.selection.subject), group.refund);
+            |group: &BatchGroup<'_>| (group.template.counters[0].family.key(group.selection.subject), group.refund);
         let indexed = self.places.len();
         self.places.extend(self.groups[indexed..].iter().map(key_of).zip(indexed..));
         evaluation.each_rule(|rule| {
             let Some(selection) = evaluation.select(rule)? else { return Ok(()) };
-            let recipe = match ask.limit {
-                Some(rate) => Cow::Owned(rule.recipe_for(rate).map_err(Error::Input)?),
-                None => Cow::Borrowed(selection.recipe),
+            let template = match ask.limit {
+                Some(rate) => Cow::Owned(rule.template_for(rate).map_err(Error::Input)?),
+                None => Cow::Borrowed(selection.template),
             };
             let group = BatchGroup {
                 selection,
-                recipe,
+                template,
                 cost: evaluation.cost(rule)?,
                 refund: ask.refund,
                 asks: [index][..].into(),
@@ -102,12 +102,14 @@ impl<'a> Batch<'a> {
 
     /// Adds the groups to a plan, and returns the asks that lead to each. There is an evaluation for each ask.
     pub fn plan(self, builder: &mut PlanBuilder, evaluations: &[Evaluation<'_>]) -> SmallVec<[AskIndices; 4]> {
-        for BatchGroup { selection, recipe, cost, refund, asks } in &self.groups {
-            let selection = Selection { recipe, ..*selection };
+        for BatchGroup { selection, template, cost, refund, asks } in &self.groups {
+            let selection = Selection { template, ..*selection };
             if *refund {
                 let cost = -(cost.amount.min(MAX_USE) as i64);
-                builder
-                    .add_group(&selection, |meter| if meter.is_slots() { Demand::Nothing } else { Demand::Fit(cost) });
+                builder.add_group(
+                    &selection,
+                    |template| if template.is_slots() { Demand::Nothing } else { Demand::Fit(cost) },
+                );
             } else {
                 builder.add(&evaluations[asks[0]], &selection, *cost);
             }

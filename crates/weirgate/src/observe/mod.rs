@@ -30,4 +30,3 @@ pub use self::pseudonym::Pseudonym;
 pub(crate) use self::pseudonym::{ClientKey, KeyKind};
 pub use self::snapshot::{Histogram, Reloads, RuleTraffic, Snapshot, Traffic};
 pub use self::top::{MAX_TOP_CLIENTS, TopClient, TopClients};
-pub use DecisionKind as Ruling; // TEMPORARY

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::values::Word;
+use super::values::Scalar;
 use crate::{
     address::parse_address,
     key::Part,
@@ -89,7 +89,7 @@ pub(super) struct Names {
 }
 
 impl Names {
-    pub(super) fn new(declared: &[Word], identified: impl Iterator<Item = String>) -> Result<Self, Mistake> {
+    pub(super) fn new(declared: &[Scalar], identified: impl Iterator<Item = String>) -> Result<Self, Mistake> {
         if let Some(word) = declared.iter().find(|word| word.is("global") || word.text().trim().is_empty()) {
             return Err(word.mistake(format_args!("an attribute cannot be named {:?}", word.text())));
         }
@@ -107,7 +107,7 @@ impl Names {
         attribute
     }
 
-    pub(super) fn resolve(&mut self, word: &Word) -> Result<Attribute, Mistake> {
+    pub(super) fn resolve(&mut self, word: &Scalar) -> Result<Attribute, Mistake> {
         let name = word.text();
         if let Some(header) = name.strip_prefix("header.") {
             let header = http::HeaderName::try_from(header);
@@ -129,7 +129,7 @@ impl Names {
     }
 
     /// Reads a `key:`, which is `user` by default and has no attributes if it is `global`.
-    pub(super) fn key(&mut self, words: Option<&[Word]>) -> Result<Vec<Attribute>, Mistake> {
+    pub(super) fn key(&mut self, words: Option<&[Scalar]>) -> Result<Vec<Attribute>, Mistake> {
         // Any key falls back on the address.
         self.known("ip");
         match words {

@@ -4,11 +4,11 @@ use weirgate_core::{Algorithm, Limit, Rate};
 
 use super::{
     context::Context,
-    facts::Facts,
     matcher::Matcher,
-    recipe::{Blueprint, Meter, Recipe, Way},
-    rule_reader::{check_name, read_burst},
     spec::ClassSpec,
+    template::{CounterTemplate, GroupTemplate, OptionTemplate, RuleLimits},
+    values::{check_name, read_burst},
+    view::RequestView,
 };
 use crate::setting::Mistake;
 
@@ -16,37 +16,37 @@ use crate::setting::Mistake;
 pub(crate) struct Class {
     matcher: Option<Matcher>,
     /// For a request of this class that fits none of its children.
-    pub recipe: Recipe,
+    pub template: GroupTemplate,
     pub children: Vec<Class>,
 }
 
 /// One level of the tree.
 #[derive(Clone, Copy)]
 struct Level {
-    guarantee: Meter,
+    guarantee: CounterTemplate,
     /// `None` if the class cannot borrow.
-    ceiling: Option<Meter>,
+    ceiling: Option<CounterTemplate>,
 }
 
 impl Class {
     /// The deepest class that the request fits, taking the first that matches at each level.
-    pub(crate) fn find<'a>(classes: &'a [Self], facts: &Facts<'_>, captures: Option<&Matcher>) -> Option<&'a Self> {
-        let fits = |class: &&Self| class.matcher.as_ref().is_none_or(|matcher| matcher.may_fit(facts, captures));
+    pub(crate) fn find<'a>(classes: &'a [Self], request: &RequestView<'_>) -> Option<&'a Self> {
+        let fits = |class: &&Self| class.matcher.as_ref().is_none_or(|matcher| matcher.may_fit(request));
         let class = classes.iter().find(fits)?;
-        Some(Self::find(&class.children, facts, captures).unwrap_or(class))
+        Some(Self::find(&class.children, request).unwrap_or(class))
     }
 }
 
 pub(super) struct ClassReader<'a, 'c> {
-    pub blueprint: &'a Blueprint,
-    pub captures: Option<&'a Matcher>,
+    pub limits: &'a RuleLimits,
+    pub rule_match: Option<&'a Matcher>,
     pub context: &'a mut Context<'c>,
 }
 
 impl ClassReader<'_, '_> {
     /// Reads the classes of a rule whose own limit is `root`.
-    pub(super) fn read(&mut self, specs: &[ClassSpec], root: Meter) -> Result<Vec<Class>, Mistake> {
-        self.children(specs, "", self.blueprint.rates[0], &[Level { guarantee: root, ceiling: None }])
+    pub(super) fn read(&mut self, specs: &[ClassSpec], root: CounterTemplate) -> Result<Vec<Class>, Mistake> {
+        self.children(specs, "", self.limits.rates[0], &[Level { guarantee: root, ceiling: None }])
     }
 
     fn children(
@@ -75,7 +75,7 @@ impl ClassReader<'_, '_> {
                 limit = limit.with_capacity(read_burst(burst)?);
             }
             let level = Level {
-                guarantee: self.blueprint.meter(&format!("class {path}"), &path, limit, rate),
+                guarantee: self.limits.counter(&format!("class {path}"), &path, limit, rate),
                 ceiling: self.ceiling(spec, &path, rate)?,
             };
             let levels = [above, &[level]].concat();
@@ -83,9 +83,9 @@ impl ClassReader<'_, '_> {
                 matcher: spec
                     .matches
                     .as_ref()
-                    .map(|spec| Matcher::new(spec, self.captures, self.context))
+                    .map(|spec| Matcher::new(spec, self.rule_match, self.context))
                     .transpose()?,
-                recipe: recipe(&levels, self.blueprint.slots_meter()),
+                template: template(&levels, self.limits.slots_counter()),
                 children: self.children(
                     spec.classes.as_deref().unwrap_or_default(),
                     &format!("{path}/"),
@@ -97,15 +97,15 @@ impl ClassReader<'_, '_> {
         Ok(classes)
     }
 
-    fn ceiling(&self, spec: &ClassSpec, path: &str, guarantee: Rate) -> Result<Option<Meter>, Mistake> {
+    fn ceiling(&self, spec: &ClassSpec, path: &str, guarantee: Rate) -> Result<Option<CounterTemplate>, Mistake> {
         let Some(word) = &spec.ceiling else { return Ok(None) };
         let rate: Rate = word.read(str::parse)?;
         if speed(rate) < speed(guarantee) {
             return Err(word.mistake(format_args!("a ceiling cannot be below its class's limit of {guarantee}")));
         }
         let limit = Limit::new(Algorithm::TokenBucket, rate);
-        let meter = || self.blueprint.meter(&format!("ceiling {path}"), &format!("{path}:ceiling"), limit, rate);
-        Ok((speed(rate) > speed(guarantee)).then(meter))
+        let counter = || self.limits.counter(&format!("ceiling {path}"), &format!("{path}:ceiling"), limit, rate);
+        Ok((speed(rate) > speed(guarantee)).then(counter))
     }
 }
 
@@ -114,11 +114,11 @@ fn speed(rate: Rate) -> f64 {
 }
 
 /// `levels` runs from the root down to the class.
-fn recipe(levels: &[Level], slots: Option<Meter>) -> Recipe {
-    let mut recipe = Recipe::default();
-    let mut add = |meter: Meter| {
-        recipe.meters.push(meter);
-        recipe.meters.len() - 1
+fn template(levels: &[Level], slots: Option<CounterTemplate>) -> GroupTemplate {
+    let mut template = GroupTemplate::default();
+    let mut add = |counter: CounterTemplate| {
+        template.counters.push(counter);
+        template.counters.len() - 1
     };
     let upward: Vec<_> = levels.iter().rev().map(|level| (add(level.guarantee), level.ceiling.map(&mut add))).collect();
     let slots = slots.map(add);
@@ -126,10 +126,10 @@ fn recipe(levels: &[Level], slots: Option<Meter>) -> Recipe {
         let Some(passed) = upward[..depth].iter().map(|(_, ceiling)| *ceiling).collect::<Option<Vec<_>>>() else {
             break;
         };
-        let must_fit = passed.into_iter().chain([lender]).chain(slots).map(|meter| (meter, false));
+        let must_fit = passed.into_iter().chain([lender]).chain(slots).map(|counter| (counter, false));
         let above = upward[depth + 1..].iter().flat_map(|&(guarantee, ceiling)| [Some(guarantee), ceiling]);
-        let forced = above.chain([lenders_ceiling]).flatten().map(|meter| (meter, true));
-        recipe.ways.push(Way { charges: must_fit.chain(forced).collect(), degraded: false });
+        let forced = above.chain([lenders_ceiling]).flatten().map(|counter| (counter, true));
+        template.options.push(OptionTemplate { charges: must_fit.chain(forced).collect(), degraded: false });
     }
-    recipe
+    template
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::Value as Json;
 
-use super::{MAX_POLICY_MIB, Policy, PolicyError, yaml};
+use super::{compiled::Policy, error::PolicyError, reader::MAX_POLICY_MIB, yaml};
 use crate::{store::rebase_url, text_file::read_text};
 
 /// The settings that name files, which are found from the policy's folder.

@@ -6,9 +6,9 @@ use smallvec::SmallVec;
 
 use super::{
     attribute::{Attribute, Source},
-    facts::Facts,
     matcher::{Condition, Matcher},
     path::{Pattern, Segment, segments},
+    view::RequestView,
 };
 
 /// Up to this many rules with a `match`, trying each is faster than looking them up.
@@ -41,9 +41,9 @@ impl RuleIndex {
         for (rule, matcher) in (0..).zip(matchers) {
             let matcher = matcher.filter(|_| is_worthwhile);
             match matcher
-                .and_then(|matcher| matcher.clauses.iter().map(|clause| handle(clause)).collect::<Option<Vec<_>>>())
+                .and_then(|matcher| matcher.clauses.iter().map(|clause| indexable(clause)).collect::<Option<Vec<_>>>())
             {
-                Some(handles) => handles.into_iter().for_each(|condition| index.insert(condition, rule)),
+                Some(conditions) => conditions.into_iter().for_each(|condition| index.insert(condition, rule)),
                 None => index.always.push(rule),
             }
         }
@@ -69,14 +69,14 @@ impl RuleIndex {
         }
     }
 
-    /// The rules that might match, in the policy's order. `found` is room to work in.
+    /// The rules that might match, in the policy's order. `found` is a buffer for the result.
     #[inline]
-    pub(crate) fn candidates<'a>(&'a self, facts: &Facts<'_>, found: &'a mut Candidates) -> &'a [u32] {
-        if let Some((root, path)) = self.by_path.as_ref().and_then(|root| Some((root, facts.path()?))) {
+    pub(crate) fn candidates<'a>(&'a self, request: &RequestView<'_>, found: &'a mut Candidates) -> &'a [u32] {
+        if let Some((root, path)) = self.by_path.as_ref().and_then(|root| Some((root, request.path()?))) {
             path.readings().for_each(|reading| root.find(reading, found));
         }
         for (attribute, rules) in &self.by_value {
-            facts.each(attribute, &[], |text| found.extend(rules.get(text).into_iter().flatten().copied()));
+            request.each(attribute, &[], |text| found.extend(rules.get(text).into_iter().flatten().copied()));
         }
         if found.is_empty() {
             return &self.always;
@@ -89,7 +89,7 @@ impl RuleIndex {
 }
 
 /// The condition by which a clause can be looked up.
-fn handle(clause: &[Condition]) -> Option<&Condition> {
+fn indexable(clause: &[Condition]) -> Option<&Condition> {
     let is_exact = |condition: &&Condition| {
         matches!(condition, Condition::Text(attribute, texts)
             if texts.wildcards.is_empty() && !texts.fold_case && attribute.source != Source::Capture)

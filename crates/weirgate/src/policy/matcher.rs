@@ -5,9 +5,9 @@ use foldhash::HashSet;
 use super::{
     attribute::{Attribute, Source},
     context::Context,
-    facts::Facts,
     path::Pattern,
-    values::{Matches, Pairs, Word, Words},
+    values::{Matches, Pairs, Scalar, Scalars},
+    view::RequestView,
 };
 use crate::{
     address::{AddressSet, parse_range},
@@ -23,6 +23,8 @@ const METHODS: [&str; 7] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OP
 pub(crate) struct Matcher {
     /// A clause fits if all of its conditions do.
     pub(super) clauses: Vec<Vec<Condition>>,
+    /// The paths in which `path.NAME` is looked for: its own, and then those of its rule's `match`.
+    pub(super) captures: Vec<Pattern>,
 }
 
 #[derive(Clone, Debug)]
@@ -43,9 +45,9 @@ pub(super) struct Texts {
 }
 
 impl Matcher {
-    /// `captures` is the match whose path segments may be named as attributes.
-    pub(super) fn new(spec: &Matches, captures: Option<&Self>, context: &mut Context<'_>) -> Result<Self, Mistake> {
-        let mut clause = |pairs: &Pairs<Words>| {
+    /// `outer` is the rule's `match`, if this is its `unless` or one of its classes.
+    pub(super) fn new(spec: &Matches, outer: Option<&Self>, context: &mut Context<'_>) -> Result<Self, Mistake> {
+        let mut clause = |pairs: &Pairs<Scalars>| {
             if pairs.0.is_empty() {
                 return Err(Mistake::new(
                     "an empty match, {}, would fit every request: name an attribute, or remove it",
@@ -53,53 +55,50 @@ impl Matcher {
             }
             pairs.0.iter().map(|(name, values)| Condition::new(name, values, context)).collect()
         };
-        let matcher = Self { clauses: spec.0.iter().map(&mut clause).collect::<Result<_, _>>()? };
-        for (name, _) in spec.0.iter().flat_map(|pairs| &pairs.0) {
-            if captures.is_none_or(|outer| outer.check_capture(name).is_err()) {
-                matcher.check_capture(name)?;
-            }
-        }
+        let clauses: Vec<Vec<_>> = spec.0.iter().map(&mut clause).collect::<Result<_, _>>()?;
+        let own = clauses.iter().flatten().flat_map(|condition| match condition {
+            Condition::Path(patterns) => patterns.as_slice(),
+            _ => &[],
+        });
+        let patterns = own.chain(outer.into_iter().flat_map(|outer| &outer.captures));
+        let captures = patterns.filter(|pattern| pattern.has_captures()).cloned().collect();
+        let matcher = Self { clauses, captures };
+        spec.0.iter().flat_map(|pairs| &pairs.0).try_for_each(|(name, _)| matcher.check_capture(name))?;
         Ok(matcher)
     }
 
     /// Checks that a name such as `path.id` has its `{id}` here.
-    pub(super) fn check_capture(&self, name: &Word) -> Result<(), Mistake> {
+    pub(super) fn check_capture(&self, name: &Scalar) -> Result<(), Mistake> {
         match name.text().strip_prefix("path.") {
-            Some(capture) if self.patterns().all(|pattern| pattern.position_of(capture).is_none()) => {
+            Some(capture) if self.captures.iter().all(|pattern| pattern.position_of(capture).is_none()) => {
                 Err(name.mistake(format_args!("`{}` needs a {{{capture}}} in the path that is matched", name.text())))
             }
             _ => Ok(()),
         }
     }
 
-    pub(super) fn patterns(&self) -> impl Iterator<Item = &Pattern> {
-        self.clauses.iter().flatten().flat_map(|condition| match condition {
-            Condition::Path(patterns) => patterns.as_slice(),
-            _ => &[],
-        })
-    }
-
     /// Whether some reading of the request fits. This decides what is limited or blocked.
     #[inline]
-    pub(crate) fn may_fit(&self, facts: &Facts<'_>, captures: Option<&Self>) -> bool {
-        !self.clauses.is_empty() && self.fits(facts, captures, false)
+    pub(crate) fn may_fit(&self, request: &RequestView<'_>) -> bool {
+        !self.clauses.is_empty() && self.fits(request, false)
     }
 
-    /// Whether every reading fits. This decides what is let off.
+    /// Whether every reading fits. This decides what is exempt.
     #[inline]
-    pub(crate) fn must_fit(&self, facts: &Facts<'_>, captures: Option<&Self>) -> bool {
-        !self.clauses.is_empty() && self.fits(facts, captures, true)
+    pub(crate) fn must_fit(&self, request: &RequestView<'_>) -> bool {
+        !self.clauses.is_empty() && self.fits(request, true)
     }
 
     #[inline(never)]
-    fn fits(&self, facts: &Facts<'_>, captures: Option<&Self>, strictly: bool) -> bool {
-        let scope = [Some(self), captures];
-        self.clauses.iter().any(|clause| clause.iter().all(|condition| condition.holds(facts, &scope, strictly)))
+    fn fits(&self, request: &RequestView<'_>, strictly: bool) -> bool {
+        self.clauses
+            .iter()
+            .any(|clause| clause.iter().all(|condition| condition.holds(request, &self.captures, strictly)))
     }
 }
 
 impl Condition {
-    fn new(name: &Word, values: &[Word], context: &mut Context<'_>) -> Result<Self, Mistake> {
+    fn new(name: &Scalar, values: &[Scalar], context: &mut Context<'_>) -> Result<Self, Mistake> {
         let attribute = context.names.resolve(name)?;
         if values.iter().any(|value| value.text() == "*") {
             return Ok(Self::Present(attribute));
@@ -119,20 +118,20 @@ impl Condition {
         })
     }
 
-    fn holds(&self, facts: &Facts<'_>, scope: &[Option<&Matcher>], strictly: bool) -> bool {
+    fn holds(&self, request: &RequestView<'_>, captures: &[Pattern], strictly: bool) -> bool {
         match self {
             Self::Present(attribute) => {
                 let mut present = false;
-                facts.each(attribute, scope, |text| present |= !text.is_empty());
+                request.each(attribute, captures, |text| present |= !text.is_empty());
                 present
             }
-            Self::Address(set) => facts.client().is_some_and(|client| set.contains(client)),
-            Self::Path(patterns) => facts.path().is_some_and(|path| {
+            Self::Address(set) => request.client().is_some_and(|client| set.contains(client)),
+            Self::Path(patterns) => request.path().is_some_and(|path| {
                 patterns.iter().any(|pattern| if strictly { pattern.must_match(path) } else { pattern.may_match(path) })
             }),
             Self::Text(attribute, texts) => {
                 let (mut some_fit, mut some_differ) = (false, false);
-                facts.each(attribute, scope, |text| {
+                request.each(attribute, captures, |text| {
                     *(if texts.contains(text) { &mut some_fit } else { &mut some_differ }) = true
                 });
                 some_fit && !(strictly && some_differ)
@@ -141,7 +140,7 @@ impl Condition {
     }
 }
 
-fn addresses(values: &[Word], context: &mut Context<'_>) -> Result<AddressSet, Mistake> {
+fn addresses(values: &[Scalar], context: &mut Context<'_>) -> Result<AddressSet, Mistake> {
     let (mut listed, mut ranges) = (AddressSet::default(), Vec::new());
     for value in values {
         if let Some(file) = value.text().strip_prefix("file:") {
@@ -157,7 +156,7 @@ fn addresses(values: &[Word], context: &mut Context<'_>) -> Result<AddressSet, M
 }
 
 impl Texts {
-    fn new(name: &str, values: &[Word]) -> Result<Self, Mistake> {
+    fn new(name: &str, values: &[Scalar]) -> Result<Self, Mistake> {
         let fold_case = matches!(name, "method" | "country");
         let mut texts = Self { exact: HashSet::default(), wildcards: Vec::new(), fold_case };
         for value in values {

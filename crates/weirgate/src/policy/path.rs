@@ -108,12 +108,12 @@ pub(super) enum Segment {
 
 /// A path with `{name}` for a segment, and perhaps a final `/**`.
 #[derive(Clone, Debug)]
-pub(super) struct Pattern {
-    pub segments: Vec<Segment>,
+pub(crate) struct Pattern {
+    pub(super) segments: Vec<Segment>,
     /// Whether it also covers everything below.
     pub open: bool,
     trailing_slash: bool,
-    /// The usual way to ask for it, which can be recognised at a glance.
+    /// The path as written, if it has no captures. Most requests spell it so, and need only be compared with it.
     spelling: Option<Box<str>>,
 }
 
@@ -185,6 +185,10 @@ impl Pattern {
             && !path.raw.contains("//")
             && self.fits(&path.raw, as_written)
             && path.readings().all(|reading| self.covers(reading))
+    }
+
+    pub(super) fn has_captures(&self) -> bool {
+        self.spelling.is_none()
     }
 
     pub(super) fn position_of(&self, capture: &str) -> Option<usize> {

@@ -6,16 +6,18 @@ use crate::setting::Located;
 use weirgate_core::{Fallback, Label, Micros, SECOND, parse_amount, parse_duration};
 
 use super::{
-    MAX_POLICY_MIB, MAX_RULES, Origin, Policy, Rule, Stamp,
     attribute::{Names, Source},
+    compiled::{Origin, Policy},
     context::Context,
     index::RuleIndex,
     matcher::Matcher,
-    recipe::Meter,
     reputation::Reputation,
-    rule_reader::{check_name, read_fallback, read_rule, read_slot_timeout},
+    rule::Rule,
+    rule_reader::{read_fallback, read_rule, read_slot_timeout},
     spec::{PolicySpec, RuleSpec},
-    values::{Matches, optional},
+    template::CounterTemplate,
+    values::{Matches, check_name, optional},
+    view::ClientSettings,
     yaml::{self, Environment},
 };
 use crate::{
@@ -23,8 +25,13 @@ use crate::{
     key::{DEFAULT_IPV6_PREFIX, Family, KeyHasher},
     setting::Mistake,
     store::{DEFAULT_MAX_MEMORY, DEFAULT_STORE_TIMEOUT, StoreSettings, check_url, rebase_url},
+    watch::Stamp,
 };
 
+/// The largest policy, in MiB.
+pub const MAX_POLICY_MIB: u64 = 4;
+
+pub(crate) const MAX_RULES: usize = 10_000;
 const DEFAULT_SLOT_TIMEOUT: Micros = 60 * SECOND;
 const DEFAULT_TICKET_TTL: Micros = 3_600 * SECOND;
 const LEAST_MAX_MEMORY: u64 = 1_000_000;
@@ -77,15 +84,13 @@ pub(super) fn compile(spec: Option<PolicySpec>, origin: Origin) -> Result<Policy
         namespace: context.namespace.to_owned(),
         address_bans: Family::of_bans(context.namespace, "ip"),
         user_bans: Family::of_bans(context.namespace, "user"),
-        ipv6_prefix: context.ipv6_prefix,
+        clients: ClientSettings { trusted_proxies, identity: identity.map(Arc::new), ipv6_prefix: context.ipv6_prefix },
         ticket_ttl: optional(&spec.ticket_ttl, parse_duration)?.unwrap_or(DEFAULT_TICKET_TTL),
         store,
         load_source: spec.load_source,
         hasher: context.hasher,
         files: context.files,
         fallback: context.fallback,
-        trusted_proxies,
-        identity: identity.map(Arc::new),
         headers: spec.headers.unwrap_or_default(),
         docs_url: optional(&spec.docs_url, read_url)?,
         attributes: attributes.into_iter().collect(),
@@ -111,7 +116,7 @@ fn read_rules(specs: &[Located<RuleSpec>], context: &mut Context<'_>) -> Result<
         rule.key_number = if has_capture { number } else { *key_numbers.entry(rule.key.clone()).or_insert(number) };
 
         // Names in a header ignore letter case.
-        for label in rule.meters().into_iter().map(|meter| meter.label.name).chain([name]) {
+        for label in rule.counters().into_iter().map(|counter| counter.label.name).chain([name]) {
             if *names.entry(label.to_ascii_lowercase()).or_insert(number) != number {
                 return Err(Mistake::at(spec, format!("the name `{label}` is used twice: give each rule its own")));
             }
@@ -128,7 +133,7 @@ fn read_store(spec: &PolicySpec, rules: &[Rule], file: Option<&Path>, folder: &P
     };
     Ok(StoreSettings {
         url: optional(&spec.store, |url| check_url(url).map(|()| rebase_url(url, folder)))?,
-        durable: rules.iter().flat_map(Rule::meters).any(Meter::is_calendar_quota),
+        durable: rules.iter().flat_map(Rule::counters).any(CounterTemplate::is_calendar_quota),
         policy_path: file.map(Path::to_owned),
         prefix: spec.store_prefix.as_ref().map(|word| word.text().to_owned()),
         max_memory: optional(&spec.max_memory, max_memory)?.unwrap_or(DEFAULT_MAX_MEMORY),

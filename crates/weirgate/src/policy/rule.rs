@@ -5,15 +5,19 @@ use super::{
     attribute::Attribute,
     classes::Class,
     matcher::Matcher,
-    recipe::{Adjustment, Blueprint, Meter, Recipe},
+    path::Pattern,
     statuses::Statuses,
+    template::{Adjustment, CounterTemplate, GroupTemplate, RuleLimits},
+    view::RequestView,
 };
 use crate::{key::Family, load::FULL_LOAD};
 
 /// Which body a rule counts the bytes of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Direction {
+    /// The request's.
     Upload,
+    /// The response's.
     Download,
 }
 
@@ -40,13 +44,13 @@ pub(crate) enum Cost {
 
 /// An adjustment, ready to use.
 #[derive(Clone, Debug)]
-pub(crate) struct Terms {
+pub(crate) struct AdjustedLimits {
     pub adjustment: Adjustment,
     /// Present if the adjustment replaces rates.
-    pub recipe: Option<Recipe>,
+    pub template: Option<GroupTemplate>,
 }
 
-/// One rule of a [`Policy`](super::Policy).
+/// One rule of a [`Policy`](crate::Policy).
 #[derive(Clone, Debug)]
 pub struct Rule {
     pub(crate) group: Group,
@@ -56,11 +60,11 @@ pub struct Rule {
     /// Rules with the same number have the same subject for any request, which is then hashed once.
     pub(crate) key_number: u32,
     pub(crate) cost: Cost,
-    pub(crate) recipe: Recipe,
+    pub(crate) template: GroupTemplate,
     pub(crate) classes: Vec<Class>,
-    pub(crate) tiers: HashMap<Box<str>, Terms>,
+    pub(crate) tiers: HashMap<Box<str>, AdjustedLimits>,
     /// By the policy's hash of the key's first part.
-    pub(crate) overrides: HashMap<u128, Terms>,
+    pub(crate) overrides: HashMap<u128, AdjustedLimits>,
     /// What the records of overrides are keyed by, for those set while running.
     pub(crate) override_family: Family,
     /// From the lowest level up.
@@ -70,22 +74,23 @@ pub struct Rule {
     pub(crate) count: Option<Statuses>,
     pub(crate) clear_on_success: bool,
     pub(crate) lease: bool,
-    pub(super) blueprint: Blueprint,
+    pub(super) limits: RuleLimits,
 }
 
 impl Rule {
+    /// Its name, or `default` for a lone rule that has none.
     pub fn name(&self) -> &'static str {
         self.group.rule
     }
 
     /// Its rates, before any tier, override or load.
     pub fn rates(&self) -> &[Rate] {
-        &self.blueprint.rates
+        &self.limits.rates
     }
 
     /// The algorithm of its first limit.
     pub fn algorithm(&self) -> Algorithm {
-        self.recipe.meters[0].limit.algorithm
+        self.template.counters[0].limit.algorithm
     }
 
     /// The attributes of its key; none if it is `global`.
@@ -93,17 +98,33 @@ impl Rule {
         self.key.iter().map(|attribute| &*attribute.name)
     }
 
+    /// How many requests of one key may be in flight.
     #[inline]
     pub fn concurrency(&self) -> Option<u64> {
-        self.blueprint.slots.as_ref().map(|(limit, _)| limit.count)
+        self.limits.slots.as_ref().map(|(limit, _)| limit.count)
     }
 
+    /// How long a slot lasts unless it is renewed, if it has `concurrency`.
     pub fn slot_timeout(&self) -> Option<Micros> {
-        self.blueprint.slots.as_ref().map(|(limit, _)| limit.period.micros)
+        self.limits.slots.as_ref().map(|(limit, _)| limit.period.micros)
     }
 
+    /// Whether it only reports what it would refuse.
     pub fn is_shadow(&self) -> bool {
         self.group.shadow
+    }
+
+    /// Whether its `match` fits the request, and its `unless` does not.
+    #[inline]
+    pub(crate) fn applies_to(&self, request: &RequestView<'_>) -> bool {
+        self.matcher.as_ref().is_none_or(|matcher| matcher.may_fit(request))
+            && self.unless.as_ref().is_none_or(|unless| !unless.must_fit(request))
+    }
+
+    /// The paths in which its `path.NAME` attributes are looked for.
+    #[inline]
+    pub(crate) fn captures(&self) -> &[Pattern] {
+        self.matcher.as_ref().map_or(&[], |matcher| &matcher.captures)
     }
 
     pub(crate) fn follows_load(&self) -> bool {
@@ -116,49 +137,50 @@ impl Rule {
         self.load.iter().rfind(applies).map_or(Factor::ONE, |(_, factor)| *factor)
     }
 
-    pub(crate) fn terms(&self, adjustment: Adjustment) -> Result<Terms, String> {
-        let recipe = match &adjustment {
+    pub(crate) fn adjusted(&self, adjustment: Adjustment) -> Result<AdjustedLimits, String> {
+        let template = match &adjustment {
             Adjustment::Rates(_) if !self.classes.is_empty() => {
                 return Err(
                     "a rule with `classes` can be multiplied or unlimited, but its rate cannot be replaced".into()
                 );
             }
-            Adjustment::Rates(rates) => Some(self.blueprint.recipe(rates)?),
+            Adjustment::Rates(rates) => Some(self.limits.template(rates)?),
             _ => None,
         };
-        Ok(Terms { adjustment, recipe })
+        Ok(AdjustedLimits { adjustment, template })
     }
 
-    /// The recipe with `rate` as its only one, for a caller that brings its own limit.
-    pub(crate) fn recipe_for(&self, rate: Rate) -> Result<Recipe, String> {
-        let capacity = self.blueprint.capacity.filter(|_| self.rates() == [rate]);
-        Blueprint { rates: vec![rate], capacity, ..self.blueprint.clone() }.recipe(&[])
+    /// The template with `rate` as its only one, for a caller that brings its own limit.
+    pub(crate) fn template_for(&self, rate: Rate) -> Result<GroupTemplate, String> {
+        let capacity = self.limits.capacity.filter(|_| self.rates() == [rate]);
+        RuleLimits { rates: vec![rate], capacity, ..self.limits.clone() }.template(&[])
     }
 
-    /// Makes the recipes again after `change`.
-    pub(super) fn rebuild(&mut self, change: impl FnOnce(&mut Blueprint) -> Result<(), String>) -> Result<(), String> {
+    /// Makes the templates again after `change`.
+    pub(super) fn rebuild(&mut self, change: impl FnOnce(&mut RuleLimits) -> Result<(), String>) -> Result<(), String> {
         if !self.classes.is_empty() {
             return Err("the limit of a rule with `classes` cannot be changed alone".into());
         }
-        change(&mut self.blueprint)?;
-        self.recipe = self.blueprint.recipe(&[])?;
-        for terms in self.tiers.values_mut().chain(self.overrides.values_mut()) {
-            if let Adjustment::Rates(rates) = &terms.adjustment {
-                terms.recipe = Some(self.blueprint.recipe(rates)?);
+        change(&mut self.limits)?;
+        self.template = self.limits.template(&[])?;
+        for adjusted in self.tiers.values_mut().chain(self.overrides.values_mut()) {
+            if let Adjustment::Rates(rates) = &adjusted.adjustment {
+                adjusted.template = Some(self.limits.template(rates)?);
             }
         }
         Ok(())
     }
 
     /// Every kind of counter that the rule may charge. Some come more than once.
-    pub(crate) fn meters(&self) -> Vec<&Meter> {
-        let adjusted = self.tiers.values().chain(self.overrides.values()).filter_map(|terms| terms.recipe.as_ref());
-        let mut meters: Vec<_> = adjusted.chain([&self.recipe]).flat_map(|recipe| &recipe.meters).collect();
+    pub(crate) fn counters(&self) -> Vec<&CounterTemplate> {
+        let adjusted =
+            self.tiers.values().chain(self.overrides.values()).filter_map(|adjusted| adjusted.template.as_ref());
+        let mut counters: Vec<_> = adjusted.chain([&self.template]).flat_map(|template| &template.counters).collect();
         let mut unvisited: Vec<&Class> = self.classes.iter().collect();
         while let Some(class) = unvisited.pop() {
-            meters.extend(&class.recipe.meters);
+            counters.extend(&class.template.counters);
             unvisited.extend(&class.children);
         }
-        meters
+        counters
     }
 }

@@ -10,38 +10,20 @@ use super::{
     classes::ClassReader,
     context::Context,
     matcher::Matcher,
-    recipe::{Adjustment, Blueprint, Degrade, Meter, intern_label},
-    rule::{Cost, Direction, Rule, Terms},
+    rule::{AdjustedLimits, Cost, Direction, Rule},
     spec::RuleSpec,
     statuses::Statuses,
-    values::{Pairs, Word, Words, optional},
+    template::{Adjustment, CounterTemplate, Degrade, RuleLimits, intern_label},
+    values::{Pairs, Scalar, Scalars, optional, read_burst},
 };
 use crate::{load::FULL_LOAD, setting::Mistake};
 
-const MAX_NAME_BYTES: usize = 200;
-
-/// Names go into headers and metrics unescaped.
-pub(super) fn check_name(name: &Word) -> Result<(), Mistake> {
-    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.:/".contains(&byte);
-    if name.text().is_empty() || name.text().len() > MAX_NAME_BYTES || !name.text().bytes().all(is_allowed) {
-        return Err(name.mistake(format_args!("a name has 1 to {MAX_NAME_BYTES} ASCII letters, digits and - _ . : /")));
-    }
-    Ok(())
-}
-
-pub(super) fn read_burst(word: &Word) -> Result<u64, Mistake> {
-    match word.read(parse_amount)? {
-        0 => Err(word.mistake("`burst` is all that the bucket holds, so it must be at least 1")),
-        burst => Ok(burst),
-    }
-}
-
-pub(super) fn read_fallback(word: &Option<Word>, default: Fallback) -> Result<Fallback, Mistake> {
+pub(super) fn read_fallback(word: &Option<Scalar>, default: Fallback) -> Result<Fallback, Mistake> {
     let choices = [("local", Fallback::Local), ("allow", Fallback::Allow), ("deny", Fallback::Deny)];
     word.as_ref().map_or(Ok(default), |word| word.choose("`on_store_failure`", &choices))
 }
 
-pub(super) fn read_slot_timeout(word: &Option<Word>, default: Micros) -> Result<Micros, Mistake> {
+pub(super) fn read_slot_timeout(word: &Option<Scalar>, default: Micros) -> Result<Micros, Mistake> {
     let Some(word) = word else { return Ok(default) };
     match word.read(parse_duration)? {
         ..SECOND => Err(word.mistake("`slot_timeout` must be at least 1s, so that slots can be renewed in time")),
@@ -64,61 +46,63 @@ pub(super) fn read_rule(located: &Located<RuleSpec>, name: &str, context: &mut C
     let key = context.names.key(spec.key.as_deref())?;
     let cost = read_cost(spec, context)?;
     let distinct = spec.distinct.as_ref().map(|word| context.names.resolve(word)).transpose()?;
-    let blueprint = read_blueprint(spec, name, &key, &cost, distinct.as_ref(), context)?;
-    check_combinations(spec, &blueprint).map_err(|cause| in_rule(cause.into()))?;
-    let recipe = blueprint.recipe(&[]).map_err(in_rule)?;
+    let limits = read_limits(spec, name, &key, &cost, distinct.as_ref(), context)?;
+    check_combinations(spec, &limits).map_err(|cause| in_rule(cause.into()))?;
+    let template = limits.template(&[]).map_err(in_rule)?;
 
-    let mut classes = ClassReader { blueprint: &blueprint, captures: matcher.as_ref(), context };
+    let mut classes = ClassReader { limits: &limits, rule_match: matcher.as_ref(), context };
     let mut rule = Rule {
         classes: spec
             .classes
             .as_ref()
-            .map(|specs| classes.read(specs, recipe.meters[0]))
+            .map(|specs| classes.read(specs, template.counters[0]))
             .transpose()?
             .unwrap_or_default(),
         group: Group {
             shadow: spec.shadow,
             fallback: read_fallback(&spec.on_store_failure, context.fallback)?,
-            ..Group::new(blueprint.name)
+            ..Group::new(limits.name)
         },
         unless: spec.unless.as_ref().map(|matches| Matcher::new(matches, matcher.as_ref(), context)).transpose()?,
         matcher,
         key,
         key_number: 0,
         cost,
-        recipe,
+        template,
         tiers: Default::default(),
         overrides: Default::default(),
-        override_family: blueprint.family("override", &[]),
+        override_family: limits.family("override", &[]),
         load: read_load(spec.load.as_ref())?,
         anchor: spec.anchor.as_ref().map(|word| context.names.resolve(word)).transpose()?,
         distinct,
         count: spec.count.as_deref().map(Statuses::new).transpose()?,
         clear_on_success: spec.clear_on_success,
         lease: spec.lease,
-        blueprint,
+        limits,
     };
     for (tier, words) in spec.tiers.iter().flat_map(|pairs| &pairs.0) {
         context.names.known("tier");
-        rule.tiers.insert(tier.text().into(), read_terms(&rule, words)?);
+        rule.tiers.insert(tier.text().into(), read_adjusted(&rule, words)?);
     }
     for (subject, words) in spec.overrides.iter().flat_map(|pairs| &pairs.0) {
         let lead =
             rule.key.first().ok_or_else(|| subject.mistake("a rule with `key: global` has no keys to override"))?;
         let part = subject.read(|text| lead.part_of(text, context.ipv6_prefix))?;
-        if rule.overrides.insert(context.hasher.hash(&[part]), read_terms(&rule, words)?).is_some() {
+        if rule.overrides.insert(context.hasher.hash(&[part]), read_adjusted(&rule, words)?).is_some() {
             return Err(subject.mistake("this key already has an override"));
         }
     }
-    if let Some(anchor) = spec.anchor.as_ref().filter(|_| !rule.meters().into_iter().any(Meter::is_calendar_quota)) {
+    if let Some(anchor) =
+        spec.anchor.as_ref().filter(|_| !rule.counters().into_iter().any(CounterTemplate::is_calendar_quota))
+    {
         return Err(anchor.mistake("`anchor` needs a calendar quota: a limit per day, week, month or year"));
     }
     Ok(rule)
 }
 
-fn read_terms(rule: &Rule, words: &Words) -> Result<Terms, Mistake> {
-    let texts: Vec<&str> = words.iter().map(Word::text).collect();
-    Adjustment::parse(&texts).and_then(|adjustment| rule.terms(adjustment)).map_err(|cause| words[0].mistake(cause))
+fn read_adjusted(rule: &Rule, words: &Scalars) -> Result<AdjustedLimits, Mistake> {
+    let texts: Vec<&str> = words.iter().map(Scalar::text).collect();
+    Adjustment::parse(&texts).and_then(|adjustment| rule.adjusted(adjustment)).map_err(|cause| words[0].mistake(cause))
 }
 
 fn read_cost(spec: &RuleSpec, context: &mut Context<'_>) -> Result<Cost, Mistake> {
@@ -136,20 +120,20 @@ fn read_cost(spec: &RuleSpec, context: &mut Context<'_>) -> Result<Cost, Mistake
     Ok(Cost::Of { attribute, estimate: optional(&spec.estimate, parse_amount)?.or(stream.and(Some(0))), stream })
 }
 
-fn read_blueprint(
+fn read_limits(
     spec: &RuleSpec,
     name: &str,
     key: &[Attribute],
     cost: &Cost,
     distinct: Option<&Attribute>,
     context: &Context<'_>,
-) -> Result<Blueprint, Mistake> {
+) -> Result<RuleLimits, Mistake> {
     let algorithms = Algorithm::ALL.map(|algorithm| (algorithm.name(), algorithm));
     let algorithm = spec.algorithm.as_ref().map(|word| word.choose("algorithm", &algorithms)).transpose()?;
     let slot_timeout = read_slot_timeout(&spec.slot_timeout, context.slot_timeout)?;
     let distinct = distinct.map(|attribute| attribute.name.to_string()).unwrap_or_default();
     let names = [context.namespace, name].into_iter().chain(key.iter().map(|attribute| &*attribute.name));
-    Ok(Blueprint {
+    Ok(RuleLimits {
         name: intern_label(name, Unit::Requests).name,
         identity: names.map(str::to_owned).collect(),
         rates: spec
@@ -170,8 +154,8 @@ fn read_blueprint(
 }
 
 /// Refuses settings that would do nothing, or not what their writer meant.
-fn check_combinations(spec: &RuleSpec, blueprint: &Blueprint) -> Result<(), &'static str> {
-    let Blueprint { rates, algorithm, slots, .. } = blueprint;
+fn check_combinations(spec: &RuleSpec, limits: &RuleLimits) -> Result<(), &'static str> {
+    let RuleLimits { rates, algorithm, slots, .. } = limits;
     let of = |rate: &Rate| algorithm.unwrap_or(Algorithm::default_for(*rate));
     let all_are = |wanted: &[Algorithm]| !rates.is_empty() && rates.iter().all(|rate| wanted.contains(&of(rate)));
     let needs_rate = [&spec.cost, &spec.estimate, &spec.algorithm].into_iter().any(Option::is_some)
@@ -210,7 +194,7 @@ fn check_combinations(spec: &RuleSpec, blueprint: &Blueprint) -> Result<(), &'st
     faults.into_iter().find(|(applies, _)| *applies).map_or(Ok(()), |(_, cause)| Err(cause))
 }
 
-fn read_load(steps: Option<&Pairs<Word>>) -> Result<Vec<(u32, Factor)>, Mistake> {
+fn read_load(steps: Option<&Pairs<Scalar>>) -> Result<Vec<(u32, Factor)>, Mistake> {
     let mut load = Vec::new();
     for (level, factor) in steps.iter().flat_map(|pairs| &pairs.0) {
         let percent = level.text().trim().strip_suffix('%').and_then(|number| number.trim().parse::<f64>().ok());

@@ -4,7 +4,7 @@ use crate::setting::Located;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::values::{Matches, Pairs, Word, Words};
+use super::values::{Matches, Pairs, Scalar, Scalars};
 use crate::{header_forms::HeaderForms, identity::IdentitySpec, load::LoadSpec, trusted_proxies::TrustedProxies};
 
 /// A Weirgate policy.
@@ -13,24 +13,24 @@ use crate::{header_forms::HeaderForms, identity::IdentitySpec, load::LoadSpec, t
 #[schemars(title = "Weirgate policy")]
 pub(super) struct PolicySpec {
     /// Where counters live: memory, file:DIR, redis://, rediss://, redis+sentinel:// or redis+cluster://.
-    pub store: Option<Word>,
+    pub store: Option<Scalar>,
     /// What the keys in Redis start with.
-    pub store_prefix: Option<Word>,
+    pub store_prefix: Option<Scalar>,
     /// The longest wait for a remote store. By default 250ms.
-    pub store_timeout: Option<Word>,
+    pub store_timeout: Option<Scalar>,
     /// What rules do while the store cannot be reached: local (the default), allow or deny.
-    pub on_store_failure: Option<Word>,
+    pub on_store_failure: Option<Scalar>,
     /// The cap on the size of a memory or file store. By default 256 MB.
-    pub max_memory: Option<Word>,
+    pub max_memory: Option<Scalar>,
     /// Keeps this policy's counters apart from those of others in the same store.
-    pub namespace: Option<Word>,
+    pub namespace: Option<Scalar>,
     /// The proxies whose forwarding header is believed.
     pub trusted_proxies: Option<TrustedProxies>,
     /// IPv6 clients count as one within this prefix. By default 56.
-    pub ipv6_prefix: Option<Word>,
+    pub ipv6_prefix: Option<Scalar>,
     /// The names of attributes that the application supplies.
     #[schemars(with = "Option<Vec<String>>")]
-    pub attributes: Option<Vec<Word>>,
+    pub attributes: Option<Vec<Scalar>>,
     /// Fills attributes from API keys, tokens, trusted headers or a location database.
     pub identity: Option<IdentitySpec>,
     /// What `load` in a rule is measured by.
@@ -42,11 +42,11 @@ pub(super) struct PolicySpec {
     /// The forms of rate limit header that clients get.
     pub headers: Option<HeaderForms>,
     /// A page about the limits, named in each refusal.
-    pub docs_url: Option<Word>,
+    pub docs_url: Option<Scalar>,
     /// How long a slot lasts unless it is renewed. By default 60s.
-    pub slot_timeout: Option<Word>,
+    pub slot_timeout: Option<Scalar>,
     /// How long a ticket can be settled. By default 1h.
-    pub ticket_ttl: Option<Word>,
+    pub ticket_ttl: Option<Scalar>,
     /// Tightens the limits of clients that misbehave, and then bans them.
     #[schemars(with = "Option<ReputationSpec>")]
     pub reputation: Option<Located<ReputationSpec>>,
@@ -60,47 +60,47 @@ pub(super) struct PolicySpec {
 #[schemars(rename = "Rule")]
 pub(super) struct RuleSpec {
     /// Names the rule's counters, so renaming it starts them afresh. A lone rule needs none.
-    pub name: Option<Word>,
+    pub name: Option<Scalar>,
     /// The requests that it applies to. By default, all.
     #[serde(rename = "match")]
     pub matches: Option<Matches>,
     /// The requests that it does not apply to.
     pub unless: Option<Matches>,
     /// Whose counter: an attribute, a list of them, or global. By default user.
-    pub key: Option<Words>,
+    pub key: Option<Scalars>,
     /// A rate such as 100/minute, or a list of rates.
-    pub limit: Option<Words>,
+    pub limit: Option<Scalars>,
     /// token_bucket, leaky_bucket, fixed_window, sliding_log or sliding_window.
-    pub algorithm: Option<Word>,
+    pub algorithm: Option<Scalar>,
     /// What a token bucket holds. By default, the count.
-    pub burst: Option<Word>,
+    pub burst: Option<Scalar>,
     /// What may wait in a leaky bucket. By default, what drains in 10 s.
-    pub queue: Option<Word>,
+    pub queue: Option<Scalar>,
     /// A number or an attribute's name. By default the attribute `cost`, else 1.
-    pub cost: Option<Word>,
+    pub cost: Option<Scalar>,
     /// Charged when a request brings no cost, until its ticket is settled.
-    pub estimate: Option<Word>,
+    pub estimate: Option<Scalar>,
     /// The outcomes that count: failures, successes, or statuses such as [401, 5xx].
-    pub count: Option<Words>,
+    pub count: Option<Scalars>,
     /// Whether a success forgets what the key has used.
     #[serde(default)]
     pub clear_on_success: bool,
     /// How many requests may be in flight.
-    pub concurrency: Option<Word>,
+    pub concurrency: Option<Scalar>,
     /// Makes `concurrency` count the values of this attribute, not requests.
-    pub distinct: Option<Word>,
+    pub distinct: Option<Scalar>,
     /// How long a slot lasts unless it is renewed.
-    pub slot_timeout: Option<Word>,
+    pub slot_timeout: Option<Scalar>,
     /// For each tier: a multiplier such as 3x, rates, or unlimited.
-    pub tiers: Option<Pairs<Words>>,
+    pub tiers: Option<Pairs<Scalars>>,
     /// The same for single keys. An override wins over a tier.
-    pub overrides: Option<Pairs<Words>>,
+    pub overrides: Option<Pairs<Scalars>>,
     /// The multiplier above each level of load, such as {50%: 0.5x}.
-    pub load: Option<Pairs<Word>>,
+    pub load: Option<Pairs<Scalar>>,
     /// How many more are admitted past the limit, flagged as degraded; or unlimited.
-    pub degrade: Option<Word>,
+    pub degrade: Option<Scalar>,
     /// The attribute that holds the date on which a calendar quota starts.
-    pub anchor: Option<Word>,
+    pub anchor: Option<Scalar>,
     /// Shares of the limit, each with a guarantee and a ceiling. The first that matches applies.
     pub classes: Option<Vec<ClassSpec>>,
     /// Whether the rule only reports what it would refuse.
@@ -110,23 +110,23 @@ pub(super) struct RuleSpec {
     #[serde(default)]
     pub lease: bool,
     /// local, allow or deny.
-    pub on_store_failure: Option<Word>,
+    pub on_store_failure: Option<Scalar>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a class, such as {name: paid, limit: 70/s}")]
 #[schemars(rename = "Class")]
 pub(super) struct ClassSpec {
-    pub name: Word,
+    pub name: Scalar,
     /// The requests of this class. By default, all that no earlier class took.
     #[serde(rename = "match")]
     pub matches: Option<Matches>,
     /// The rate that it is guaranteed.
-    pub limit: Word,
+    pub limit: Scalar,
     /// The rate that it may reach by borrowing. By default, its limit.
-    pub ceiling: Option<Word>,
+    pub ceiling: Option<Scalar>,
     /// What its guarantee holds at once. By default, the count.
-    pub burst: Option<Word>,
+    pub burst: Option<Scalar>,
     /// Shares of this class's limit.
     pub classes: Option<Vec<ClassSpec>>,
 }
@@ -136,19 +136,19 @@ pub(super) struct ClassSpec {
 #[schemars(rename = "Reputation")]
 pub(super) struct ReputationSpec {
     /// Whose score. By default user.
-    pub key: Option<Words>,
+    pub key: Option<Scalars>,
     /// The points for each refusal. By default 1.
-    pub refused: Option<Word>,
+    pub refused: Option<Scalar>,
     /// The points for response statuses, such as {401: 5, 5xx: 1}.
-    pub statuses: Option<Pairs<Word>>,
+    pub statuses: Option<Pairs<Scalar>>,
     /// How fast a score falls. By default 10/minute.
-    pub decay: Option<Word>,
+    pub decay: Option<Scalar>,
     /// The multiplier from each score on, such as {20: 0.5x}.
-    pub tighten: Option<Pairs<Word>>,
+    pub tighten: Option<Pairs<Scalar>>,
     /// The score that brings a ban.
-    pub ban_at: Option<Word>,
+    pub ban_at: Option<Scalar>,
     /// The length of the first ban, the second and so on. By default [1m, 10m, 1h, 24h].
-    pub ban_for: Option<Words>,
-    /// How long after a ban the next one counts as a first again. By default 24h.
-    pub forget_after: Option<Word>,
+    pub ban_for: Option<Scalars>,
+    /// A client that goes this long without a ban starts again from the shortest one. By default 24h.
+    pub forget_after: Option<Scalar>,
 }

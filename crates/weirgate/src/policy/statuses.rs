@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use super::values::Word;
+use super::values::Scalar;
 use crate::setting::Mistake;
 
 /// The first status that is a failure.
@@ -11,7 +11,7 @@ pub(crate) const FAILURE: u16 = 400;
 pub(crate) struct Statuses(Vec<(u16, u16)>);
 
 impl Statuses {
-    pub(super) fn new(words: &[Word]) -> Result<Self, Mistake> {
+    pub(super) fn new(words: &[Scalar]) -> Result<Self, Mistake> {
         words.iter().map(|word| word.read(range)).collect::<Result<_, _>>().map(Self)
     }
 

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::{
-    Rule,
     matcher::{Condition, Matcher, Texts},
     path::{Pattern, Segment},
+    rule::Rule,
 };
 
 /// Any other attribute may hold a credential or a person's name, so its values are not shown.
@@ -17,20 +17,27 @@ const MOST_VALUES: usize = 8;
 /// The main settings of a rule. It holds no secret.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct RuleSummary {
+    /// The rule's name.
     pub name: &'static str,
     /// Its `match` and `unless`, or `None` if it applies to every request.
     #[serde(rename = "match")]
     pub matches: Option<String>,
     /// Empty if it is `global`.
     pub key: Vec<String>,
+    /// Its rates, as they are written.
     pub limit: Vec<String>,
+    /// The algorithm of its first limit.
     pub algorithm: &'static str,
+    /// Its `concurrency`.
     pub concurrency: Option<u64>,
+    /// What each tier gets.
     pub tiers: BTreeMap<String, String>,
+    /// Whether it only reports what it would refuse.
     pub shadow: bool,
 }
 
 impl Rule {
+    /// Describes the rule for an operator.
     pub fn summary(&self) -> RuleSummary {
         let matches = match (self.matcher.as_ref().map(describe), self.unless.as_ref().map(describe)) {
             (matches, None) => matches,
@@ -44,7 +51,11 @@ impl Rule {
             limit: self.rates().iter().map(ToString::to_string).collect(),
             algorithm: self.algorithm().name(),
             concurrency: self.concurrency(),
-            tiers: self.tiers.iter().map(|(tier, terms)| (tier.to_string(), terms.adjustment.to_string())).collect(),
+            tiers: self
+                .tiers
+                .iter()
+                .map(|(tier, adjusted)| (tier.to_string(), adjusted.adjustment.to_string()))
+                .collect(),
             shadow: self.is_shadow(),
         }
     }

@@ -2,6 +2,8 @@
 
 use std::{borrow::Cow, fmt, marker::PhantomData};
 
+use weirgate_core::parse_amount;
+
 use crate::setting::Located;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{
@@ -14,9 +16,9 @@ use crate::setting::{Mistake, unknown};
 /// One scalar, as text.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(transparent)]
-pub(super) struct Word(Located<String>);
+pub(super) struct Scalar(Located<String>);
 
-impl Word {
+impl Scalar {
     pub(super) fn text(&self) -> &str {
         &self.0.value
     }
@@ -47,29 +49,47 @@ impl Word {
 
 /// Reads a setting that may be left out.
 pub(super) fn optional<T, E: fmt::Display>(
-    word: &Option<Word>,
+    word: &Option<Scalar>,
     parse: impl FnOnce(&str) -> Result<T, E>,
 ) -> Result<Option<T>, Mistake> {
     word.as_ref().map(|word| word.read(parse)).transpose()
 }
 
+const MAX_NAME_BYTES: usize = 200;
+
+/// Names go into headers and metrics unescaped.
+pub(super) fn check_name(name: &Scalar) -> Result<(), Mistake> {
+    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.:/".contains(&byte);
+    if name.text().is_empty() || name.text().len() > MAX_NAME_BYTES || !name.text().bytes().all(is_allowed) {
+        return Err(name.mistake(format_args!("a name has 1 to {MAX_NAME_BYTES} ASCII letters, digits and - _ . : /")));
+    }
+    Ok(())
+}
+
+pub(super) fn read_burst(word: &Scalar) -> Result<u64, Mistake> {
+    match word.read(parse_amount)? {
+        0 => Err(word.mistake("`burst` is all that the bucket holds, so it must be at least 1")),
+        burst => Ok(burst),
+    }
+}
+
 /// One scalar or a list of them. It is never empty.
 #[derive(Clone, Debug)]
-pub(super) struct Words(Vec<Word>);
+pub(super) struct Scalars(Vec<Scalar>);
 
-impl std::ops::Deref for Words {
-    type Target = [Word];
+impl std::ops::Deref for Scalars {
+    type Target = [Scalar];
 
-    fn deref(&self) -> &[Word] {
+    fn deref(&self) -> &[Scalar] {
         &self.0
     }
 }
 
-impl<'de> Deserialize<'de> for Words {
+impl<'de> Deserialize<'de> for Scalars {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let Located { value, place } = Located::<ScalarOrList>::deserialize(deserializer)?;
         Ok(Self(match value {
-            ScalarOrList::Scalar(value) => vec![Word(Located { value, place })],
+            ScalarOrList::Scalar(value) => vec![Scalar(Located { value, place })],
             ScalarOrList::List(words) => words,
         }))
     }
@@ -77,7 +97,7 @@ impl<'de> Deserialize<'de> for Words {
 
 enum ScalarOrList {
     Scalar(String),
-    List(Vec<Word>),
+    List(Vec<Scalar>),
 }
 
 impl<'de> Deserialize<'de> for ScalarOrList {
@@ -121,7 +141,7 @@ impl<'de> Visitor<'de> for ScalarOrListVisitor {
 
 /// A mapping with the user's own keys, in the order written.
 #[derive(Clone, Debug)]
-pub(super) struct Pairs<V>(pub Vec<(Word, V)>);
+pub(super) struct Pairs<V>(pub Vec<(Scalar, V)>);
 
 impl<V> Default for Pairs<V> {
     fn default() -> Self {
@@ -151,7 +171,7 @@ impl<'de, V: Deserialize<'de>> Visitor<'de> for PairsVisitor<V> {
 
 /// One match, or a list of them of which any may fit.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Matches(pub Vec<Pairs<Words>>);
+pub(super) struct Matches(pub Vec<Pairs<Scalars>>);
 
 impl<'de> Deserialize<'de> for Matches {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
@@ -195,11 +215,11 @@ macro_rules! schema {
     };
 }
 
-schema!(Word, , |_generator| { "type": ["string", "number", "boolean"] });
-schema!(Words, , |generator| {
-    "type": ["string", "number", "boolean", "array"], "items": generator.subschema_for::<Word>(), "minItems": 1
+schema!(Scalar, , |_generator| { "type": ["string", "number", "boolean"] });
+schema!(Scalars, , |generator| {
+    "type": ["string", "number", "boolean", "array"], "items": generator.subschema_for::<Scalar>(), "minItems": 1
 });
 schema!(Pairs<V>, V, |generator| { "type": "object", "additionalProperties": generator.subschema_for::<V>() });
 schema!(Matches, , |generator| {
-    "anyOf": [generator.subschema_for::<Pairs<Words>>(), generator.subschema_for::<Vec<Pairs<Words>>>()]
+    "anyOf": [generator.subschema_for::<Pairs<Scalars>>(), generator.subschema_for::<Vec<Pairs<Scalars>>>()]
 });

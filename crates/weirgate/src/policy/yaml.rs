@@ -87,7 +87,7 @@ fn fill_variables(value: &str, environment: Environment<'_>) -> Result<String, S
     Ok(filled + rest)
 }
 
-/// Words a fault of YAML, with its place and the likely fix.
+/// Scalars a fault of YAML, with its place and the likely fix.
 pub fn explain(error: &Error, text: &str) -> Mistake {
     let at = error.location();
     let message = match error.original_error() {

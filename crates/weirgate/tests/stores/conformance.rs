@@ -1,9 +1,10 @@
 //! What every store must do.
 
 use weirgate::{
-    Algorithm, Counter, END_OF_TIME, Group, MILLISECOND, Plan, RESET, SECOND,
+    Algorithm, Counter, END_OF_TIME, Group, MILLISECOND, Plan, SECOND,
     store::RecordKind::{Ban, Node, Override, Ticket},
 };
+use weirgate_core::RESET;
 
 use crate::support::*;
 

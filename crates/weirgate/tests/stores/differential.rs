@@ -4,10 +4,11 @@ use std::collections::HashMap;
 
 use fastrand::Rng;
 use weirgate::{
-    Algorithm, Calendar, Charge, Clock, Counter, Group, Label, Limit, MAX_COUNT, MAX_USE, MAX_WINDOW, Micros, Outcome,
-    Period, Plan, RESET, Rate, SECOND, State, run,
+    Algorithm, Calendar, Charge, Clock, Counter, Group, Label, Limit, MAX_COUNT, MAX_WINDOW, Micros, Outcome, Period,
+    Plan, Rate, SECOND,
     store::{RedisStore, Store},
 };
+use weirgate_core::{MAX_USE, RESET, State, run};
 
 use weirgate_testkit::redis::{Cluster, Redis};
 

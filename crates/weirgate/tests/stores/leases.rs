@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use weirgate::{Algorithm, Counter, RESET, store::Store};
+use weirgate::{Algorithm, Counter, store::Store};
+use weirgate_core::RESET;
 
 use crate::support::*;
 

@@ -12,9 +12,9 @@ use tempfile::TempDir;
 use weirgate::{
     Algorithm, Clock, Counter, Decision, Group, Label, Limit, Micros, Plan, SECOND,
     key::{KeyHasher, Part},
-    report,
     store::{self, RecordKind, RedisStore, Store, StoreSettings},
 };
+use weirgate_core::report;
 use weirgate_testkit::{
     Process,
     redis::{Cluster, Redis},

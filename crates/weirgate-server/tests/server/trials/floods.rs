@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
-use weirgate_testkit::{PATIENCE, Server};
+use weirgate_testkit::{Server, WAIT_LIMIT};
 
 use super::request_kinds::{REQUEST_KINDS, SHORT_TIMEOUTS, send_kind};
 use super::{MB, descriptors, peak_bytes, wait_for_descriptors};
@@ -92,7 +92,7 @@ async fn wait_for_remaining(server: &Server, expected: &[&str]) {
         if expected.iter().all(|limit| state.contains(limit)) {
             return;
         }
-        assert!(start.elapsed() < PATIENCE, "{state} never became {expected:?}");
+        assert!(start.elapsed() < WAIT_LIMIT, "{state} never became {expected:?}");
         sleep(Duration::from_millis(200)).await;
     }
 }
@@ -135,7 +135,7 @@ async fn trial_abandoned_tickets_expire() {
         let start = Instant::now();
         // Settling nothing but the slot would leave an open ticket's cost open.
         while post(&server, "/v1/settle", json!({"ticket": ticket})).await.0 != 404 {
-            assert!(start.elapsed() < PATIENCE, "{ticket} never expired");
+            assert!(start.elapsed() < WAIT_LIMIT, "{ticket} never expired");
             sleep(Duration::from_millis(200)).await;
         }
     }

@@ -10,7 +10,7 @@ use std::fs;
 use std::time::Duration;
 
 use tokio::time::{sleep, timeout};
-use weirgate_testkit::{PATIENCE, Process};
+use weirgate_testkit::{Process, WAIT_LIMIT};
 
 const MB: u64 = 1_000_000;
 
@@ -37,6 +37,6 @@ async fn wait_for_descriptors(process: &Process, most: usize) {
             sleep(Duration::from_millis(100)).await;
         }
     };
-    let closed = timeout(PATIENCE, closing).await;
+    let closed = timeout(WAIT_LIMIT, closing).await;
     assert!(closed.is_ok(), "{} descriptors are open, and {most} were at the start", descriptors(process));
 }

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use tempfile::TempDir;
 use tokio::task::{JoinSet, block_in_place};
 use tokio::time::Instant;
-use weirgate_testkit::{PATIENCE, Server, weirgate};
+use weirgate_testkit::{Server, WAIT_LIMIT, weirgate};
 
 use super::{MB, peak_bytes};
 use crate::support::*;
@@ -70,7 +70,7 @@ async fn reload_under_load(arguments: &[&str]) {
         let (in_force, start) = ((BASE + version - u64::from(mistake.is_some())).to_string(), Instant::now());
         sent += 1;
         while ask(&client, &url).await["x-ratelimit-limit"] != in_force {
-            assert!(start.elapsed() < PATIENCE, "the limit never became {in_force}");
+            assert!(start.elapsed() < WAIT_LIMIT, "the limit never became {in_force}");
             sent += 1;
         }
     }

@@ -7,10 +7,13 @@ use jsonwebtoken::{AlgorithmFamily, DecodingKey, Header};
 use serde::Deserialize;
 
 use super::super::{source::SourceUsage, spec::JwtSpec};
-use super::remote::is_url;
 use crate::{Mistake, text_file::read_text};
 
 pub(super) const MAX_KEYS_MIB: u64 = 1;
+
+pub(super) fn is_url(text: &str) -> bool {
+    text.contains("://")
+}
 
 pub(super) struct Key {
     pub key: DecodingKey,

@@ -63,7 +63,7 @@ impl Jwt {
     pub(super) fn new(setting: &Located<JwtSpec>, usage: &mut SourceUsage) -> Result<Self, Mistake> {
         let spec = &setting.value;
         let keys = keys::local(spec, usage)?;
-        let url = spec.jwks.as_ref().filter(|jwks| remote::is_url(&jwks.value));
+        let url = spec.jwks.as_ref().filter(|jwks| keys::is_url(&jwks.value));
         if keys.is_empty() && url.is_none() {
             return Err(Mistake::at(setting, "`jwt` needs `secret`, `public_key` or `jwks` to verify tokens with"));
         }

@@ -36,10 +36,6 @@ pub(super) struct RemoteKeys {
     fetcher: AtomicU32,
 }
 
-pub(super) fn is_url(text: &str) -> bool {
-    text.contains("://")
-}
-
 impl RemoteKeys {
     /// A provider that is down does not stop a server from starting.
     pub(super) fn shared(url: &str) -> Result<Arc<Self>, &'static str> {

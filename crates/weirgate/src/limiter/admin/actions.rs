@@ -44,8 +44,10 @@ impl Actions {
             for (rule, subject) in target.rules(rule)? {
                 // The client may have used the counters of any tier or class, as well as those that apply now.
                 counters.extend(target.select(rule, subject)?.iter().flat_map(Selection::counters));
-                let meters = rule.meters().into_iter();
-                counters.extend(meters.map(|meter| Counter::new(meter.family.key(subject), meter.limit, meter.label)));
+                let all = rule.counters().into_iter();
+                counters.extend(
+                    all.map(|template| Counter::new(template.family.key(subject), template.limit, template.label)),
+                );
                 cleared.push(Cleared { rule: rule.name(), client: pseudonym_under(rule, subject) });
             }
             if cleared.is_empty() {
@@ -97,9 +99,9 @@ impl Actions {
     ) -> Reply<Result<Override, Error>> {
         self.directory.with_target(target, Some(rule), |target, named| {
             let (rule, client) = self.override_key(target, rule, named)?;
-            let (terms, expires_at) = (rule.terms(limit).map_err(Error::Input)?, self.end_after(ttl));
-            let written = self.policy.write_override(rule, client.subject, Some((&terms.adjustment, expires_at)));
-            let set = AdminOverride { rule: rule.name(), client, terms, expires_at };
+            let (adjusted, expires_at) = (rule.adjusted(limit).map_err(Error::Input)?, self.end_after(ttl));
+            let written = self.policy.write_override(rule, client.subject, Some((&adjusted.adjustment, expires_at)));
+            let set = AdminOverride { rule: rule.name(), client, adjusted, expires_at };
             Ok(once_written([written], describe_override(&set)))
         })
     }

@@ -43,7 +43,7 @@ impl Directory {
     ) -> Reply<Result<T, Error>> {
         let start = || {
             let policy = self.planner.policy();
-            let named = rule.map(|name| policy.named_rule(name)).transpose()?;
+            let named = rule.map(|name| policy.named_rule(name)).transpose().map_err(Error::Input)?;
             let (request, by_pseudonym) = match *target {
                 Target::Value(text) if parse_address(text).is_some() => (Request::new().with("ip", text), None),
                 Target::Value(text) if text.contains('/') && parse_range(text).is_some() => {
@@ -56,7 +56,7 @@ impl Directory {
             };
             let mut evaluation = self.planner.evaluate(&policy, &request);
             evaluation.read_reputation();
-            if evaluation.facts.client().is_none() && evaluation.facts.has_bad_address() {
+            if evaluation.view.client().is_none() && evaluation.view.has_bad_address() {
                 return Err(Error::Input("`ip` is not one IP address".into()));
             }
             act(&ResolvedTarget { evaluation, by_pseudonym }, named)
@@ -119,11 +119,11 @@ impl Directory {
 }
 
 pub(super) fn describe_override(found: &AdminOverride) -> Override {
-    let (client, limit) = (found.client.pseudonym(), found.terms.adjustment.to_string());
+    let (client, limit) = (found.client.pseudonym(), found.adjusted.adjustment.to_string());
     Override { client, rule: found.rule, limit, expires_ms: expires_ms(found.expires_at) }
 }
 
-/// The longest first. A client that is banned in several ways is listed once.
+/// The longest first. A client that is banned in several options is listed once.
 fn list_bans(bans: impl IntoIterator<Item = (ClientKey, Micros)>) -> Vec<Ban> {
     let mut bans: Vec<_> = bans.into_iter().map(|(client, until)| (Reverse(until), client.pseudonym())).collect();
     bans.sort_unstable();

@@ -56,7 +56,7 @@ impl Inspector {
         }
         let mut plan = builder.plan;
         plan.commit = false;
-        let tier = evaluation.facts.tier().map(|tier| tier.into_text().into_owned());
+        let tier = evaluation.view.tier().map(|tier| tier.into_text().into_owned());
         let state = self.read_balances(self.directory.bans_of(&target), rules);
         let outcome = apply_without_fallback(&self.store, &plan);
         Reply::eager(async move {

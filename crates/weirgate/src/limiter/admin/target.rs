@@ -13,7 +13,7 @@ use crate::{
     observe::{ClientKey, KeyKind, Pseudonym},
     policy::{
         attribute::{Attribute, Source},
-        rule::Terms,
+        rule::AdjustedLimits,
     },
 };
 
@@ -120,8 +120,8 @@ impl<'a> ResolvedTarget<'a> {
         if self.by_pseudonym.is_none() {
             return self.evaluation.select(rule);
         }
-        let terms = self.admin_override(rule).map(|found| &found.terms);
-        Ok(Selection::new(rule, subject, terms, self.evaluation.scale(rule)))
+        let adjusted = self.admin_override(rule).map(|found| &found.adjusted);
+        Ok(Selection::new(rule, subject, adjusted, self.evaluation.scale(rule)))
     }
 
     pub fn admin_override(&self, rule: &Rule) -> Option<&'a AdminOverride> {
@@ -130,17 +130,17 @@ impl<'a> ResolvedTarget<'a> {
 
     /// The override or tier that applies. Those of the policy go by attributes, which a pseudonym does not give.
     pub fn applied_limit(&self, rule: &'a Rule, subject: u128) -> Option<AppliedLimit> {
-        let applied = |source, terms: &Terms, expires_ms| AppliedLimit {
+        let applied = |source, adjusted: &AdjustedLimits, expires_ms| AppliedLimit {
             source,
-            limit: terms.adjustment.to_string(),
+            limit: adjusted.adjustment.to_string(),
             expires_ms,
         };
         match self.admin_override(rule) {
-            Some(found) => Some(applied("admin", &found.terms, expires_ms(found.expires_at))),
+            Some(found) => Some(applied("admin", &found.adjusted, expires_ms(found.expires_at))),
             None if self.by_pseudonym.is_some() => None,
-            None => match self.evaluation.override_terms(rule, subject) {
-                Some(terms) => Some(applied("policy", terms, None)),
-                None => Some(applied("tier", self.evaluation.tier_terms(rule)?, None)),
+            None => match self.evaluation.override_limits(rule, subject) {
+                Some(adjusted) => Some(applied("policy", adjusted, None)),
+                None => Some(applied("tier", self.evaluation.tier_limits(rule)?, None)),
             },
         }
     }
@@ -149,7 +149,7 @@ impl<'a> ResolvedTarget<'a> {
     pub fn may_hide_limit(&self, rule: &Rule) -> bool {
         match self.by_pseudonym {
             Some(_) => !rule.tiers.is_empty() || !rule.overrides.is_empty(),
-            None => !rule.tiers.is_empty() && self.evaluation.facts.tier().is_none(),
+            None => !rule.tiers.is_empty() && self.evaluation.view.tier().is_none(),
         }
     }
 
@@ -157,7 +157,7 @@ impl<'a> ResolvedTarget<'a> {
         let describe = |attribute: &Attribute| {
             let name = &*attribute.name;
             let may_be_secret = name == "session" || (name.contains('.') && attribute.source != Source::Capture);
-            match self.evaluation.facts.key_part(attribute, &[rule.matcher.as_ref()]).part() {
+            match self.evaluation.view.key_part(attribute, rule.captures()).part() {
                 _ if self.by_pseudonym.is_some() => name.to_owned(),
                 Part::Missing => format!("no {name}"),
                 address @ Part::Address(_) if attribute.source != Source::Address => {

@@ -1,4 +1,4 @@
-//! A rule's counters and options, worked out at load so that planning a request only copies them.
+//! A rule's counters and options, worked out at load so that planning a request only fills in its key.
 
 use std::{collections::HashSet, fmt, sync::LazyLock};
 
@@ -29,15 +29,15 @@ fn intern<T: Eq + std::hash::Hash + ?Sized>(
     interned
 }
 
-/// One kind of counter. Each key has its own.
+/// One counter of a rule, for any key.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Meter {
+pub(crate) struct CounterTemplate {
     pub family: Family,
     pub limit: Limit,
     pub label: &'static Label,
 }
 
-impl Meter {
+impl CounterTemplate {
     #[inline]
     pub(crate) fn is_calendar_quota(&self) -> bool {
         self.limit.period.calendar.is_some()
@@ -54,33 +54,36 @@ impl Meter {
     }
 }
 
-/// One option: the meters that it charges, by index, and whether each charge is forced.
+/// One option: the counters that it charges, by index, and whether each charge is forced.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Way {
+pub(crate) struct OptionTemplate {
     pub charges: Vec<(usize, bool)>,
     pub degraded: bool,
 }
 
+/// A rule's group in a plan, for any key.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Recipe {
-    pub meters: Vec<Meter>,
-    pub ways: Vec<Way>,
+pub(crate) struct GroupTemplate {
+    pub counters: Vec<CounterTemplate>,
+    pub options: Vec<OptionTemplate>,
 }
 
-impl Recipe {
+impl GroupTemplate {
     /// Whether it is one rate and nothing else.
     #[inline]
     pub(crate) fn is_plain(&self) -> bool {
-        matches!((&self.meters[..], &self.ways[..]), ([meter], [_]) if !meter.is_slots())
+        matches!((&self.counters[..], &self.options[..]), ([counter], [_]) if !counter.is_slots())
     }
 }
 
 /// What a tier or an override does to a rule.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Adjustment {
+    /// Scales every limit.
     Multiplier(Factor),
     /// Each replaces the rule's rate of the same window, or else is added.
     Rates(Vec<Rate>),
+    /// The rule does not apply.
     Unlimited,
 }
 
@@ -128,9 +131,9 @@ pub(super) enum Degrade {
     Unlimited,
 }
 
-/// The settings that a rule's recipes are made from.
+/// The settings that a rule's templates are made from.
 #[derive(Clone, Debug)]
-pub(super) struct Blueprint {
+pub(super) struct RuleLimits {
     pub name: &'static str,
     /// The namespace, the rule's name and its key's attributes.
     pub identity: Vec<String>,
@@ -144,35 +147,35 @@ pub(super) struct Blueprint {
     pub unit: Unit,
 }
 
-impl Blueprint {
+impl RuleLimits {
     pub(super) fn family(&self, role: &str, details: &[Part<'_>]) -> Family {
         let identity = self.identity.iter().map(|text| Part::Text(text));
         Family::new(&[Part::Text(role)].into_iter().chain(details.iter().copied()).chain(identity).collect::<Vec<_>>())
     }
 
     /// `role` tells the counter from others of its rule, and `suffix` tells its label.
-    pub(super) fn meter(&self, role: &str, suffix: &str, limit: Limit, rate: Rate) -> Meter {
+    pub(super) fn counter(&self, role: &str, suffix: &str, limit: Limit, rate: Rate) -> CounterTemplate {
         // A bucket can move from `0.5/s` to `2/s`, but a window's length is what it counts in.
         let is_bucket = matches!(limit.algorithm, Algorithm::TokenBucket | Algorithm::LeakyBucket);
         let window = if is_bucket { rate.window } else { rate.period };
         let calendar = window.calendar.map_or(0, |unit| unit as u128 + 1);
         let details = [limit.algorithm as u128, window.micros.into(), calendar].map(Part::Number);
         let unit = if rate.bytes { Unit::Bytes } else { self.unit };
-        Meter { family: self.family(role, &details), limit, label: self.label(suffix, unit) }
+        CounterTemplate { family: self.family(role, &details), limit, label: self.label(suffix, unit) }
     }
 
     fn label(&self, suffix: &str, unit: Unit) -> &'static Label {
         intern_label(&if suffix.is_empty() { self.name.into() } else { format!("{}:{suffix}", self.name) }, unit)
     }
 
-    pub(super) fn slots_meter(&self) -> Option<Meter> {
+    pub(super) fn slots_counter(&self) -> Option<CounterTemplate> {
         let (limit, distinct) = self.slots.as_ref()?;
         let label = self.label(if self.rates.is_empty() { "" } else { "concurrency" }, Unit::Slots);
-        Some(Meter { family: self.family("slots", &[Part::Text(distinct)]), limit: *limit, label })
+        Some(CounterTemplate { family: self.family("slots", &[Part::Text(distinct)]), limit: *limit, label })
     }
 
-    /// The recipe of the rule, with `replacements` in place of its rates of the same window.
-    pub(super) fn recipe(&self, replacements: &[Rate]) -> Result<Recipe, String> {
+    /// The template of the rule, with `replacements` in place of its rates of the same window.
+    pub(super) fn template(&self, replacements: &[Rate]) -> Result<GroupTemplate, String> {
         check_windows(&self.rates)?;
         check_windows(replacements)?;
         let replaced = |own: &Rate| *replacements.iter().find(|rate| rate.window == own.window).unwrap_or(own);
@@ -182,26 +185,26 @@ impl Blueprint {
             return Err("a leaky bucket has one rate: put the others in a rule of their own".into());
         }
 
-        let mut meters = Vec::new();
+        let mut counters = Vec::new();
         for (index, &rate) in rates.iter().enumerate() {
             let mut limit = Limit::new(self.algorithm.unwrap_or(Algorithm::default_for(rate)), rate);
             if let Some(capacity) = self.capacity.filter(|_| index == 0) {
                 limit = limit.with_capacity(in_proportion(capacity, self.rates[0], rate));
             }
             let suffix = if index == 0 && self.rates.len() == 1 { String::new() } else { rate.window.to_string() };
-            meters.push(self.meter("limit", &suffix, limit, rate));
+            counters.push(self.counter("limit", &suffix, limit, rate));
         }
-        meters.extend(self.slots_meter());
+        counters.extend(self.slots_counter());
 
-        let all = |forced: bool| (0..meters.len()).map(|index| (index, forced)).collect();
-        let mut ways = vec![Way { charges: all(false), degraded: false }];
+        let all = |forced: bool| (0..counters.len()).map(|index| (index, forced)).collect();
+        let mut options = vec![OptionTemplate { charges: all(false), degraded: false }];
         match self.degrade {
             None => {}
             Some(Degrade::Unlimited) => {
                 // The shortest limit is left alone, or a burst would keep a key degraded long after it had ended.
                 let shortest = shortest(&rates[..self.rates.len()]);
-                let charges = (0..meters.len()).filter(|&index| Some(index) != shortest).map(|index| (index, true));
-                ways.push(Way { charges: charges.collect(), degraded: true });
+                let charges = (0..counters.len()).filter(|&index| Some(index) != shortest).map(|index| (index, true));
+                options.push(OptionTemplate { charges: charges.collect(), degraded: true });
             }
             Some(Degrade::By(allowance)) => {
                 let index = shortest(&self.rates).ok_or("`degrade: N` needs a `limit`")?;
@@ -209,17 +212,17 @@ impl Blueprint {
                     bytes: rates[index].bytes,
                     ..Rate::new(in_proportion(allowance, self.rates[index], rates[index]), rates[index].window)
                 };
-                let algorithm = match meters[index].limit.algorithm {
+                let algorithm = match counters[index].limit.algorithm {
                     Algorithm::LeakyBucket => Algorithm::TokenBucket,
                     algorithm => algorithm,
                 };
-                let mut way = Way { charges: all(false), degraded: true };
-                way.charges[index].0 = meters.len();
-                meters.push(self.meter("degrade", "degraded", Limit::new(algorithm, rate), rate));
-                ways.push(way);
+                let mut option = OptionTemplate { charges: all(false), degraded: true };
+                option.charges[index].0 = counters.len();
+                counters.push(self.counter("degrade", "degraded", Limit::new(algorithm, rate), rate));
+                options.push(option);
             }
         }
-        Ok(Recipe { meters, ways })
+        Ok(GroupTemplate { counters, options })
     }
 }
 

@@ -1,28 +1,33 @@
-//! One request as a policy sees it. Whatever takes work is found when first asked for, and once.
+//! One request as a policy sees it. Costly attributes, such as a verified user, are worked out once, on first use.
 
-use std::{borrow::Cow, cell::OnceCell, net::IpAddr};
+use std::{borrow::Cow, cell::OnceCell, net::IpAddr, sync::Arc};
 
 use smallvec::SmallVec;
 
 use super::{
-    Policy,
     attribute::{Attribute, Source},
-    matcher::Matcher,
-    path::RequestPath,
+    path::{Pattern, RequestPath},
 };
 use crate::{
     clock::Clock,
-    identity::Identified,
+    identity::{Identified, Identity},
     key::{KeyHasher, Part},
     request::{Request, Value},
+    trusted_proxies::TrustedProxies,
 };
 
-/// The matches in which `path.NAME` is looked for.
-pub(crate) type Scope<'a> = [Option<&'a Matcher>];
+/// The settings that say who sent a request.
+#[derive(Clone)]
+pub(crate) struct ClientSettings {
+    pub trusted_proxies: TrustedProxies,
+    pub identity: Option<Arc<Identity>>,
+    pub ipv6_prefix: u8,
+}
 
-pub(crate) struct Facts<'a> {
+/// Where a method takes `captures`, they are the paths in which `path.NAME` is looked for.
+pub(crate) struct RequestView<'a> {
     request: &'a Request<'a>,
-    policy: &'a Policy,
+    settings: &'a ClientSettings,
     clock: &'a Clock,
     node: &'a str,
     common: Common<'a>,
@@ -60,12 +65,12 @@ fn is_empty(value: &Value<'_>) -> bool {
     matches!(value, Value::Text(text) if text.is_empty())
 }
 
-impl<'a> Facts<'a> {
+impl<'a> RequestView<'a> {
     #[inline(always)]
-    pub(crate) fn new(request: &'a Request<'a>, policy: &'a Policy, clock: &'a Clock, node: &'a str) -> Self {
+    pub(crate) fn new(request: &'a Request<'a>, settings: &'a ClientSettings, clock: &'a Clock, node: &'a str) -> Self {
         Self {
             request,
-            policy,
+            settings,
             clock,
             node,
             common: Common::of(request),
@@ -77,7 +82,7 @@ impl<'a> Facts<'a> {
 
     #[inline]
     pub(crate) fn client(&self) -> Option<IpAddr> {
-        *self.client.get_or_init(|| self.policy.trusted_proxies.client(self.request))
+        *self.client.get_or_init(|| self.settings.trusted_proxies.client(self.request))
     }
 
     /// Whether the address was needed, and the caller's `ip` is not one.
@@ -97,9 +102,9 @@ impl<'a> Facts<'a> {
     }
 
     fn identified(&self, name: &str) -> Option<Value<'_>> {
-        let identity = self.policy.identity.as_ref()?;
+        let identity = self.settings.identity.as_ref()?;
         let identify = || {
-            let trusted = self.policy.trusted_proxies.trusts(self.request);
+            let trusted = self.settings.trusted_proxies.trusts(self.request);
             identity.resolve(self.request, self.client(), trusted, self.clock.now())
         };
         self.identified.get_or_init(identify).get(name).filter(|text| !text.is_empty()).map(Value::from)
@@ -126,7 +131,7 @@ impl<'a> Facts<'a> {
     }
 
     #[inline]
-    pub(crate) fn value(&self, attribute: &Attribute, scope: &Scope<'_>) -> Option<Value<'_>> {
+    pub(crate) fn value(&self, attribute: &Attribute, captures: &[Pattern]) -> Option<Value<'_>> {
         match attribute.source {
             Source::Request => self.given(&attribute.name),
             Source::Identity => self.given_or_identified(&attribute.name),
@@ -138,63 +143,62 @@ impl<'a> Facts<'a> {
             Source::Node => self.given("node").or(Some(self.node.into())),
             Source::Capture => self.given(&attribute.name).or_else(|| {
                 let (path, name) = (self.path()?, &attribute.name["path.".len()..]);
-                let mut patterns = scope.iter().flatten().flat_map(|matcher| matcher.patterns());
-                patterns.find_map(|pattern| pattern.capture(name, path)).map(Value::from)
+                captures.iter().find_map(|pattern| pattern.capture(name, path)).map(Value::from)
             }),
         }
     }
 
     /// Visits each value of an attribute: a header or parameter may have several.
     #[inline]
-    pub(crate) fn each_value(&self, attribute: &Attribute, scope: &Scope<'_>, visit: impl FnMut(Value<'_>)) {
+    pub(crate) fn each_value(&self, attribute: &Attribute, captures: &[Pattern], visit: impl FnMut(Value<'_>)) {
         match attribute.source {
             Source::Request => self.request.each(&attribute.name, visit),
-            _ => self.value(attribute, scope).into_iter().for_each(visit),
+            _ => self.value(attribute, captures).into_iter().for_each(visit),
         }
     }
 
     #[inline]
-    pub(crate) fn each(&self, attribute: &Attribute, scope: &Scope<'_>, mut visit: impl FnMut(&str)) {
-        self.each_value(attribute, scope, |value| value.with_text(&mut visit));
+    pub(crate) fn each(&self, attribute: &Attribute, captures: &[Pattern], mut visit: impl FnMut(&str)) {
+        self.each_value(attribute, captures, |value| value.with_text(&mut visit));
     }
 
     /// What stands for an attribute in a key: its value, or else the client's address.
     #[inline]
-    pub(crate) fn key_part(&self, attribute: &Attribute, scope: &Scope<'_>) -> KeyPart<'_> {
-        match (attribute.source != Source::Address).then(|| self.value(attribute, scope)).flatten() {
+    pub(crate) fn key_part(&self, attribute: &Attribute, captures: &[Pattern]) -> KeyPart<'_> {
+        match (attribute.source != Source::Address).then(|| self.value(attribute, captures)).flatten() {
             Some(Value::Number(number)) => KeyPart::Other(Part::Number(number.into())),
             Some(value) => KeyPart::Text(value.into_text()),
             None => KeyPart::Other(
-                self.client().map_or(Part::Missing, |client| Part::address(client, self.policy.ipv6_prefix)),
+                self.client().map_or(Part::Missing, |client| Part::address(client, self.settings.ipv6_prefix)),
             ),
         }
     }
 
     /// The hash of whose counter it is.
     #[inline(always)]
-    pub(crate) fn subject(&self, key: &[Attribute], scope: &Scope<'_>, hasher: &KeyHasher) -> u128 {
+    pub(crate) fn subject(&self, key: &[Attribute], captures: &[Pattern], hasher: &KeyHasher) -> u128 {
         match (key, self.common.user) {
             ([Attribute { source: Source::User, .. }], Some(Value::Text(user))) => {
                 hasher.hash(&[Part::from_text(user)])
             }
-            ([attribute], _) => self.subject_of_one(attribute, scope, hasher),
-            _ => self.subject_of_several(key, scope, hasher),
+            ([attribute], _) => self.subject_of_one(attribute, captures, hasher),
+            _ => self.subject_of_several(key, captures, hasher),
         }
     }
 
-    fn subject_of_one(&self, attribute: &Attribute, scope: &Scope<'_>, hasher: &KeyHasher) -> u128 {
-        hasher.hash(&[self.key_part(attribute, scope).part()])
+    fn subject_of_one(&self, attribute: &Attribute, captures: &[Pattern], hasher: &KeyHasher) -> u128 {
+        hasher.hash(&[self.key_part(attribute, captures).part()])
     }
 
-    fn subject_of_several(&self, key: &[Attribute], scope: &Scope<'_>, hasher: &KeyHasher) -> u128 {
-        let held: SmallVec<[KeyPart<'_>; 4]> = key.iter().map(|attribute| self.key_part(attribute, scope)).collect();
+    fn subject_of_several(&self, key: &[Attribute], captures: &[Pattern], hasher: &KeyHasher) -> u128 {
+        let held: SmallVec<[KeyPart<'_>; 4]> = key.iter().map(|attribute| self.key_part(attribute, captures)).collect();
         hasher.hash(&held.iter().map(KeyPart::part).collect::<SmallVec<[Part<'_>; 4]>>())
     }
 
     /// The request, with its identity fixed as it is now: a download may outlast the token that started it.
     pub(crate) fn snapshot(&self) -> Request<'static> {
         let mut snapshot = self.request.clone().into_owned();
-        for name in self.policy.identity.iter().flat_map(|identity| identity.fills()) {
+        for name in self.settings.identity.iter().flat_map(|identity| identity.fills()) {
             if let Some(value) = self.given_or_identified(name) {
                 snapshot.set(name.to_owned(), value.into_owned());
             }

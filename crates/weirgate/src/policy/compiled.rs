@@ -1,0 +1,178 @@
+//! A policy that is ready to run.
+
+use std::{
+    fmt,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use weirgate_core::{Fallback, Micros, Rate};
+
+use super::{
+    error::PolicyError, index::RuleIndex, matcher::Matcher, reputation::Reputation, rule::Rule, template::RuleLimits,
+    view::ClientSettings,
+};
+use crate::{
+    header_forms::HeaderForms,
+    key::{Family, KeyHasher},
+    load::LoadSpec,
+    setting::unknown,
+    store::StoreSettings,
+    trusted_proxies::TrustedProxies,
+    watch::Stamp,
+};
+
+/// A policy that has been read and checked.
+///
+/// ```
+/// let policy = weirgate::Policy::parse("
+///     rules:
+///       - {name: api, limit: [10/second, 300/minute]}
+///       - {name: login, match: {path: /login}, key: ip, limit: 5/15m}
+/// ")?;
+/// assert_eq!(policy.rules().count(), 2);
+/// # Ok::<(), weirgate::PolicyError>(())
+/// ```
+#[derive(Clone)]
+pub struct Policy {
+    pub(crate) rules: Vec<Rule>,
+    pub(crate) index: RuleIndex,
+    pub(crate) exempt: Matcher,
+    pub(crate) block: Matcher,
+    pub(crate) reputation: Option<Reputation>,
+    pub(crate) namespace: String,
+    pub(crate) address_bans: Family,
+    pub(crate) user_bans: Family,
+    pub(crate) clients: ClientSettings,
+    pub(crate) ticket_ttl: Micros,
+    pub(crate) store: StoreSettings,
+    pub(crate) load_source: Option<LoadSpec>,
+    /// Hashes the keys of `overrides:`.
+    pub(crate) hasher: KeyHasher,
+    /// The policy's file and those that it names, as they stood when they were read.
+    pub(crate) files: Vec<Stamp>,
+    pub(crate) origin: Origin,
+    pub(super) fallback: Fallback,
+    pub(super) headers: HeaderForms,
+    pub(super) docs_url: Option<String>,
+    pub(super) attributes: Vec<String>,
+    pub(super) limits_by_user: bool,
+}
+
+/// Where a reload reads a policy from.
+#[derive(Clone)]
+pub(crate) enum Origin {
+    File(PathBuf),
+    Text(Arc<str>),
+    Value(Arc<serde_json::Value>),
+}
+
+impl Policy {
+    /// The file that it was read from, if any.
+    pub fn path(&self) -> Option<&Path> {
+        match &self.origin {
+            Origin::File(path) => Some(path),
+            Origin::Text(_) | Origin::Value(_) => None,
+        }
+    }
+
+    /// Its rules, in the order written.
+    pub fn rules(&self) -> impl ExactSizeIterator<Item = &Rule> {
+        self.rules.iter()
+    }
+
+    /// The rule with this name.
+    pub fn rule(&self, name: &str) -> Option<&Rule> {
+        self.rules.iter().find(|rule| rule.name() == name)
+    }
+
+    pub(crate) fn named_rule(&self, name: &str) -> Result<&Rule, String> {
+        let names = || self.rules().map(Rule::name).take(100).collect::<Vec<_>>();
+        self.rule(name).ok_or_else(|| unknown("rule", name, &names()))
+    }
+
+    /// Every attribute that a decision may read, in order of name. A front door need pass no others.
+    pub fn attributes(&self) -> impl ExactSizeIterator<Item = &str> {
+        self.attributes.iter().map(String::as_str)
+    }
+
+    /// Whether a rule, a match or a reputation depends on `user`. If not, only a ban of the user does.
+    pub fn limits_by_user(&self) -> bool {
+        self.limits_by_user
+    }
+
+    /// The `store:` setting.
+    pub fn store(&self) -> Option<&str> {
+        self.store.url.as_deref()
+    }
+
+    /// All that it says about its store.
+    pub fn store_settings(&self) -> &StoreSettings {
+        &self.store
+    }
+
+    /// The `namespace:` setting, or an empty text.
+    pub fn namespace(&self) -> &str {
+        &self.namespace
+    }
+
+    /// What rules do while the store cannot be reached, unless they say otherwise.
+    pub fn on_store_failure(&self) -> Fallback {
+        self.fallback
+    }
+
+    /// The `trusted_proxies:` setting.
+    pub fn trusted_proxies(&self) -> &TrustedProxies {
+        &self.clients.trusted_proxies
+    }
+
+    /// The `headers:` setting.
+    pub fn headers(&self) -> &HeaderForms {
+        &self.headers
+    }
+
+    /// The `docs_url:` setting.
+    pub fn docs_url(&self) -> Option<&str> {
+        self.docs_url.as_deref()
+    }
+
+    /// A copy in which `rule` has other rates.
+    pub fn with_limit(&self, rule: &str, rates: &[Rate]) -> Result<Self, PolicyError> {
+        self.with_rule_changed(rule, |limits| {
+            if rates.is_empty() || rates.len() != limits.rates.len() {
+                return Err(format!("rule `{rule}` takes {} rates", limits.rates.len()));
+            }
+            limits.rates = rates.to_vec();
+            Ok(())
+        })
+    }
+
+    /// A copy in which `rule` has another `concurrency`.
+    pub fn with_concurrency(&self, rule: &str, count: u64) -> Result<Self, PolicyError> {
+        self.with_rule_changed(rule, |limits| {
+            let (limit, _) = limits.slots.as_mut().ok_or(format!("rule `{rule}` has no `concurrency`"))?;
+            (limit.count, limit.capacity) = (count, count);
+            Ok(())
+        })
+    }
+
+    fn with_rule_changed(
+        &self,
+        name: &str,
+        change: impl FnOnce(&mut RuleLimits) -> Result<(), String>,
+    ) -> Result<Self, PolicyError> {
+        let mut policy = self.clone();
+        let rule = policy.rules.iter_mut().find(|rule| rule.name() == name).ok_or(format!("there is no rule `{name}`"));
+        rule.and_then(|rule| rule.rebuild(change)).map_err(PolicyError::unplaced)?;
+        Ok(policy)
+    }
+}
+
+/// Shows the rules' names alone, because the rest may hold secrets.
+impl fmt::Debug for Policy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Policy")
+            .field("rules", &self.rules().map(Rule::name).collect::<Vec<_>>())
+            .finish_non_exhaustive()
+    }
+}
