@@ -1,7 +1,8 @@
 use std::net::IpAddr;
 
 use proptest::prelude::*;
-use weirgate::address::{AddressSet, TrustedProxies, parse_address, parse_range};
+use weirgate::TrustedProxies;
+use weirgate::address::{AddressSet, parse_address, parse_range};
 use weirgate::{Peer, Policy, Request};
 
 use crate::support::*;
