@@ -91,7 +91,7 @@ impl TextParser {
     }
 }
 
-/// Splits around `[time] "`. The client chooses the user name before it, brackets included, but quotes there are escaped.
+/// Splits around `[time] "`. The user name before it may hold brackets, but any quote there is escaped.
 fn split_at_time(line: &str) -> Option<(&str, &str, Columns<'_>)> {
     let mut from = 0;
     loop {

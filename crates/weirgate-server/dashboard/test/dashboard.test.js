@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { after, before, test } from 'node:test';
 import axe from 'axe-core';
-import { PATIENCE_MS, launch, post, serve } from './support.js';
+import { WAIT_LIMIT_MS, launch, post, serve } from './support.js';
 
 const POLICY = `
 attributes: [org]
@@ -19,7 +19,7 @@ after(() => browser.close());
 
 async function open(t, url, options) {
   const page = await browser.newPage(options);
-  page.setDefaultTimeout(PATIENCE_MS);
+  page.setDefaultTimeout(WAIT_LIMIT_MS);
   const [errors, origins] = [[], new Set()];
   page.on('pageerror', (error) => errors.push(error.message));
   page.on('console', (message) => message.text().includes('Content Security') && errors.push(message.text()));

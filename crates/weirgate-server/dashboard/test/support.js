@@ -9,13 +9,13 @@ import { setTimeout } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { chromium } from 'playwright-core';
 
-export const PATIENCE_MS = 60_000;
+export const WAIT_LIMIT_MS = 60_000;
 
 export const inRepository = (path) => fileURLToPath(new URL(`../../../../${path}`, import.meta.url));
 
 /** Polls until `probe` gives something truthy, and returns it. */
 export async function until(what, probe) {
-  for (const deadline = Date.now() + PATIENCE_MS; Date.now() < deadline; await setTimeout(50)) {
+  for (const deadline = Date.now() + WAIT_LIMIT_MS; Date.now() < deadline; await setTimeout(50)) {
     const found = await probe();
     if (found) return found;
   }

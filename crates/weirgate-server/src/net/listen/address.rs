@@ -118,23 +118,23 @@ impl Bound {
     }
 
     pub fn into_listener(self) -> io::Result<Listener> {
-        let source = match self.address {
-            Address::Tcp(_) => Source::Tcp(tokio::net::TcpListener::from_std(self.socket.into())?),
+        let kind = match self.address {
+            Address::Tcp(_) => ListenerKind::Tcp(tokio::net::TcpListener::from_std(self.socket.into())?),
             #[cfg(unix)]
-            Address::Unix(_) => Source::Unix(tokio::net::UnixListener::from_std(self.socket.into())?),
+            Address::Unix(_) => ListenerKind::Unix(tokio::net::UnixListener::from_std(self.socket.into())?),
             #[cfg(not(unix))]
             Address::Unix(_) => return Err(io::ErrorKind::Unsupported.into()),
         };
-        Ok(Listener { source, _file: self.file })
+        Ok(Listener { kind, _file: self.file })
     }
 }
 
 pub struct Listener {
-    source: Source,
+    kind: ListenerKind,
     _file: Option<SocketFile>,
 }
 
-enum Source {
+enum ListenerKind {
     Tcp(tokio::net::TcpListener),
     #[cfg(unix)]
     Unix(tokio::net::UnixListener),
@@ -142,13 +142,13 @@ enum Source {
 
 impl Listener {
     pub async fn accept(&self) -> io::Result<Accepted> {
-        Ok(match &self.source {
-            Source::Tcp(listener) => {
+        Ok(match &self.kind {
+            ListenerKind::Tcp(listener) => {
                 let (stream, peer) = listener.accept().await?;
                 Accepted::Tcp(stream.into_std()?, peer)
             }
             #[cfg(unix)]
-            Source::Unix(listener) => Accepted::Unix(listener.accept().await?.0.into_std()?),
+            ListenerKind::Unix(listener) => Accepted::Unix(listener.accept().await?.0.into_std()?),
         })
     }
 }
