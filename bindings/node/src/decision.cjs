@@ -1,21 +1,21 @@
 'use strict';
 
-/** @import { Gate, RawDecision } from './native.cjs' */
+/** @import { Engine, RawDecision } from './native.cjs' */
 /** @import { Settlement } from './index.cjs' */
 
 class Decision {
-  #gate;
-  /** @type {Decision | undefined} a limiter that the request passed before this one */
+  #engine;
+  /** @type {Decision | undefined} the previous limiter's decision, which settles its own ticket */
   #earlier;
   #resetAt;
 
   /**
    * @param {RawDecision} raw
-   * @param {Gate} gate
+   * @param {Engine} engine
    * @param {Decision} [earlier]
    */
-  constructor(raw, gate, earlier) {
-    this.#gate = gate;
+  constructor(raw, engine, earlier) {
+    this.#engine = engine;
     this.#earlier = earlier;
     this.allowed = raw[0] === 200;
     this.status = raw[0];
@@ -23,22 +23,12 @@ class Decision {
     this.delayMs = raw[2];
     this.retryAfterMs = raw[3];
     this.deniedBy = raw[4];
-    this.ticket = raw[5] ?? earlier?.ticket;
+    this.ticket = raw[5] ?? undefined;
     this.limits = raw[6].map((it) => ({ name: it[0], rule: it[1], limit: it[2], remaining: it[3], resetMs: it[4], shadow: it[5] }));
     const binding = raw[7] === null ? undefined : this.limits[raw[7]];
     this.limit = binding?.limit;
     this.remaining = binding?.remaining;
     this.#resetAt = binding && Date.now() + binding.resetMs;
-    if (earlier) this.#stackOn(earlier);
-  }
-
-  /** @param {Decision} earlier */
-  #stackOn(earlier) {
-    this.degraded = this.allowed && (this.degraded || earlier.degraded);
-    this.limits.unshift(...earlier.limits);
-    if (this.allowed && (earlier.remaining ?? Infinity) < (this.remaining ?? Infinity)) {
-      [this.limit, this.remaining, this.#resetAt] = [earlier.limit, earlier.remaining, earlier.#resetAt];
-    }
   }
 
   get used() {
@@ -56,7 +46,7 @@ class Decision {
   async settle(settlement) {
     const earlier = (await this.#earlier?.settle(settlement)) ?? false;
     if (!this.ticket || this.ticket === this.#earlier?.ticket) return earlier;
-    return (await this.#gate.settle(this.ticket, JSON.stringify(settlement))) || earlier;
+    return (await this.#engine.settle(this.ticket, JSON.stringify(settlement))) || earlier;
   }
 }
 

@@ -3,23 +3,23 @@
 const { attributeText, flatten } = require('./translate.cjs');
 
 /** @import { Application, Request } from 'express' */
-/** @import { Gate, Needs } from './native.cjs' */
+/** @import { Engine, Needs } from './native.cjs' */
 
 // Documentation addresses, one in each family, which only a setting that trusts everyone would trust.
-const STRANGERS = ['203.0.113.77', '2001:db8:77::77'];
+const UNTRUSTED_ADDRESSES = ['203.0.113.77', '2001:db8:77::77'];
 const BEYOND_ANY_HOP_COUNT = 1000;
 
 class RequestReader {
-  #gate;
+  #engine;
   /** @type {Needs} */
   #needs;
   /** @type {unknown} the last `trust proxy` setting that was found safe */
   #checkedTrust;
 
-  /** @param {Gate} gate */
-  constructor(gate) {
-    this.#gate = gate;
-    this.#needs = gate.needs();
+  /** @param {Engine} engine */
+  constructor(engine) {
+    this.#engine = engine;
+    this.#needs = engine.needs();
   }
 
   /**
@@ -31,7 +31,7 @@ class RequestReader {
     if (!setting) return false;
     if (setting !== this.#checkedTrust) {
       const trusts = app?.settings['trust proxy fn'];
-      if (STRANGERS.some((address) => trusts(address, BEYOND_ANY_HOP_COUNT))) this.#gate.refuseOpenProxy('trust proxy');
+      if (UNTRUSTED_ADDRESSES.some((address) => trusts(address, BEYOND_ANY_HOP_COUNT))) this.#engine.refuseOpenProxy('trust proxy');
       this.#checkedTrust = setting;
     }
     return true;
@@ -41,9 +41,10 @@ class RequestReader {
    * Reads the request now, and returns the call that decides it.
    * @param {Request} req
    * @param {unknown} attributes
-   * @returns {() => NonNullable<ReturnType<Gate['admit']>>}
+   * @param {string | undefined} earlier the text of the previous limiter's decision
+   * @returns {() => NonNullable<ReturnType<Engine['admit']>>}
    */
-  read(req, attributes) {
+  read(req, attributes, earlier) {
     const needs = this.#needs;
     let values = flatten(attributes);
     const user = needs.user && !(values && 'user' in Object(attributes)) ? signedInUser(req) : undefined;
@@ -60,10 +61,10 @@ class RequestReader {
     const method = needs.method ? req.method : '';
     const target = needs.target ? (req.originalUrl ?? req.url) : '';
     return () => {
-      const answer = this.#gate.admit(needs.version, method, target, peer, client, headers, values);
-      if (answer !== null) return answer;
-      this.#needs = this.#gate.needs();
-      return this.read(req, attributes)();
+      const result = this.#engine.admit(needs.version, method, target, peer, client, headers, values, earlier);
+      if (result !== null) return result;
+      this.#needs = this.#engine.needs();
+      return this.read(req, attributes, earlier)();
     };
   }
 }

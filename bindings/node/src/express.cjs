@@ -1,74 +1,64 @@
 'use strict';
 const { inBatch } = require('./batch.cjs');
 const { Decision } = require('./decision.cjs');
-const { finishLater } = require('./express-ending.cjs');
+const { finishLater } = require('./express-completion.cjs');
 const { engineOptions } = require('./express-options.cjs');
 const { RequestReader, speedUpAccess } = require('./express-request.cjs');
-const { native } = require('./native.cjs');
-const { openGate } = require('./translate.cjs');
+const { openEngine } = require('./translate.cjs');
 
 /** @import { Application, NextFunction, Request, Response } from 'express' */
 /** @import { Options, RateLimitHandler } from './index.cjs' */
-/** @import { Gate, Held, RawDecision } from './native.cjs' */
+/** @import { Engine, HeldDecision, RawDecision } from './native.cjs' */
 
-const EXPOSE = 'access-control-expose-headers';
+const EXPOSE = 'Access-Control-Expose-Headers';
 
 let created = 0;
 
-/** What the limiters that a request has met know about it. */
-class Visit extends Decision {
-  #gate;
-  #earlier;
-  /** @type {string[]} */
-  #headers;
+/** The decision in `req.rateLimit`. It covers every limiter that the request has met. */
+class RequestDecision extends Decision {
+  /** @type {Engine[]} */
+  #engines;
+  #text;
 
   /**
-   * @param {RawDecision} raw
-   * @param {Gate} gate
-   * @param {Visit} [earlier]
+   * @param {string} text
+   * @param {RawDecision} raw the same, parsed
+   * @param {Engine} engine
+   * @param {RequestDecision} [earlier]
    */
-  constructor(raw, gate, earlier) {
-    super(raw, gate, earlier);
-    this.#gate = gate;
-    this.#earlier = earlier;
-    this.#headers = earlier ? native.stackHeaders(earlier.#headers, raw[8]) : raw[8];
+  constructor(text, raw, engine, earlier) {
+    super(raw, engine, earlier);
+    this.#engines = earlier ? [...earlier.#engines, engine] : [engine];
+    this.#text = text;
   }
 
   /** @param {Request} req */
   static of(req) {
-    const visit = req.rateLimit;
-    return visit instanceof Visit ? visit : undefined;
+    const decision = req.rateLimit;
+    return decision instanceof RequestDecision ? decision : undefined;
   }
 
-  /** @type {(visit: Visit | undefined, gate: Gate) => boolean} */
-  static met = (visit, gate) => visit !== undefined && (visit.#gate === gate || Visit.met(visit.#earlier, gate));
+  /** @type {(decision: RequestDecision | undefined, engine: Engine) => boolean} */
+  static covers = (decision, engine) => decision !== undefined && decision.#engines.includes(engine);
 
-  /** @type {(visit: Visit, res: Response) => void} */
-  static writeHeaders = (visit, res) => {
-    const headers = visit.#headers;
-    for (let at = 0; at < headers.length; at += 2) {
-      const [name, value] = [headers[at], headers[at + 1]];
-      // The application's CORS middleware may have exposed headers of its own.
-      const others = name.length === EXPOSE.length ? res.getHeader(EXPOSE) : undefined;
-      res.setHeader(name, others ? native.stackHeaders([name, String(others)], [name, value])[1] : value);
-    }
-  };
+  /** @type {(decision: RequestDecision | undefined) => string | undefined} */
+  static text = (decision) => decision && decision.#text;
 }
 
 /** @type {(options?: Options) => RateLimitHandler} */
 function rateLimit(options = {}) {
   const rest = engineOptions(options);
   const { attributes, skip, handler, requestWasSuccessful } = options;
-  const gate = openGate(rest, `express-${++created}`, attributes !== undefined);
-  const reader = new RequestReader(gate);
-  const enabled = gate.enabled();
+  const engine = openEngine(rest, `express-${++created}`, attributes !== undefined);
+  const reader = new RequestReader(engine);
+  const enabled = engine.enabled();
 
   // A step waits for a promise only if it is given one, so the usual request makes none.
 
   /** @type {(req: Request, res: Response, next: NextFunction) => void} */
   function weirgate(req, res, next) {
     speedUpAccess(req, res);
-    if (Visit.met(Visit.of(req), gate)) next();
+    if (RequestDecision.covers(RequestDecision.of(req), engine)) next();
     else proceed(skip?.(req, res), afterSkip, req, res, next);
   }
 
@@ -83,25 +73,27 @@ function rateLimit(options = {}) {
     // A closed socket has forgotten its address, so its request could not be counted as its client's.
     if (req.socket.destroyed && !req.socket.remoteAddress) return;
     inBatch(
-      reader.read(req, values),
-      (answer) => proceed(answer, afterDecision, req, res, next),
+      reader.read(req, values, RequestDecision.text(RequestDecision.of(req))),
+      (result) => proceed(result, afterDecision, req, res, next),
       (error) => next(asError(error)),
     );
   }
 
-  /** @type {Step<string | Held>} */
-  function afterDecision(answer, req, res, next) {
-    const held = typeof answer === 'string' ? undefined : answer;
+  /** @type {Step<string | HeldDecision>} */
+  function afterDecision(result, req, res, next) {
+    const held = typeof result === 'string' ? undefined : result;
     if (held && res.destroyed) return held.finish();
     if (held) finishLater(held, req, res, requestWasSuccessful);
 
+    const text = held ? held.text : String(result);
     /** @type {RawDecision} */
-    const raw = JSON.parse(held ? held.text : String(answer));
-    const visit = new Visit(raw, gate, Visit.of(req));
-    req.rateLimit = visit;
-    if (!res.headersSent) Visit.writeHeaders(visit, res);
-    if (!visit.allowed) refuse(visit.status, raw[9], req, res, next);
-    else if (visit.delayMs) setTimeout(() => (res.destroyed ? held?.finish() : next()), visit.delayMs);
+    const raw = JSON.parse(text);
+    const [headers, body, waitMs] = raw[10];
+    const decision = new RequestDecision(text, raw, engine, RequestDecision.of(req));
+    req.rateLimit = decision;
+    if (!res.headersSent) writeHeaders(headers, res);
+    if (!decision.allowed) refuse(decision.status, body, req, res, next);
+    else if (waitMs) setTimeout(() => (res.destroyed ? held?.finish() : next()), waitMs);
     else next();
   }
 
@@ -119,8 +111,19 @@ function rateLimit(options = {}) {
     handle: weirgate,
     set() {},
     emit: (/** @type {string} */ _, /** @type {Application} */ app) => void reader.trustsProxy(app),
-    metrics: () => gate.metrics(),
+    metrics: () => engine.metrics(),
   });
+}
+
+/** @type {(headers: string[], res: Response) => void} */
+function writeHeaders(headers, res) {
+  for (let at = 0; at < headers.length; at += 2) {
+    const [name, value] = [headers[at], headers[at + 1]];
+    // The application's CORS middleware may have exposed headers of its own.
+    const exposed = name === EXPOSE ? res.getHeader(name) : undefined;
+    if (!exposed) res.setHeader(name, value);
+    else if (!String(exposed).includes(value)) res.setHeader(name, `${exposed}, ${value}`);
+  }
 }
 
 /**
@@ -137,7 +140,7 @@ function proceed(value, step, req, res, next) {
 }
 
 /**
- * `next` with no error would admit the request.
+ * Application code may throw `undefined`, and passing that to `next` would admit the request.
  * @param {unknown} error
  */
 function asError(error) {

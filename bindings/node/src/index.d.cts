@@ -94,7 +94,7 @@ export interface Decision {
   status: number;
   /** Allowed, but past the limit: do less work for it. */
   degraded: boolean;
-  /** How long to wait before starting. The middleware has already waited. */
+  /** How long to wait before starting. The middleware has already waited; after several, this is the sum. */
   delayMs: number;
   /** 0 if allowed, and `null` if no wait can help. */
   retryAfterMs: number | null;

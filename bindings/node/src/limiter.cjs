@@ -1,16 +1,16 @@
 'use strict';
 const { Decision } = require('./decision.cjs');
-const { expectOptions, flatten, openGate } = require('./translate.cjs');
+const { expectOptions, flatten, openEngine } = require('./translate.cjs');
 
 /** @import { Attributes, LimiterOptions, Settlement } from './index.cjs' */
 
 class Limiter {
-  #gate;
+  #engine;
 
   /** @param {LimiterOptions} options */
   constructor(options = {}) {
     expectOptions(options);
-    this.#gate = openGate(options, undefined, true);
+    this.#engine = openEngine(options, undefined, true);
   }
 
   /** @param {string | Attributes} [request] */
@@ -28,16 +28,16 @@ class Limiter {
    * @param {Settlement} settlement
    */
   async settle(ticket, settlement = {}) {
-    return this.#gate.settle(ticket, JSON.stringify(settlement));
+    return this.#engine.settle(ticket, JSON.stringify(settlement));
   }
 
   /** @param {string} ticket */
   async renew(ticket) {
-    return this.#gate.renew(ticket);
+    return this.#engine.renew(ticket);
   }
 
   metrics() {
-    return this.#gate.metrics();
+    return this.#engine.metrics();
   }
 
   /**
@@ -45,8 +45,8 @@ class Limiter {
    * @param {boolean} charge
    */
   async #decide(request, charge) {
-    const answer = this.#gate.check(flatten(typeof request === 'string' ? { user: request } : request), charge);
-    return new Decision(JSON.parse(typeof answer === 'string' ? answer : await answer), this.#gate);
+    const result = this.#engine.check(flatten(typeof request === 'string' ? { user: request } : request), charge);
+    return new Decision(JSON.parse(typeof result === 'string' ? result : await result), this.#engine);
   }
 }
 

@@ -3,30 +3,32 @@ const { existsSync } = require('node:fs');
 const { join } = require('node:path');
 
 /**
- * What the native part answers, as JSON text. An array is the cheapest thing to carry across.
- * @typedef {[name: string, rule: string, limit: number, remaining: number, resetMs: number, shadow: boolean]} RawLimit
+ * A decision's JSON, as `encoded.rs` in weirgate-host writes it. Fields that only the engine reads are `unknown` here.
+ * @typedef {[name: string, rule: string, limit: number, remaining: number, resetMs: number, shadow: boolean,
+ *   ...unknown[]]} RawLimit
  * @typedef {[status: number, degraded: boolean, delayMs: number, retryAfterMs: number | null, deniedBy: string[],
- *   ticket: string | null, limits: RawLimit[], binding: number | null, headers: string[], body: string]} RawDecision
+ *   ticket: string | null, limits: RawLimit[], binding: number | null, now: unknown, hidden: unknown,
+ *   http: [headers: string[], body: string, waitMs: number]]} RawDecision
  *
  * @typedef {{ text: string, countsBytes: boolean,
- *   finish(status?: number, success?: boolean, read?: number, written?: number): void }} Held
+ *   finish(status?: number, success?: boolean, read?: number, written?: number): void }} HeldDecision
  * @typedef {{ version: number, headers: string[], method: boolean, target: boolean, user: boolean, ownProxies: boolean }} Needs
  *
  * Attributes and headers cross as flat lists: name, value, name, value.
- * @typedef {object} Gate
+ * @typedef {object} Engine
  * @property {() => boolean} enabled
  * @property {() => Needs} needs
  * @property {(setting: string) => void} refuseOpenProxy
  * @property {(version: number, method: string, target: string, peer: string, client?: string, headers?: string[],
- *   attributes?: string[]) => string | Held | Promise<string | Held> | null} admit null if `version` is out of date
+ *   attributes?: string[], earlier?: string) => string | HeldDecision | Promise<string | HeldDecision> | null} admit
+ *   null if `version` is out of date
  * @property {(attributes: string[] | undefined, charge: boolean) => string | Promise<string>} check
  * @property {(ticket: string, settlement: string) => boolean | Promise<boolean>} settle
  * @property {(ticket: string) => boolean | Promise<boolean>} renew
  * @property {() => string} metrics
  *
  * @typedef {object} Native
- * @property {new (options: string, name: string | undefined, customAttributes: boolean) => Gate} Gate
- * @property {(earlier: string[], later: string[]) => string[]} stackHeaders
+ * @property {new (options: string, name: string | undefined, customAttributes: boolean) => Engine} Engine
  * @property {() => void} forgetMemory
  */
 

@@ -3,17 +3,17 @@
 const { fileURLToPath } = require('node:url');
 const { native } = require('./native.cjs');
 
-/** @import { Gate } from './native.cjs' */
+/** @import { Engine } from './native.cjs' */
 
-/** @type {(options: object, name: string | undefined, customAttributes: boolean) => Gate} */
-function openGate(options, name, customAttributes) {
+/** @type {(options: object, name: string | undefined, customAttributes: boolean) => Engine} */
+function openEngine(options, name, customAttributes) {
   const plain = Object.entries(options).map(([option, value]) => {
     // JSON would drop a function and turn NaN into null, and the option would silently take its default.
     if (typeof value === 'function') throw new TypeError(`option \`${option}\` cannot be a function`);
     if (typeof value === 'number' && !Number.isFinite(value)) throw new TypeError(`option \`${option}\` cannot be ${value}`);
     return [option, value instanceof URL && value.protocol === 'file:' ? fileURLToPath(value) : value];
   });
-  return new native.Gate(JSON.stringify(Object.fromEntries(plain)), name, customAttributes);
+  return new native.Engine(JSON.stringify(Object.fromEntries(plain)), name, customAttributes);
 }
 
 /** @type {(options: unknown) => void} */
@@ -45,4 +45,4 @@ function flatten(attributes) {
   return flat;
 }
 
-module.exports = { attributeText, expectOptions, flatten, openGate };
+module.exports = { attributeText, expectOptions, flatten, openEngine };

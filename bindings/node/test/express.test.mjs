@@ -166,6 +166,19 @@ for (const [version, express] of Object.entries({ 4: express4, 5: express5 })) {
       assert.deepEqual(await get.statuses('/api/login', '/API/login/', '/api//login', '/login'), [200, 200, 429, 200]);
     });
 
+    test('the delays of two limiters add up', async (t) => {
+      const waits = [];
+      const setTimeout = globalThis.setTimeout;
+      // Skips the queues' waits, which are the only timers of ten minutes or more.
+      t.mock.method(globalThis, 'setTimeout', (run, ms, ...rest) => setTimeout(run, ms > 600_000 ? waits.push(ms) : ms, ...rest));
+      const queue = (limit) => rateLimit({ limit, algorithm: 'leaky_bucket', queue: 2 });
+      const get = await client(t, express().use(queue('1/hour'), queue('2/hour')));
+      await get();
+      const { delayMs } = await (await get()).json();
+      assert.deepEqual(waits.map((ms) => Math.ceil(ms / 600_000)), [6, 3]);
+      assert.equal(delayMs, waits[0] + waits[1]);
+    });
+
     test("the application's exposed headers are kept", async (t) => {
       const cors = (req, res, next) => next(void res.set('Access-Control-Expose-Headers', 'ETag'));
       const response = await (await limited(t, {}, express().use(cors)))();

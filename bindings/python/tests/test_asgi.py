@@ -1,5 +1,6 @@
 import asyncio
 import time
+import types
 
 import httpx
 import pytest
@@ -142,6 +143,24 @@ def test_a_slot_is_held_through_a_stream_and_not_through_background_tasks():
         return StreamingResponse(chunks())
 
     assert statuses(app, "/stream") + seen == [200, 429, 200]
+
+
+def test_the_delays_of_stacked_middleware_are_each_waited_once_and_add_up(monkeypatch):
+    waits = []
+
+    async def sleep(seconds):
+        waits.append(seconds)
+
+    monkeypatch.setattr("weirgate.asgi.asyncio", types.SimpleNamespace(sleep=sleep))
+    app = application(*({"limit": rate, "algorithm": "leaky_bucket", "queue": 2} for rate in ("1/hour", "2/hour")))
+
+    @app.get("/delay")
+    async def delay(request: Request):
+        return request.state.rate_limit.delay_ms
+
+    delays = [response.json() for response in send(app, "/delay /delay")]
+    assert waits == pytest.approx([3600, 1800], abs=600)
+    assert delays == [0, round(sum(waits) * 1000)]
 
 
 def test_a_leaky_bucket_spaces_requests():

@@ -88,6 +88,16 @@ def test_stacked_limits_are_each_charged_once(outer):
         assert statuses(client, "/ / /") == [200, 200, 429]
 
 
+def test_the_delays_of_stacked_limits_are_each_waited_once_and_add_up(monkeypatch):
+    waits = []
+    monkeypatch.setattr("time.sleep", waits.append)
+    outer, inner = (rate_limit(rate, algorithm="leaky_bucket", queue=2) for rate in ("1/hour", "2/hour"))
+    with site(outer(inner(lambda request: HttpResponse(request.rate_limit.delay_ms)))) as client:
+        delays = [int(client.get("/").content) for _ in range(2)]
+    assert waits == pytest.approx([3600, 1800], abs=600)
+    assert delays == [0, round(sum(waits) * 1000)]
+
+
 def test_a_limit_that_is_applied_for_each_request_still_counts():
     with site(lambda request: rate_limit("1/hour", skip=lambda request: False)(ok)(request)) as client:
         assert statuses(client, "/ /") == [200, 429]

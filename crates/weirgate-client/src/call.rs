@@ -6,7 +6,7 @@ use http::{HeaderMap, Method};
 use parking_lot::Mutex;
 
 use crate::RetryOptions;
-use crate::headers::Advice;
+use crate::headers::LimitHeaders;
 use crate::pacer::Pacer;
 
 /// Past this many origins the idle ones are forgotten, which costs each one unpaced request.
@@ -19,16 +19,16 @@ const IDLE_ORIGINS: usize = 1024;
 /// ```
 /// use std::time::Duration;
 /// use http::{HeaderMap, Method};
-/// use weirgate_client::{Answer, Outgoing, Retrier};
+/// use weirgate_client::{ResponseHead, RequestHead, Retrier};
 ///
 /// let (retrier, now) = (Retrier::default(), Duration::ZERO);
-/// let request = Outgoing { origin: "https://example.com", method: &Method::GET, idempotency_key: false, replayable: true };
+/// let request = RequestHead { origin: "https://example.com", method: &Method::GET, idempotency_key: false, replayable: true };
 /// let mut call = retrier.begin(&request, now);
 /// assert_eq!(call.pause(now), None); // Send it.
 ///
 /// let headers = HeaderMap::from_iter([("retry-after".parse()?, "2".parse()?)]);
-/// let answer = Answer { status: 429, headers: &headers, unix_time: Duration::from_secs(1_800_000_000) };
-/// assert_eq!(call.answered(&answer, now, 0.0), Some(Duration::from_secs(2))); // Sleep, then `pause` again.
+/// let response = ResponseHead { status: 429, headers: &headers, unix_time: Duration::from_secs(1_800_000_000) };
+/// assert_eq!(call.answered(&response, now, 0.0), Some(Duration::from_secs(2))); // Sleep, then `pause` again.
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Default)]
@@ -52,9 +52,10 @@ pub(crate) struct Origin {
 }
 
 /// What the policy needs to know of a request.
-pub struct Outgoing<'a> {
+pub struct RequestHead<'a> {
     /// Scheme, host and port.
     pub origin: &'a str,
+    /// Only an idempotent method is repeated after a network error.
     pub method: &'a Method,
     /// Whether it has an `Idempotency-Key` header, which makes any method safe to repeat.
     pub idempotency_key: bool,
@@ -63,8 +64,10 @@ pub struct Outgoing<'a> {
 }
 
 /// The head of a response.
-pub struct Answer<'a> {
+pub struct ResponseHead<'a> {
+    /// The HTTP status.
     pub status: u16,
+    /// All its headers, or at least those about limits, `Date` and `Age`.
     pub headers: &'a HeaderMap,
     /// The wall clock when it arrived, for headers that hold dates.
     pub unix_time: Duration,
@@ -82,11 +85,13 @@ pub struct Call {
 }
 
 impl Retrier {
+    /// A policy that knows no origin yet.
     pub fn new(options: RetryOptions) -> Self {
         Self { options, origins: Mutex::default() }
     }
 
-    pub fn begin(&self, request: &Outgoing, now: Duration) -> Call {
+    /// Starts a request. Its deadline counts from `now`.
+    pub fn begin(&self, request: &RequestHead, now: Duration) -> Call {
         Call {
             options: self.options,
             origin: self.origins.lock().get(request.origin),
@@ -122,21 +127,21 @@ impl Call {
     }
 
     /// Call with each response. `Some`: discard it, sleep that long and try again. `None`: return it.
-    pub fn answered(&mut self, answer: &Answer, now: Duration, random: f64) -> Option<Duration> {
-        let advice = Advice::read(answer.headers, answer.unix_time);
-        let wait = advice.wait();
-        let refused = match answer.status {
+    pub fn answered(&mut self, response: &ResponseHead, now: Duration, random: f64) -> Option<Duration> {
+        let reported = LimitHeaders::read(response.headers, response.unix_time);
+        let wait = reported.wait();
+        let refused = match response.status {
             429 => true,
             403 => wait.is_some(),
-            503 => advice.retry_after.is_some(),
+            503 => reported.retry_after.is_some(),
             _ => false,
         };
         let wait = wait.filter(|_| refused);
         if self.options.pace {
-            self.origin.pacer.lock().learn(self.number, &advice, wait, now, self.options.deadline);
+            self.origin.pacer.lock().learn(self.number, &reported, wait, now, self.options.deadline);
         }
-        let transient = self.idempotent && matches!(answer.status, 502..=504);
-        if refused || transient { self.retry(wait.or(advice.retry_after), now, random) } else { None }
+        let transient = self.idempotent && matches!(response.status, 502..=504);
+        if refused || transient { self.retry(wait.or(reported.retry_after), now, random) } else { None }
     }
 
     /// Call after a network error. `Some`: sleep that long and try again. `None`: return the error.

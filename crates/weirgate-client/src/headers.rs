@@ -20,12 +20,12 @@ pub(crate) struct Quota {
 }
 
 /// What a response says about when to call again.
-pub(crate) struct Advice {
+pub(crate) struct LimitHeaders {
     pub retry_after: Option<Duration>,
     pub quotas: Vec<Quota>,
 }
 
-impl Advice {
+impl LimitHeaders {
     pub fn read(headers: &HeaderMap, unix_time: Duration) -> Self {
         let now = server_time(headers, unix_time);
         let retry_after = text(headers, "retry-after")

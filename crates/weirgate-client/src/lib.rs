@@ -3,6 +3,8 @@
 //! [`Retrier`] is the policy. It does no I/O and takes time and randomness as arguments, so that any transport can
 //! drive it. `RetryMiddleware` (feature `reqwest`) drives it for reqwest.
 
+#![warn(missing_docs)]
+
 mod call;
 mod headers;
 #[cfg(feature = "reqwest")]
@@ -10,7 +12,7 @@ mod middleware;
 mod options;
 mod pacer;
 
-pub use call::{Answer, Call, Outgoing, Retrier};
+pub use call::{Call, RequestHead, ResponseHead, Retrier};
 #[cfg(feature = "reqwest")]
 pub use middleware::RetryMiddleware;
 pub use options::RetryOptions;

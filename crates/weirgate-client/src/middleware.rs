@@ -5,7 +5,7 @@ use reqwest::{Request, Response};
 use reqwest_middleware::{Error, Middleware, Next, Result};
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::{Answer, Call, Outgoing, Retrier, RetryOptions};
+use crate::{Call, RequestHead, ResponseHead, Retrier, RetryOptions};
 
 type Source<T> = Box<dyn Fn() -> T + Send + Sync>;
 
@@ -30,6 +30,7 @@ impl Default for RetryMiddleware {
 }
 
 impl RetryMiddleware {
+    /// Middleware with other options than the default ones.
     pub fn new(options: RetryOptions) -> Self {
         Self {
             retrier: Retrier::new(options),
@@ -52,9 +53,9 @@ impl RetryMiddleware {
         self.started.elapsed()
     }
 
-    async fn wait_for_turn(&self, call: &mut Call) {
+    async fn wait_to_send(&self, call: &mut Call) {
         let origin = call.origin.clone();
-        let _turn = timeout(call.time_left(self.now()), origin.queue.lock()).await;
+        let _first_in_queue = timeout(call.time_left(self.now()), origin.queue.lock()).await;
         while let Some(pause) = call.pause(self.now()) {
             sleep(pause).await;
         }
@@ -64,7 +65,11 @@ impl RetryMiddleware {
         match result {
             Ok(response) => {
                 let (status, headers) = (response.status().as_u16(), response.headers());
-                call.answered(&Answer { status, headers, unix_time: (self.unix_time)() }, self.now(), (self.random)())
+                call.answered(
+                    &ResponseHead { status, headers, unix_time: (self.unix_time)() },
+                    self.now(),
+                    (self.random)(),
+                )
             }
             Err(Error::Reqwest(error)) if error.is_request() || error.is_connect() || error.is_timeout() => {
                 call.failed(self.now(), (self.random)())
@@ -77,15 +82,15 @@ impl RetryMiddleware {
 #[async_trait::async_trait]
 impl Middleware for RetryMiddleware {
     async fn handle(&self, mut request: Request, extensions: &mut Extensions, next: Next<'_>) -> Result<Response> {
-        let outgoing = Outgoing {
+        let head = RequestHead {
             origin: &request.url().origin().ascii_serialization(),
             method: request.method(),
             idempotency_key: request.headers().contains_key("idempotency-key"),
             replayable: request.body().is_none_or(|body| body.as_bytes().is_some()),
         };
-        let mut call = self.retrier.begin(&outgoing, self.now());
+        let mut call = self.retrier.begin(&head, self.now());
         loop {
-            self.wait_for_turn(&mut call).await;
+            self.wait_to_send(&mut call).await;
             let copy = request.try_clone();
             let result = next.clone().run(request, extensions).await;
             let Some((wait, copy)) = self.retry_wait(&mut call, &result).zip(copy) else { return result };

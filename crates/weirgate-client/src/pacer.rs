@@ -7,10 +7,10 @@
 use std::time::Duration;
 
 use crate::RetryOptions;
-use crate::headers::{Advice, Quota};
+use crate::headers::{LimitHeaders, Quota};
 
-/// The part of a stride that is remembered from one response to the next.
-const STRIDE_MEMORY: f64 = 0.9;
+/// The share of the estimated `usage` that is carried from one response to the next.
+const USAGE_DECAY: f64 = 0.9;
 
 #[derive(Default)]
 pub(crate) struct Pacer {
@@ -29,7 +29,7 @@ struct Budget {
     /// The same, less the requests sent since.
     remaining: f64,
     /// How far the quota falls for each of our requests: their cost, plus other clients' use.
-    stride: f64,
+    usage: f64,
     reset_at: Duration,
     /// What to assume after `reset_at`, until a response says otherwise.
     refill: f64,
@@ -40,7 +40,7 @@ impl Budget {
     /// The part of the time until the reset that the next request should wait.
     fn pause_share(&self) -> f64 {
         let scarcity = 1.0 - 2.0 * self.remaining / self.limit;
-        (scarcity * (1.0 + self.stride) / (1.0 + self.remaining)).clamp(0.0, 1.0)
+        (scarcity * (1.0 + self.usage) / (1.0 + self.remaining)).clamp(0.0, 1.0)
     }
 }
 
@@ -65,18 +65,25 @@ impl Pacer {
     }
 
     /// Learns from the response to request `number`. `wait` is what a refusal asked for.
-    pub fn learn(&mut self, number: u64, advice: &Advice, wait: Option<Duration>, now: Duration, horizon: Duration) {
+    pub fn learn(
+        &mut self,
+        number: u64,
+        reported: &LimitHeaders,
+        wait: Option<Duration>,
+        now: Duration,
+        longest_wait: Duration,
+    ) {
         if number <= self.answered {
             return;
         }
         // Pausing cannot save a quota that comes back later than the client would ever wait.
-        let horizon = horizon.min(Duration::from_secs(u32::MAX.into()));
-        let quotas = advice.quotas.iter().filter(|quota| quota.reset <= horizon);
+        let longest_wait = longest_wait.min(Duration::from_secs(u32::MAX.into()));
+        let quotas = reported.quotas.iter().filter(|quota| quota.reset <= longest_wait);
         let pause = |budget: &Budget| (budget.window.mul_f64(budget.pause_share()), -budget.remaining);
         let tightest = quotas
             .map(|quota| self.budget_for(quota, number, now))
             .reduce(|tightest, other| if pause(&other) > pause(&tightest) { other } else { tightest });
-        self.budget = match wait.filter(|&wait| wait <= horizon && !wait.is_zero()) {
+        self.budget = match wait.filter(|&wait| wait <= longest_wait && !wait.is_zero()) {
             None => tightest,
             Some(wait) => {
                 let unknown = Quota { limit: Some(f64::MAX), remaining: 0.0, reset: wait };
@@ -92,15 +99,15 @@ impl Pacer {
     fn budget_for(&self, quota: &Quota, number: u64, now: Duration) -> Budget {
         let highest_seen = self.budget.filter(|old| old.limit < f64::MAX).map_or(0.0, |old| old.limit);
         let limit = quota.limit.unwrap_or(highest_seen.max(quota.remaining + 1.0)).max(1.0);
-        let stride = self.budget.filter(|old| old.limit == limit).map_or(1.0, |old| {
+        let usage = self.budget.filter(|old| old.limit == limit).map_or(1.0, |old| {
             let fall = (old.reported - quota.remaining) / (number - self.answered) as f64;
-            fall.max(old.stride * STRIDE_MEMORY).max(1.0)
+            fall.max(old.usage * USAGE_DECAY).max(1.0)
         });
         Budget {
             limit,
             reported: quota.remaining,
             remaining: (quota.remaining - (self.sent - number) as f64).max(0.0),
-            stride,
+            usage,
             reset_at: now + quota.reset,
             refill: limit,
             window: quota.reset,

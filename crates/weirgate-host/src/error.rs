@@ -12,6 +12,7 @@ pub enum Error {
     /// The store cannot be opened or reached.
     #[error("{0}")]
     Store(String),
+    /// A fault in Weirgate. The engine can still be used.
     #[error("Weirgate panicked: {0}")]
     Panic(String),
 }
@@ -28,7 +29,7 @@ impl From<weirgate::Error> for Error {
 
 /// Runs `work`, turning a panic into an error so that it never unwinds into another language.
 #[inline]
-pub fn guarded<T>(work: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
+pub fn catch_panic<T>(work: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
         let message = panic.downcast_ref::<&str>().copied().or(panic.downcast_ref::<String>().map(String::as_str));
         Err(Error::Panic(message.unwrap_or("no message").to_owned()))

@@ -1,50 +1,55 @@
 //! What the Node, Python and Java bindings share, so that each only moves values between its language and this crate.
 //!
 //! ```
-//! use weirgate_host::{Gate, Incoming, Setup};
+//! use weirgate_host::{Engine, RequestHead, Setup};
 //!
-//! // At start-up: one gate for each middleware, decorator or annotation.
+//! // At start-up: one engine for each middleware, decorator or annotation.
 //! let setup = Setup { name: Some("shop.views.search"), ..Setup::default() };
-//! let gate = Gate::new(r#"{"limit": "1/minute", "store": "memory"}"#, &setup)?;
+//! let engine = Engine::new(r#"{"limit": "1/minute", "store": "memory"}"#, &setup)?;
 //!
-//! // For each request: pass only the headers that `gate.needs()` lists.
-//! let incoming = Incoming { method: "GET", target: "/search?q=1", peer: "192.0.2.1", ..Incoming::default() };
-//! let outcome = gate.admit(&incoming, [("user", "ann".into())]).wait()?;
-//! assert!(outcome.decision.allowed);
-//! outcome.each_header(|name, value| println!("{name}: {value}"));
+//! // For each request: pass only the headers that `engine.needs()` lists.
+//! let head = RequestHead { method: "GET", target: "/search?q=1", peer: "192.0.2.1", ..RequestHead::default() };
+//! let admitted = engine.admit(&head, [("user", "ann".into())], None).wait()?;
+//! assert!(admitted.merged.decision.allowed);
+//! admitted.merged.each_header(|name, value| println!("{name}: {value}"));
 //! # Ok::<(), weirgate_host::Error>(())
 //! ```
 //!
-//! Middleware then does this with an [`Outcome`]:
+//! Middleware then does this with an [`HttpDecision`]:
 //!
-//! 1. Writes its headers, through [`stack_headers`] if an earlier gate wrote some.
-//! 2. If it is refused, answers with [`Decision::status`], [`PROBLEM_TYPE`] and [`Outcome::body`].
-//! 3. Waits for `decision.delay_ms`, and runs the handler.
+//! 1. Writes its headers, and keeps it for the next engine that the request meets.
+//! 2. If it is refused, answers with [`Decision::status`], [`PROBLEM_JSON`] and [`HttpDecision::body`].
+//! 3. Waits for `wait_ms`, and runs the handler.
 //! 4. Calls [`Hold::finish`], if there is a hold, when the response has ended.
 //!
-//! A gate works in a forked child with no call from the binding. Its methods turn a panic into [`Error::Panic`]; to let
+//! An engine works in a forked child with no call from the binding. Its methods turn a panic into [`Error::Panic`]; to let
 //! a binding test that, a debug build panics on an attribute named `weirgate_panic`.
 
-mod answer;
+#![warn(missing_docs)]
+
+mod decision;
+mod encoded;
+mod engine;
 mod error;
-mod gate;
-mod incoming;
+mod hold;
 mod inherit;
 mod inline;
+mod log;
 mod needs;
 mod options;
-mod outcome;
-mod process;
-mod running;
-mod stack;
+mod pending;
+mod request;
+mod stores;
 
-pub use answer::{Answer, Pending};
-pub use error::{Error, guarded};
-pub use gate::Gate;
-pub use incoming::Incoming;
+pub use decision::HttpDecision;
+pub use encoded::{decode_decision, encode_decision};
+pub use engine::Engine;
+pub use error::{Error, catch_panic};
+pub use hold::{Completion, Hold};
 pub use needs::Needs;
 pub use options::{Setup, Spelling};
-pub use outcome::{Ending, Hold, Outcome, PROBLEM_TYPE};
-pub use running::forget_memory;
-pub use stack::stack_headers;
+pub use pending::{MaybeReady, Pending};
+pub use request::RequestHead;
+pub use stores::forget_memory;
+pub use weirgate::http::{MergedDecision, PROBLEM_JSON};
 pub use weirgate::{Decision, LimitStatus, Value};

@@ -9,9 +9,9 @@ pub struct Needs {
     pub headers: Vec<String>,
     /// Every attribute that a decision may read.
     pub attributes: Vec<String>,
-    /// If false, [`Incoming::method`](crate::Incoming::method) may be left empty.
+    /// If false, [`RequestHead::method`](crate::RequestHead::method) may be left empty.
     pub method: bool,
-    /// If false, [`Incoming::target`](crate::Incoming::target) may be left empty.
+    /// If false, [`RequestHead::target`](crate::RequestHead::target) may be left empty.
     pub target: bool,
     /// If false, the signed-in user need not be looked up.
     pub user: bool,

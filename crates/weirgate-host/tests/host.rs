@@ -1,12 +1,14 @@
 use serde_json::{Value as Json, json};
-use weirgate_host::{Ending, Error, Gate, Incoming, Outcome, Setup, Spelling, stack_headers};
+use weirgate_host::{
+    Completion, Engine, Error, HttpDecision, RequestHead, Setup, Spelling, decode_decision, encode_decision,
+};
 
-fn open(mut options: Json, setup: Setup<'_>) -> Result<Gate, Error> {
+fn open(mut options: Json, setup: Setup<'_>) -> Result<Engine, Error> {
     options.as_object_mut().unwrap().entry("store").or_insert("memory".into());
-    Gate::new(&options.to_string(), &setup)
+    Engine::new(&options.to_string(), &setup)
 }
 
-fn named(name: &str, options: Json) -> Gate {
+fn named(name: &str, options: Json) -> Engine {
     open(options, Setup { name: Some(name), ..Setup::default() }).unwrap()
 }
 
@@ -17,12 +19,12 @@ fn mistake(options: Json, spelling: Spelling) -> String {
     }
 }
 
-fn admit(gate: &Gate, incoming: Incoming<'_>) -> Outcome {
-    gate.admit(&incoming, []).wait().unwrap()
+fn admit(engine: &Engine, head: RequestHead<'_>) -> HttpDecision {
+    engine.admit(&head, [], None).wait().unwrap()
 }
 
-fn allows(gate: &Gate) -> bool {
-    gate.check([]).wait().unwrap().allowed
+fn allows(engine: &Engine) -> bool {
+    engine.check([]).wait().unwrap().allowed
 }
 
 #[test]
@@ -61,32 +63,32 @@ fn numbers_and_flags_may_come_as_text_and_null_is_absent() {
 
 #[test]
 fn an_option_is_never_read_from_the_environment() {
-    let gate = named("literal", json!({"limit": "1/hour", "overrides": {"${PATH}": "7/hour"}}));
-    assert_eq!(gate.check([("user", "${PATH}".into())]).wait().unwrap().limits[0].limit, 7);
+    let engine = named("literal", json!({"limit": "1/hour", "overrides": {"${PATH}": "7/hour"}}));
+    assert_eq!(engine.check([("user", "${PATH}".into())]).wait().unwrap().limits[0].limit, 7);
 }
 
 #[test]
 fn limits_of_one_name_count_together_on_any_store() {
     let folder = tempfile::tempdir().unwrap();
     for store in ["memory".to_owned(), format!("file:{}", folder.path().display())] {
-        let gate = |name| named(name, json!({"limit": "1/hour", "store": store}));
+        let engine = |name| named(name, json!({"limit": "1/hour", "store": store}));
         let long = "x".repeat(300);
         let names = ["View.<locals>.é", "View.<locals>.è", &long, &long[1..]];
-        assert_eq!(names.map(|name| allows(&gate(name))), [true; 4]);
-        assert_eq!(names.map(|name| allows(&gate(name))), [false; 4]);
+        assert_eq!(names.map(|name| allows(&engine(name))), [true; 4]);
+        assert_eq!(names.map(|name| allows(&engine(name))), [false; 4]);
     }
 }
 
 #[test]
 fn unnamed_limits_count_together_only_if_they_are_equal() {
-    let gate = |limit| open(json!({"limit": limit}), Setup::default()).unwrap();
-    assert_eq!(["1/7h", "2/7h", "2/7h", "1/7h"].map(|limit| allows(&gate(limit))), [true, true, true, false]);
+    let engine = |limit| open(json!({"limit": limit}), Setup::default()).unwrap();
+    assert_eq!(["1/7h", "2/7h", "2/7h", "1/7h"].map(|limit| allows(&engine(limit))), [true, true, true, false]);
 }
 
 #[test]
-fn an_application_may_count_by_its_own_attribute_but_not_by_a_slip() {
-    let gate = |key| open(json!({"key": key}), Setup { custom_attributes: true, ..Setup::default() });
-    assert_eq!(["org", "usr", "IP", "headr.x"].map(|key| gate(key).is_ok()), [true, false, false, false]);
+fn an_application_may_count_by_its_own_attribute_but_not_by_a_typo() {
+    let engine = |key| open(json!({"key": key}), Setup { custom_attributes: true, ..Setup::default() });
+    assert_eq!(["org", "usr", "IP", "headr.x"].map(|key| engine(key).is_ok()), [true, false, false, false]);
     let rules =
         json!({"rules": [{"name": "a", "limit": "1/s", "key": "org"}, {"name": "b", "limit": "1/s", "cost": "pages"}]});
     assert!(open(rules, Setup { custom_attributes: true, ..Setup::default() }).is_ok());
@@ -97,23 +99,23 @@ fn testing_switches_limits_off_or_into_memory() {
     let options = |mode| json!({"limit": "1/hour", "store": "file:/dev/null/unusable", "testing": mode});
     let (off, memory) = (named("off", options("off")), named("in-memory", options("memory")));
     assert_eq!([allows(&off), allows(&off), allows(&memory), allows(&memory)], [true, true, true, false]);
-    admit(&off, Incoming::default()).each_header(|name, _| panic!("{name} was written"));
+    admit(&off, RequestHead::default()).merged.each_header(|name, _| panic!("{name} was written"));
 }
 
 #[test]
 fn the_policys_proxies_win_over_the_frameworks() {
     let headers = [("x-forwarded-for", "192.0.2.1")];
-    let forwarded = Incoming { peer: "10.0.0.1:80", headers: &headers, ..Incoming::default() };
-    let resolved = Incoming { client: Some("192.0.2.1"), ..forwarded };
-    let blocked = |trusted: Json, proxies, incoming| {
+    let forwarded = RequestHead { peer: "10.0.0.1:80", headers: &headers, ..RequestHead::default() };
+    let resolved = RequestHead { client: Some("192.0.2.1"), ..forwarded };
+    let blocked = |trusted: Json, proxies, head| {
         let options = json!({"block": {"ip": "192.0.2.1"}, "trusted_proxies": trusted});
-        admit(&open(options, Setup { proxies, ..Setup::default() }).unwrap(), incoming).decision.status() == 403
+        admit(&open(options, Setup { proxies, ..Setup::default() }).unwrap(), head).merged.decision.status() == 403
     };
     let one_hop = Some(("NUM_PROXIES", "1"));
     assert!(!blocked(Json::Null, None, forwarded));
     assert!(blocked(Json::Null, None, resolved) && blocked(Json::Null, one_hop, forwarded));
     assert!(!blocked(json!("loopback"), one_hop, resolved));
-    assert!(blocked(json!("unix"), None, Incoming { peer: "", ..forwarded }));
+    assert!(blocked(json!("unix"), None, RequestHead { peer: "", ..forwarded }));
 
     assert!(named("open", json!({})).refuse_open_proxy("trust proxy").is_err());
     assert!(named("open", json!({"trusted_proxies": 1})).refuse_open_proxy("trust proxy").is_ok());
@@ -136,18 +138,18 @@ fn a_routes_limit_inherits_the_applications_settings_but_not_its_limits() {
     std::fs::write(folder.path().join("keys.yaml"), "[]").unwrap();
     let defaults = json!({"policy": policy}).to_string();
     let setup = Setup { defaults: Some(&defaults), ..Setup::default() };
-    let gate = Gate::new(r#"{"limit": "1/hour", "key": ["ip", "org"], "docs_url": "/own"}"#, &setup).unwrap();
+    let engine = Engine::new(r#"{"limit": "1/hour", "key": ["ip", "org"], "docs_url": "/own"}"#, &setup).unwrap();
     let send = |client, org| {
         let headers = [("x-forwarded-for", client), ("x-org", org)];
-        admit(&gate, Incoming { peer: "10.0.0.1", headers: &headers, ..Incoming::default() })
+        admit(&engine, RequestHead { peer: "10.0.0.1", headers: &headers, ..RequestHead::default() })
     };
     let requests = [("192.0.2.1", "a"), ("192.0.2.2", "a"), ("192.0.2.1", "b"), ("192.0.2.1", "a")];
-    assert_eq!(requests.map(|(client, org)| send(client, org).decision.status()), [200, 200, 200, 429]);
-    assert!(send("192.0.2.1", "a").body().contains("/own"));
+    assert_eq!(requests.map(|(client, org)| send(client, org).merged.decision.status()), [200, 200, 200, 429]);
+    assert!(send("192.0.2.1", "a").body.contains("/own"));
     assert!(folder.path().join("counts").is_dir());
 
     let off = Setup { defaults: Some(r#"{"enabled": false, "limit": "1/s", "namespace": "a"}"#), ..Setup::default() };
-    assert!(!Gate::new(&defaults, &off).unwrap().enabled());
+    assert!(!Engine::new(&defaults, &off).unwrap().enabled());
 }
 
 #[test]
@@ -175,42 +177,53 @@ fn needs_list_only_what_the_policy_reads() {
 }
 
 #[test]
-fn a_hold_frees_its_slot_and_reports_its_ending() {
-    let gate = named("hold", json!({"limit": "1/hour", "count": "failures", "concurrency": 1}));
-    let hold = || admit(&gate, Incoming::default()).hold;
+fn a_hold_frees_its_slot_and_reports_its_completion() {
+    let engine = named("hold", json!({"limit": "1/hour", "count": "failures", "concurrency": 1}));
+    let hold = || admit(&engine, RequestHead::default()).hold;
     let first = hold().unwrap();
     assert!(hold().is_none());
-    first.finish(Ending { status: Some(200), ..Ending::default() }).unwrap();
-    hold().unwrap().finish(Ending { status: Some(200), success: Some(false), ..Ending::default() }).unwrap();
-    let refused = admit(&gate, Incoming::default());
-    assert_eq!(serde_json::from_str::<Json>(refused.body()).unwrap()["status"], 429);
+    first.finish(Completion { status: Some(200), ..Completion::default() }).unwrap();
+    hold().unwrap().finish(Completion { status: Some(200), success: Some(false), ..Completion::default() }).unwrap();
+    let refused = admit(&engine, RequestHead::default());
+    assert_eq!(serde_json::from_str::<Json>(&refused.body).unwrap()["status"], 429);
 }
 
 #[test]
 fn a_hold_charges_the_bytes_that_were_sent() {
-    let gate = named("bytes", json!({"limit": "1000/2400h", "cost": "response_bytes"}));
-    let hold = admit(&gate, Incoming::default()).hold.unwrap();
+    let engine = named("bytes", json!({"limit": "1000/2400h", "cost": "response_bytes"}));
+    let hold = admit(&engine, RequestHead::default()).hold.unwrap();
     assert!(hold.counts_bytes());
-    hold.finish(Ending { request_bytes: Some(5), response_bytes: Some(300), ..Ending::default() }).unwrap();
-    assert_eq!(admit(&gate, Incoming::default()).decision.limits[0].remaining, 700);
+    hold.finish(Completion { request_bytes: Some(5), response_bytes: Some(300), ..Completion::default() }).unwrap();
+    assert_eq!(admit(&engine, RequestHead::default()).merged.decision.limits[0].remaining, 700);
 }
 
 #[test]
 #[cfg(debug_assertions)]
-fn a_panic_becomes_an_error_and_the_gate_still_works() {
-    let gate = named("panic", json!({}));
-    assert_eq!(gate.check([("weirgate_panic", "".into())]).wait(), Err(Error::Panic("as asked".into())));
-    assert!(allows(&gate));
+fn a_panic_becomes_an_error_and_the_engine_still_works() {
+    let engine = named("panic", json!({}));
+    assert_eq!(engine.check([("weirgate_panic", "".into())]).wait(), Err(Error::Panic("as asked".into())));
+    assert!(allows(&engine));
 }
 
 #[test]
 fn stacked_headers_list_every_limit_and_describe_the_tightest() {
-    let headers = |name: &str, remaining: u64| {
-        let fields =
-            [("ratelimit", format!("\"{name}\";r={remaining}")), ("x-ratelimit-remaining", remaining.to_string())];
-        fields.map(|(name, value)| (name.to_owned(), value))
+    let headers = |earlier: &Engine, later: &Engine| {
+        let first = admit(earlier, RequestHead::default()).merged;
+        let decoded = decode_decision(&encode_decision(&first.decision, &first.hidden, ())).unwrap();
+        assert_eq!(decoded.decision, first.decision);
+        let mut values = Vec::new();
+        later.admit(&RequestHead::default(), [], Some(&decoded)).wait().unwrap().merged.each_header(|name, value| {
+            if ["RateLimit", "X-RateLimit-Remaining"].contains(&name) {
+                let without_times = value.split(", ").map(|item| item.split(";t=").next().unwrap());
+                values.insert(0, without_times.collect::<Vec<_>>().join(", "));
+            }
+        });
+        values
     };
-    let values = |stacked: Vec<(String, String)>| stacked.into_iter().map(|(_, value)| value).collect::<Vec<_>>();
-    assert_eq!(values(stack_headers(&headers("app", 3), &headers("route", 9))), [r#""app";r=3, "route";r=9"#, "3"]);
-    assert_eq!(values(stack_headers(&headers("app", 3), &headers("app", 2))), [r#""app";r=2"#, "2"]);
+    let (app, route) = (named("app", json!({"limit": "4/hour"})), named("route", json!({"limit": "10/hour"})));
+    assert_eq!(headers(&app, &route), [r#""app";r=3, "route";r=9"#, "3"]);
+    let app = named("app", json!({"limit": "4/hour", "namespace": "twice"}));
+    assert_eq!(headers(&app, &app), [r#""app";r=2"#, "2"]);
+    let hidden = named("hidden", json!({"limit": "1/hour", "headers": "none"}));
+    assert_eq!(headers(&hidden, &route), [r#""route";r=8"#, "8"]);
 }

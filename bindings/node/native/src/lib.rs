@@ -1,14 +1,16 @@
 //! The native part of the Node package. `src/native.cjs` describes it from the other side.
 
-mod encode;
-
 use napi::bindgen_prelude::{Either, Object, ToNapiValue};
 use napi::{Env, Error, Result};
 use napi_derive::napi;
-use weirgate_host::{Answer, Ending, Hold, Incoming, Outcome, Setup, Spelling, Value};
+use serde::ser::{Serialize, SerializeSeq, Serializer};
+use weirgate_host::{
+    Completion, Decision, Hold, HttpDecision, MaybeReady, MergedDecision, RequestHead, Setup, Spelling, Value,
+    decode_decision, encode_decision,
+};
 
 #[napi]
-pub struct Gate(weirgate_host::Gate);
+pub struct Engine(weirgate_host::Engine);
 
 #[napi(object)]
 pub struct Needs {
@@ -20,22 +22,21 @@ pub struct Needs {
     pub own_proxies: bool,
 }
 
-/// A decision whose request still owes something.
+/// A decision's text, with the hold of a request that must report how it ends.
 #[napi]
-pub struct Held {
+pub struct HeldDecision {
     text: String,
     hold: Option<Hold>,
 }
 
-/// A value, or a promise of it.
-type Soon<'env, T> = Either<T, Object<'env>>;
+type ValueOrPromise<'env, T> = Either<T, Object<'env>>;
 
 #[napi]
-impl Gate {
+impl Engine {
     #[napi(constructor, catch_unwind)]
     pub fn new(options: String, name: Option<String>, custom_attributes: bool) -> Result<Self> {
         let setup = Setup { name: name.as_deref(), custom_attributes, spelling: Spelling::Camel, ..Setup::default() };
-        weirgate_host::Gate::new(&options, &setup).map(Self).map_err(thrown)
+        weirgate_host::Engine::new(&options, &setup).map(Self).map_err(to_js_error)
     }
 
     #[napi]
@@ -52,7 +53,7 @@ impl Gate {
 
     #[napi(catch_unwind)]
     pub fn refuse_open_proxy(&self, setting: String) -> Result<()> {
-        self.0.refuse_open_proxy(&setting).map_err(thrown)
+        self.0.refuse_open_proxy(&setting).map_err(to_js_error)
     }
 
     #[napi(catch_unwind)]
@@ -67,22 +68,24 @@ impl Gate {
         client: Option<String>,
         headers: Option<Vec<String>>,
         attributes: Option<Vec<String>>,
-    ) -> Result<Option<Soon<'env, Either<String, Held>>>> {
+        earlier: Option<String>,
+    ) -> Result<Option<ValueOrPromise<'env, Either<String, HeldDecision>>>> {
         if version != self.0.needs().version {
             return Ok(None);
         }
         let headers: Vec<_> = pairs(&headers).collect();
-        let incoming =
-            Incoming { method: &method, target: &target, peer: &peer, client: client.as_deref(), headers: &headers };
-        let answer = self.0.admit(&incoming, values(&attributes));
-        let translate = |outcome: Outcome| {
-            let text = encode::outcome(&outcome);
-            match outcome.hold {
+        let head =
+            RequestHead { method: &method, target: &target, peer: &peer, client: client.as_deref(), headers: &headers };
+        let earlier = earlier.map(|text| decode_decision(text.as_bytes())).transpose().map_err(to_js_error)?;
+        let result = self.0.admit(&head, values(&attributes), earlier.as_ref());
+        let translate = |HttpDecision { merged, wait_ms, hold, body }| {
+            let text = encode(&merged.decision, &merged.hidden, (Headers(&merged), body, wait_ms));
+            match hold {
                 None => Either::A(text),
-                hold => Either::B(Held { text, hold }),
+                hold => Either::B(HeldDecision { text, hold }),
             }
         };
-        soon(env, answer, translate).map(Some)
+        value_or_promise(env, result, translate).map(Some)
     }
 
     #[napi(catch_unwind)]
@@ -91,29 +94,34 @@ impl Gate {
         env: &'env Env,
         attributes: Option<Vec<String>>,
         charge: bool,
-    ) -> Result<Soon<'env, String>> {
-        let answer = if charge { self.0.check(values(&attributes)) } else { self.0.peek(values(&attributes)) };
-        soon(env, answer, |decision| encode::decision(&decision))
+    ) -> Result<ValueOrPromise<'env, String>> {
+        let result = if charge { self.0.check(values(&attributes)) } else { self.0.peek(values(&attributes)) };
+        value_or_promise(env, result, |decision| encode(&decision, &[], ()))
     }
 
     #[napi(catch_unwind)]
-    pub fn settle<'env>(&self, env: &'env Env, ticket: String, settlement: String) -> Result<Soon<'env, bool>> {
-        soon(env, self.0.settle(&ticket, &settlement), bool::from)
+    pub fn settle<'env>(
+        &self,
+        env: &'env Env,
+        ticket: String,
+        settlement: String,
+    ) -> Result<ValueOrPromise<'env, bool>> {
+        value_or_promise(env, self.0.settle(&ticket, &settlement), bool::from)
     }
 
     #[napi(catch_unwind)]
-    pub fn renew<'env>(&self, env: &'env Env, ticket: String) -> Result<Soon<'env, bool>> {
-        soon(env, self.0.renew(&ticket), bool::from)
+    pub fn renew<'env>(&self, env: &'env Env, ticket: String) -> Result<ValueOrPromise<'env, bool>> {
+        value_or_promise(env, self.0.renew(&ticket), bool::from)
     }
 
     #[napi(catch_unwind)]
     pub fn metrics(&self) -> Result<String> {
-        self.0.metrics().map_err(thrown)
+        self.0.metrics().map_err(to_js_error)
     }
 }
 
 #[napi]
-impl Held {
+impl HeldDecision {
     #[napi(getter)]
     pub fn text(&self) -> &str {
         &self.text
@@ -133,15 +141,9 @@ impl Held {
         written: Option<f64>,
     ) -> Result<()> {
         let [request_bytes, response_bytes] = [read, written].map(|bytes| bytes.map(|bytes| bytes as u64));
-        let ending = Ending { status, success, request_bytes, response_bytes };
-        self.hold.take().map_or(Ok(()), |hold| hold.finish(ending)).map_err(thrown)
+        let completion = Completion { status, success, request_bytes, response_bytes };
+        self.hold.take().map_or(Ok(()), |hold| hold.finish(completion)).map_err(to_js_error)
     }
-}
-
-#[napi(catch_unwind)]
-pub fn stack_headers(earlier: Vec<String>, later: Vec<String>) -> Vec<String> {
-    let owned = |flat| pairs(&Some(flat)).map(|(name, value)| (name.to_owned(), value.to_owned())).collect::<Vec<_>>();
-    weirgate_host::stack_headers(&owned(earlier), &owned(later)).into_iter().flat_map(<[String; 2]>::from).collect()
 }
 
 #[napi(catch_unwind)]
@@ -149,19 +151,40 @@ pub fn forget_memory() {
     weirgate_host::forget_memory();
 }
 
-fn soon<'env, T: Send + 'static, R: ToNapiValue + 'static>(
+fn value_or_promise<'env, T: Send + 'static, R: ToNapiValue + 'static>(
     env: &'env Env,
-    answer: Answer<T>,
+    result: MaybeReady<T>,
     translate: impl FnOnce(T) -> R + Send + 'static,
-) -> Result<Soon<'env, R>> {
-    match answer {
-        Answer::Ready(result) => result.map(translate).map(Either::A).map_err(thrown),
-        Answer::Later(pending) => {
+) -> Result<ValueOrPromise<'env, R>> {
+    match result {
+        MaybeReady::Ready(result) => result.map(translate).map(Either::A).map_err(to_js_error),
+        MaybeReady::Pending(pending) => {
             let (deferred, promise) = env.create_deferred()?;
-            pending
-                .then(|result| deferred.resolve(|_| weirgate_host::guarded(|| result.map(translate)).map_err(thrown)));
+            pending.then(|result| {
+                deferred.resolve(|_| weirgate_host::catch_panic(|| result.map(translate)).map_err(to_js_error))
+            });
             Ok(Either::B(promise))
         }
+    }
+}
+
+/// Writes a `RawDecision`. V8 parses one JSON text far faster than Node-API builds the same values one by one.
+fn encode(decision: &Decision, hidden: &[usize], extra: impl Serialize) -> String {
+    String::from_utf8(encode_decision(decision, hidden, extra)).expect("JSON is UTF-8")
+}
+
+/// Serializes as a flat list: name, value, name, value.
+struct Headers<'a>(&'a MergedDecision);
+
+impl Serialize for Headers<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
+        let (mut list, mut result) = (serializer.serialize_seq(None)?, Ok(()));
+        self.0.each_header(|name, value| {
+            if result.is_ok() {
+                result = list.serialize_element(name).and_then(|()| list.serialize_element(value));
+            }
+        });
+        result.and_then(|()| list.end())
     }
 }
 
@@ -173,6 +196,6 @@ fn values(flat: &Option<Vec<String>>) -> impl Iterator<Item = (&str, Value<'_>)>
     pairs(flat).map(|(name, value)| (name, value.into()))
 }
 
-fn thrown(error: weirgate_host::Error) -> Error {
+fn to_js_error(error: weirgate_host::Error) -> Error {
     Error::from_reason(error.to_string())
 }

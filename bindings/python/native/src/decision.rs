@@ -1,51 +1,75 @@
 use std::iter::successors;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList};
-use weirgate_host::Outcome;
+use weirgate_host::{HttpDecision, MergedDecision};
 
-use crate::gate::Gate;
 use crate::headers;
 use crate::hold::Hold;
 
 /// The answer to a request. It is true if the request is allowed.
 ///
-/// If the request passed other limiters before this one, it speaks for them all.
+/// If the request passed other limiters before this one, it covers them all.
 #[pyclass(frozen, module = "weirgate")]
 pub struct Decision {
-    answer: Answer,
-    gate: Option<Py<Gate>>,
+    source: Source,
+    /// The `Engine` that made it, and settles its ticket.
+    engine: Option<Py<PyAny>>,
     earlier: Option<Py<Decision>>,
 }
 
 #[allow(clippy::large_enum_variant, reason = "a plain check is spared an allocation")]
-enum Answer {
-    Checked(weirgate_host::Decision),
-    Admitted(Box<Outcome>, Mutex<Option<Box<weirgate_host::Hold>>>),
+enum Source {
+    Check(weirgate_host::Decision),
+    Middleware(Box<MiddlewareState>),
+}
+
+struct MiddlewareState {
+    merged: MergedDecision,
+    wait_ms: u64,
+    body: String,
+    hold: Mutex<Option<weirgate_host::Hold>>,
+    /// Whether inner ASGI middleware has sent the headers, which cover this decision too.
+    headers_sent: AtomicBool,
 }
 
 impl Decision {
     #[inline]
-    pub fn checked(decision: weirgate_host::Decision, gate: Option<Py<Gate>>) -> Self {
-        Self { answer: Answer::Checked(decision), gate, earlier: None }
+    pub fn checked(decision: weirgate_host::Decision, engine: Option<Py<PyAny>>) -> Self {
+        Self { source: Source::Check(decision), engine, earlier: None }
     }
 
     #[inline]
-    pub fn admitted(mut outcome: Outcome, gate: Py<Gate>, earlier: Option<Py<Self>>) -> Self {
-        // A test may put one request through a view again, and what it was told before no longer stands.
-        let is_repeat = |link: &Self| link.gate.as_ref().is_some_and(|other| other.is(&gate));
-        let earlier = earlier.filter(|earlier| !earlier.get().chain().any(is_repeat));
-        let hold = Mutex::new(outcome.hold.take().map(Box::new));
-        Self { answer: Answer::Admitted(Box::new(outcome), hold), gate: Some(gate), earlier }
+    pub fn admitted(decision: HttpDecision, engine: Py<PyAny>, earlier: Option<Py<Self>>) -> Self {
+        let HttpDecision { merged, wait_ms, hold, body } = decision;
+        let state = MiddlewareState { merged, wait_ms, body, hold: hold.into(), headers_sent: false.into() };
+        Self { source: Source::Middleware(Box::new(state)), engine: Some(engine), earlier }
+    }
+
+    /// Whether `engine` made this decision or an earlier one.
+    pub fn covers(&self, engine: &Py<PyAny>) -> bool {
+        self.chain().any(|link| link.engine.as_ref().is_some_and(|other| other.is(engine)))
+    }
+
+    pub fn merged(&self) -> Option<&MergedDecision> {
+        self.middleware().map(|state| &state.merged)
     }
 
     #[inline]
-    fn own(&self) -> &weirgate_host::Decision {
-        match &self.answer {
-            Answer::Checked(decision) => decision,
-            Answer::Admitted(outcome, _) => &outcome.decision,
+    fn inner(&self) -> &weirgate_host::Decision {
+        match &self.source {
+            Source::Check(decision) => decision,
+            Source::Middleware(state) => &state.merged.decision,
+        }
+    }
+
+    fn middleware(&self) -> Option<&MiddlewareState> {
+        match &self.source {
+            Source::Check(_) => None,
+            Source::Middleware(state) => Some(state),
         }
     }
 
@@ -54,31 +78,18 @@ impl Decision {
         successors(Some(self), |link| link.earlier.as_ref().map(Py::get))
     }
 
-    fn outcome(&self) -> Option<&Outcome> {
-        match &self.answer {
-            Answer::Checked(_) => None,
-            Answer::Admitted(outcome, _) => Some(outcome),
-        }
+    /// The ticket, unless it is an earlier engine's.
+    fn own_ticket(&self) -> Option<&str> {
+        self.ticket().filter(|&ticket| self.earlier.as_ref().and_then(|earlier| earlier.get().ticket()) != Some(ticket))
     }
 
-    fn outcomes(&self) -> impl Iterator<Item = &Outcome> {
-        self.chain().filter_map(Self::outcome)
-    }
-
-    fn binding(&self) -> Option<&weirgate_host::LimitStatus> {
-        match self.allowed() {
-            true => self.chain().filter_map(|link| link.own().binding()).min_by_key(|limit| limit.remaining),
-            false => self.own().binding(),
-        }
-    }
-
-    fn delegate<'py>(
+    fn call_settling<'py>(
         this: &Bound<'py, Self>,
         function: &str,
         settlement: Option<&Bound<'py, PyDict>>,
     ) -> PyResult<Bound<'py, PyAny>> {
         let py = this.py();
-        let tickets = this.get().chain().filter_map(|link| Some((link.gate.as_ref()?, link.own().ticket.as_ref()?)));
+        let tickets = this.get().chain().filter_map(|link| Some((link.engine.as_ref()?, link.own_ticket()?)));
         let settlement = settlement.cloned().unwrap_or_else(|| PyDict::new(py));
         py.import(intern!(py, "weirgate._settling"))?.call_method1(function, (tickets.collect::<Vec<_>>(), settlement))
     }
@@ -88,71 +99,69 @@ impl Decision {
 impl Decision {
     #[getter]
     fn allowed(&self) -> bool {
-        self.own().allowed
+        self.inner().allowed
     }
 
     #[getter]
     fn degraded(&self) -> bool {
-        self.allowed() && self.chain().any(|link| link.own().degraded)
+        self.inner().degraded
     }
 
     #[getter]
     fn status(&self) -> u16 {
-        self.own().status()
+        self.inner().status()
     }
 
     #[getter]
     fn delay_ms(&self) -> u64 {
-        self.own().delay_ms
+        self.inner().delay_ms
     }
 
     #[getter]
     fn retry_after_ms(&self) -> Option<u64> {
-        self.own().retry_after_ms
+        self.inner().retry_after_ms
     }
 
     #[getter]
     fn denied_by(&self) -> Vec<&'static str> {
-        self.own().denied_by.to_vec()
+        self.inner().denied_by.to_vec()
     }
 
     #[getter]
     fn limits(&self) -> Vec<LimitStatus> {
-        let mut limits = self.earlier.as_ref().map(|earlier| earlier.get().limits()).unwrap_or_default();
-        limits.extend(self.own().limits.iter().map(LimitStatus::from));
-        limits
+        self.inner().limits.iter().map(LimitStatus::from).collect()
     }
 
     #[getter]
     fn limit(&self) -> Option<u64> {
-        self.binding().map(|limit| limit.limit)
+        self.inner().binding().map(|limit| limit.limit)
     }
 
     #[getter]
     fn remaining(&self) -> Option<u64> {
-        self.binding().map(|limit| limit.remaining)
+        self.inner().binding().map(|limit| limit.remaining)
     }
 
     #[getter]
     fn reset_ms(&self) -> Option<u64> {
-        self.binding().map(|limit| limit.reset_ms)
+        self.inner().binding().map(|limit| limit.reset_ms)
     }
 
     #[getter]
     fn ticket(&self) -> Option<&str> {
-        self.chain().find_map(|link| link.own().ticket.as_deref())
+        self.inner().ticket.as_deref()
     }
 
     /// Reports true costs or the outcome, such as `tokens=812`, and says whether anything was open.
     #[pyo3(signature = (**settlement))]
     fn settle<'py>(this: &Bound<'py, Self>, settlement: Option<&Bound<'py, PyDict>>) -> PyResult<Bound<'py, PyAny>> {
-        Self::delegate(this, "settle", settlement)
+        Self::call_settling(this, "settle", settlement)
     }
 
     /// `settle`, without blocking the event loop.
     #[pyo3(signature = (**settlement))]
     fn asettle<'py>(this: &Bound<'py, Self>, settlement: Option<&Bound<'py, PyDict>>) -> PyResult<Bound<'py, PyAny>> {
-        Self::delegate(this, "asettle", settlement)
+        Self::call_settling(this, "asettle", settlement)
     }
 
     fn __bool__(&self) -> bool {
@@ -165,7 +174,7 @@ impl Decision {
         form.call_method1("format", fields).map(Bound::unbind)
     }
 
-    /// It never changes, and a copied request must keep it.
+    /// A decision is immutable, so a deep copy of a request can share it.
     fn __deepcopy__(this: Py<Self>, _memo: &Bound<'_, PyAny>) -> Py<Self> {
         this
     }
@@ -175,30 +184,38 @@ impl Decision {
         Self::checked(weirgate_host::Decision::allow(0), None)
     }
 
-    /// Whether the request is allowed at once and owes nothing, so that only headers are left to do.
+    /// Whether the request is allowed at once, and has nothing to report when it ends.
     #[getter]
-    fn _is_plain(&self) -> bool {
-        let owes = matches!(&self.answer, Answer::Admitted(_, hold) if hold.lock().is_some());
-        self.allowed() && self.delay_ms() == 0 && !owes
+    fn _needs_only_headers(&self) -> bool {
+        self.allowed() && self.middleware().is_none_or(|state| state.wait_ms == 0 && state.hold.lock().is_none())
     }
 
-    /// The hold leaves, because a request can keep its decision alive for long after it has ended.
+    /// The part of `delay_ms` that the latest limiter asks for.
+    #[getter]
+    fn _wait_ms(&self) -> u64 {
+        self.middleware().map_or(0, |state| state.wait_ms)
+    }
+
+    /// Moves the hold out, because a request can keep its decision alive for long after it has ended.
     fn _take_hold(&self) -> Option<Hold> {
-        let Answer::Admitted(_, hold) = &self.answer else { return None };
-        hold.lock().take().map(|hold| Hold::from(*hold))
+        self.middleware()?.hold.lock().take().map(Hold::from)
     }
 
     #[getter]
     fn _body(&self) -> &[u8] {
-        self.outcome().map_or("", Outcome::body).as_bytes()
+        self.middleware().map_or(&[], |state| state.body.as_bytes())
     }
 
     fn _write_django_headers(&self, response: &Bound<'_, PyAny>) -> PyResult<()> {
-        headers::write_django(self.outcomes(), response)
+        self.merged().map_or(Ok(()), |merged| headers::write_django(merged, response))
     }
 
-    fn _asgi_headers<'py>(&self, present: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyList>> {
-        headers::join_asgi(self.outcomes(), present)
+    fn _asgi_headers<'py>(&self, present: Bound<'py, PyAny>) -> PyResult<Bound<'py, PyList>> {
+        let Some(state) = self.middleware().filter(|state| !state.headers_sent.load(Relaxed)) else {
+            return PyList::new(present.py(), present.try_iter()?.collect::<PyResult<Vec<_>>>()?);
+        };
+        self.chain().skip(1).filter_map(Self::middleware).for_each(|outer| outer.headers_sent.store(true, Relaxed));
+        headers::join_asgi(&state.merged, &present)
     }
 }
 

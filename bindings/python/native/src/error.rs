@@ -6,7 +6,7 @@ import_exception!(weirgate._errors, InputError);
 import_exception!(weirgate._errors, StoreError);
 import_exception!(weirgate._errors, PanicError);
 
-pub fn raised(error: Error) -> PyErr {
+pub fn to_py_error(error: Error) -> PyErr {
     let message = error.to_string();
     match error {
         Error::Option(_) => OptionError::new_err(message),

@@ -7,10 +7,10 @@ use pyo3::prelude::*;
 use pyo3::pybacked::{PyBackedBytes, PyBackedStr};
 use pyo3::types::{PyDict, PyString};
 use smallvec::SmallVec;
-use weirgate_host::{Incoming, Needs};
+use weirgate_host::{Needs, RequestHead};
 
 #[derive(Default)]
-pub struct Head<'needs> {
+pub struct OwnedHead<'needs> {
     method: Option<PyBackedStr>,
     target: String,
     peer: Option<PyBackedStr>,
@@ -26,7 +26,7 @@ pub fn meta_keys(py: Python<'_>, needs: &Needs) -> Vec<Py<PyString>> {
     needs.headers.iter().map(key).collect()
 }
 
-impl<'needs> Head<'needs> {
+impl<'needs> OwnedHead<'needs> {
     #[inline]
     pub fn of_django(request: &Bound<'_, PyAny>, needs: &'needs Needs, keys: &[Py<PyString>]) -> PyResult<Self> {
         let py = request.py();
@@ -105,10 +105,10 @@ impl<'needs> Head<'needs> {
     }
 
     #[inline]
-    pub fn lend<R>(&self, work: impl FnOnce(&Incoming<'_>) -> R) -> R {
+    pub fn with_borrowed<R>(&self, work: impl FnOnce(&RequestHead<'_>) -> R) -> R {
         let headers: SmallVec<[_; 4]> = self.headers.iter().map(|(name, value)| (*name, value.as_str())).collect();
         let [method, peer] = [&self.method, &self.peer].map(|text| text.as_deref().unwrap_or_default());
-        work(&Incoming { method, target: &self.target, peer, client: None, headers: &headers })
+        work(&RequestHead { method, target: &self.target, peer, client: None, headers: &headers })
     }
 }
 

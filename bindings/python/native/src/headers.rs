@@ -1,70 +1,67 @@
 //! Puts the rate limit headers on a response.
 
+use http::{HeaderMap, HeaderName, HeaderValue};
 use parking_lot::Mutex;
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::pybacked::{PyBackedBytes, PyBackedStr};
 use pyo3::types::{PyBytes, PyDict, PyList, PyString};
-use weirgate_host::{Outcome, stack_headers};
+use weirgate_host::MergedDecision;
 
 const EXPOSE: &str = "Access-Control-Expose-Headers";
-
-type Header = (String, String);
 
 /// Writes straight to the dictionary behind `response.headers`, which maps a name in lower case to the name and value.
 /// The checks that this skips would cost more than the rest of the request's limiting, and all our text is plain ASCII.
 ///
 /// Rate limit headers that are there already are replaced, because they come from a cache or from an inner limiter,
-/// which `latest_first` includes.
-pub fn write_django<'a>(latest_first: impl Iterator<Item = &'a Outcome>, response: &Bound<'_, PyAny>) -> PyResult<()> {
+/// which `decision` covers.
+pub fn write_django(decision: &MergedDecision, response: &Bound<'_, PyAny>) -> PyResult<()> {
     let py = response.py();
     let store = response.getattr(intern!(py, "headers"))?.getattr(intern!(py, "_store"))?.cast_into::<PyDict>()?;
-    each_header(latest_first, |name, value| {
+    try_each_header(decision, |name, value| {
         let (lower, spelled) = spellings(py, name);
         if name == EXPOSE
             && let Some(present) = store.get_item(&lower)?
         {
-            let theirs: PyBackedStr = present.get_item(1)?.extract()?;
-            let [theirs, ours] = [&*theirs, value].map(|names| [(EXPOSE.to_owned(), names.to_owned())]);
-            return store.set_item(lower, (spelled, &stack_headers(&theirs, &ours)[0].1));
+            let exposed: PyBackedStr = present.get_item(1)?.extract()?;
+            if exposed.contains(value) {
+                return Ok(());
+            }
+            return store.set_item(lower, (spelled, format!("{exposed}, {value}")));
         }
         store.set_item(lower, (spelled, value))
     })
 }
 
-/// The application's headers and ours. What an inner application says of its own limits is never loosened.
-pub fn join_asgi<'a, 'py>(
-    latest_first: impl Iterator<Item = &'a Outcome>,
-    present: &Bound<'py, PyAny>,
-) -> PyResult<Bound<'py, PyList>> {
+/// The application's headers and ours. What the application says of its own limits is never loosened.
+pub fn join_asgi<'py>(decision: &MergedDecision, present: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyList>> {
     let py = present.py();
-    let (joined, mut theirs) = (PyList::empty(py), Vec::<Header>::new());
+    let (joined, mut about_limits) = (PyList::empty(py), HeaderMap::new());
     for header in present.try_iter()? {
         let header = header?;
         let name: PyBackedBytes = header.get_item(0)?.extract()?;
-        if !is_about_limits(&name) {
+        if is_about_limits(&name)
+            && let Ok(name) = HeaderName::from_bytes(&name)
+            && let Ok(value) = HeaderValue::from_bytes(&header.get_item(1)?.extract::<PyBackedBytes>()?)
+        {
+            about_limits.append(name, value);
+        } else {
             joined.append(header)?;
-            continue;
         }
-        let value: PyBackedBytes = header.get_item(1)?.extract()?;
-        let [name, value] = [name, value].map(|bytes| bytes.iter().copied().map(char::from).collect());
-        theirs.push((name, value));
     }
-    let append = |name: &str, value: &str| {
+    let append = |name: &str, value: &[u8]| {
         let name = PyBytes::new_with(py, name.len(), |lower| {
             lower.copy_from_slice(name.as_bytes());
             lower.make_ascii_lowercase();
             Ok(())
         })?;
-        match value.is_ascii() {
-            true => joined.append((name, value.as_bytes())),
-            false => joined.append((name, PyBytes::new(py, &value.chars().map(|byte| byte as u8).collect::<Vec<_>>()))),
-        }
+        joined.append((name, value))
     };
-    if theirs.is_empty() {
-        each_header(latest_first, append)?;
+    if about_limits.is_empty() {
+        try_each_header(decision, |name, value| append(name, value.as_bytes()))?;
     } else {
-        stack_headers(&stacked(latest_first), &theirs).iter().try_for_each(|(name, value)| append(name, value))?;
+        decision.write_headers(&mut about_limits);
+        about_limits.iter().try_for_each(|(name, value)| append(name.as_str(), value.as_bytes()))?;
     }
     Ok(joined)
 }
@@ -75,30 +72,14 @@ fn is_about_limits(name: &[u8]) -> bool {
 }
 
 #[inline]
-fn each_header<'a>(
-    latest_first: impl Iterator<Item = &'a Outcome>,
-    mut visit: impl FnMut(&str, &str) -> PyResult<()>,
-) -> PyResult<()> {
-    let mut outcomes = latest_first.peekable();
-    let Some(latest) = outcomes.next() else { return Ok(()) };
-    if outcomes.peek().is_some() {
-        return stacked([latest].into_iter().chain(outcomes)).iter().try_for_each(|(name, value)| visit(name, value));
-    }
+fn try_each_header(decision: &MergedDecision, mut visit: impl FnMut(&str, &str) -> PyResult<()>) -> PyResult<()> {
     let mut result = Ok(());
-    latest.each_header(|name, value| {
+    decision.each_header(|name, value| {
         if result.is_ok() {
             result = visit(name, value);
         }
     });
     result
-}
-
-fn stacked<'a>(latest_first: impl Iterator<Item = &'a Outcome>) -> Vec<Header> {
-    latest_first.fold(Vec::new(), |later, outcome| {
-        let mut earlier = Vec::new();
-        outcome.each_header(|name, value| earlier.push((name.to_owned(), value.to_owned())));
-        stack_headers(&earlier, &later)
-    })
 }
 
 /// One of the dozen names that the engine writes, in lower case and as it is spelled. Each is made and hashed once.

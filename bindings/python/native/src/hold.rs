@@ -1,10 +1,10 @@
 use parking_lot::Mutex;
 use pyo3::prelude::*;
-use weirgate_host::Ending;
+use weirgate_host::Completion;
 
-use crate::error::raised;
+use crate::error::to_py_error;
 
-/// What an admitted request still owes. If it is dropped unfinished, its slots are freed and it stays counted.
+/// A request's slots and open charges. If it is dropped unfinished, the slots are freed and the request stays counted.
 #[pyclass(frozen, module = "weirgate._native")]
 pub struct Hold {
     hold: Mutex<Option<weirgate_host::Hold>>,
@@ -30,7 +30,7 @@ impl Hold {
         response_bytes: Option<u64>,
     ) -> PyResult<()> {
         let hold = self.hold.lock().take();
-        let ending = Ending { status, success, request_bytes, response_bytes };
-        hold.map_or(Ok(()), |hold| hold.finish(ending)).map_err(raised)
+        let completion = Completion { status, success, request_bytes, response_bytes };
+        hold.map_or(Ok(()), |hold| hold.finish(completion)).map_err(to_py_error)
     }
 }

@@ -3,8 +3,8 @@
 mod attributes;
 mod decision;
 mod detached;
+mod engine;
 mod error;
-mod gate;
 mod head;
 mod headers;
 mod hold;
@@ -16,12 +16,12 @@ mod _native {
     #[pymodule_export]
     use crate::{
         decision::{Decision, LimitStatus},
-        gate::{Checker, Gate, forget_memory},
+        engine::{Engine, LimiterBase, forget_memory},
         hold::Hold,
         pending::Pending,
         retrier::{Call, Retrier},
     };
 
     #[pymodule_export]
-    const PROBLEM_TYPE: &str = weirgate_host::PROBLEM_TYPE;
+    const PROBLEM_JSON: &str = weirgate_host::PROBLEM_JSON;
 }

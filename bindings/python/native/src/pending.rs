@@ -4,20 +4,20 @@ use parking_lot::Mutex;
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
-use weirgate_host::Answer;
+use weirgate_host::MaybeReady;
 
-use crate::error::raised;
+use crate::error::to_py_error;
 
 /// The translated result if it is ready, and otherwise a [`Pending`].
 #[inline]
-pub fn soon<T: Send + 'static, R: for<'py> IntoPyObject<'py>>(
+pub fn value_or_pending<T: Send + 'static, R: for<'py> IntoPyObject<'py>>(
     py: Python<'_>,
-    answer: Answer<T>,
+    result: MaybeReady<T>,
     translate: impl FnOnce(T) -> R + Send + 'static,
 ) -> PyResult<Py<PyAny>> {
-    match answer {
-        Answer::Ready(result) => translate(result.map_err(raised)?).into_py_any(py),
-        Answer::Later(pending) => Pending(Mutex::new(Some(Box::new((pending, translate))))).into_py_any(py),
+    match result {
+        MaybeReady::Ready(result) => translate(result.map_err(to_py_error)?).into_py_any(py),
+        MaybeReady::Pending(pending) => Pending(Mutex::new(Some(Box::new((pending, translate))))).into_py_any(py),
     }
 }
 
@@ -57,7 +57,7 @@ where
 {
     fn wait(self: Box<Self>, py: Python<'_>) -> PyResult<Py<PyAny>> {
         let (pending, translate) = *self;
-        translate(py.detach(|| pending.wait()).map_err(raised)?).into_py_any(py)
+        translate(py.detach(|| pending.wait()).map_err(to_py_error)?).into_py_any(py)
     }
 
     fn then(self: Box<Self>, done: Py<PyAny>) {
@@ -65,7 +65,7 @@ where
         pending.then(move |result| {
             // An interpreter that is shutting down has no one left to tell.
             Python::try_attach(move |py| {
-                let called = match result.map_err(raised).and_then(|value| translate(value).into_py_any(py)) {
+                let called = match result.map_err(to_py_error).and_then(|value| translate(value).into_py_any(py)) {
                     Ok(value) => done.call1(py, (value, py.None())),
                     Err(error) => done.call1(py, (py.None(), error)),
                 };

@@ -5,7 +5,7 @@ use std::time::Duration;
 use http::{HeaderMap, HeaderName, HeaderValue, Method};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
-use weirgate_client::{Answer, Outgoing, RetryOptions};
+use weirgate_client::{RequestHead, ResponseHead, RetryOptions};
 
 use crate::error::{InputError, OptionError};
 
@@ -42,7 +42,7 @@ impl Retrier {
 
     fn begin(&self, origin: &str, method: &str, idempotency_key: bool, replayable: bool, now: f64) -> PyResult<Call> {
         let method: Method = method.parse().map_err(|_| InputError::new_err(format!("{method:?} is not a method")))?;
-        Ok(Call(self.0.begin(&Outgoing { origin, method: &method, idempotency_key, replayable }, duration(now))))
+        Ok(Call(self.0.begin(&RequestHead { origin, method: &method, idempotency_key, replayable }, duration(now))))
     }
 }
 
@@ -67,8 +67,8 @@ impl Call {
                 let _ = map.try_append(name, value);
             }
         }
-        let answer = Answer { status, headers: &map, unix_time: duration(unix_time) };
-        self.0.answered(&answer, duration(now), random).map(seconds)
+        let response = ResponseHead { status, headers: &map, unix_time: duration(unix_time) };
+        self.0.answered(&response, duration(now), random).map(seconds)
     }
 
     fn failed(&mut self, now: f64, random: f64) -> Option<f64> {

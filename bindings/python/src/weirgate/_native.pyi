@@ -6,11 +6,11 @@ from typing_extensions import Self, disjoint_base
 from weirgate._values import Attribute
 
 __all__ = [
-    "PROBLEM_TYPE",
+    "PROBLEM_JSON",
     "Call",
-    "Checker",
+    "LimiterBase",
     "Decision",
-    "Gate",
+    "Engine",
     "Hold",
     "LimitStatus",
     "Pending",
@@ -20,7 +20,7 @@ __all__ = [
 
 _T = TypeVar("_T")
 
-PROBLEM_TYPE: Final[str]
+PROBLEM_JSON: Final[str]
 
 @final
 class Decision:
@@ -38,7 +38,7 @@ class Decision:
 
     @property
     def delay_ms(self) -> int:
-        """How long an allowed request must wait for its turn. Middleware has done so."""
+        """How long an allowed request must wait to start. Middleware has done so; after several, this is the sum."""
 
     @property
     def retry_after_ms(self) -> int | None:
@@ -67,7 +67,9 @@ class Decision:
     @staticmethod
     def _unlimited() -> Decision: ...
     @property
-    def _is_plain(self) -> bool: ...
+    def _needs_only_headers(self) -> bool: ...
+    @property
+    def _wait_ms(self) -> int: ...
     @property
     def _body(self) -> bytes: ...
     def _take_hold(self) -> Hold | None: ...
@@ -110,7 +112,7 @@ class Hold:
     ) -> None: ...
 
 @final
-class Gate:
+class Engine:
     def __new__(
         cls,
         options: str,
@@ -142,10 +144,10 @@ class Gate:
     def metrics(self) -> str: ...
 
 @disjoint_base
-class Checker:
-    def __new__(cls, gate: Gate) -> Self: ...
+class LimiterBase:
+    def __new__(cls, engine: Engine) -> Self: ...
     @property
-    def _gate(self) -> Gate: ...
+    def _engine(self) -> Engine: ...
     def check(self, /, user: Attribute = None, **attributes: Attribute) -> Decision:
         """Counts a request if it fits. The caller waits out `delay_ms` and settles the `ticket`, if there are any."""
 

@@ -4,22 +4,22 @@ import json
 from collections.abc import Iterable, Mapping
 from typing import TypeAlias
 
-from weirgate._native import Gate
+from weirgate._native import Engine
 from weirgate._values import attribute_text
 from weirgate._waiting import awaiting, blocking
 
-Tickets: TypeAlias = Iterable[tuple[Gate, str | None]]
+Tickets: TypeAlias = Iterable[tuple[Engine, str | None]]
 
 
 def settle(tickets: Tickets, settlement: Mapping[str, object]) -> bool:
     text = _json(settlement)
-    were_open = [blocking(gate.settle(ticket, text)) for gate, ticket in tickets if ticket]
+    were_open = [blocking(engine.settle(ticket, text)) for engine, ticket in tickets if ticket]
     return any(were_open)
 
 
 async def asettle(tickets: Tickets, settlement: Mapping[str, object]) -> bool:
     text = _json(settlement)
-    were_open = [await awaiting(gate.settle(ticket, text)) for gate, ticket in tickets if ticket]
+    were_open = [await awaiting(engine.settle(ticket, text)) for engine, ticket in tickets if ticket]
     return any(were_open)
 
 

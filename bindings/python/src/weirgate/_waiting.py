@@ -9,13 +9,13 @@ from weirgate._native import Pending
 T = TypeVar("T")
 
 
-def blocking(answer: "T | Pending[T]") -> T:
-    return answer.wait() if isinstance(answer, Pending) else answer
+def blocking(result: "T | Pending[T]") -> T:
+    return result.wait() if isinstance(result, Pending) else result
 
 
-async def awaiting(answer: "T | Pending[T]") -> T:
-    if not isinstance(answer, Pending):
-        return answer
+async def awaiting(result: "T | Pending[T]") -> T:
+    if not isinstance(result, Pending):
+        return result
     loop = asyncio.get_running_loop()
     future: asyncio.Future[T] = loop.create_future()
 
@@ -32,5 +32,5 @@ async def awaiting(answer: "T | Pending[T]") -> T:
         with contextlib.suppress(RuntimeError):  # The loop has closed.
             loop.call_soon_threadsafe(resolve, result, error)
 
-    answer.then(hand_over)
+    result.then(hand_over)
     return await future

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias, overload
 
 from weirgate._errors import InputError, WeirgateError
 from weirgate._functions import Function, Functions, awaited
-from weirgate._native import PROBLEM_TYPE, Decision, Gate, Hold
+from weirgate._native import PROBLEM_JSON, Decision, Engine, Hold
 from weirgate._uvicorn import refuse_open_proxy
 from weirgate._values import Rates, attribute_dict, options_json
 from weirgate._waiting import awaiting
@@ -21,7 +21,7 @@ Send: TypeAlias = Callable[[Message], Awaitable[None]]
 Application: TypeAlias = Callable[[Scope, Receive, Send], Awaitable[None]]
 
 _UNLIMITED = Decision._unlimited()
-_HEADS = ("http.response.start", "websocket.accept", "websocket.http.response.start")
+_RESPONSE_STARTS = ("http.response.start", "websocket.accept", "websocket.http.response.start")
 
 
 class RateLimitMiddleware:
@@ -45,7 +45,7 @@ class RateLimitMiddleware:
         try:
             self._functions = Functions(options)
             options["limit"], custom = limit, self._functions.attributes is not None
-            self._gate = Gate(options_json(options), name=_name(options, self._functions), custom_attributes=custom)
+            self._engine = Engine(options_json(options), name=_name(options, self._functions), custom_attributes=custom)
         except WeirgateError as mistake:
             # Starlette builds middleware inside the lifespan call, where a server takes an exception to mean only
             # that lifespans are not supported, and starts all the same.
@@ -53,7 +53,7 @@ class RateLimitMiddleware:
 
     def metrics(self) -> str:
         """This process's metrics, in Prometheus's text format."""
-        return self._gate.metrics()
+        return self._engine.metrics()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if not self._has_started:
@@ -69,11 +69,11 @@ class RateLimitMiddleware:
         state["rate_limit"] = decision
 
         def send_with_headers(message: Message) -> Awaitable[None]:
-            if message["type"] in _HEADS:
+            if message["type"] in _RESPONSE_STARTS:
                 message = {**message, "headers": decision._asgi_headers(message.get("headers", ()))}
             return send(message)
 
-        if decision._is_plain:
+        if decision._needs_only_headers:
             await self._app(scope, receive, send_with_headers)
         elif decision.allowed:
             await self._run(decision, scope, receive, send_with_headers)
@@ -84,39 +84,39 @@ class RateLimitMiddleware:
         try:
             if self._mistake:
                 raise type(self._mistake)(*self._mistake.args)
-            if self._gate.enabled:
+            if self._engine.enabled:
                 refuse_open_proxy()
         except WeirgateError as mistake:
             if scope["type"] == "lifespan":
                 await receive()
                 await send({"type": "lifespan.startup.failed", "message": f"Weirgate: {mistake}"})
             raise
-        self._needs_user = self._gate.needs_user
+        self._needs_user = self._engine.needs_user
         self._has_started = True
 
     async def _decide(self, scope: Scope, earlier: Decision | None) -> Decision | None:
         functions, attributes, user = self._functions, None, None
-        if not self._gate.enabled or (functions.skip and await awaited(functions.skip(_request(scope)))):
+        if not self._engine.enabled or (functions.skip and await awaited(functions.skip(_request(scope)))):
             return None
         if functions.attributes:
             attributes = attribute_dict(await awaited(functions.attributes(_request(scope))))
         if self._needs_user and "user" in scope and not (attributes and attributes.get("user") is not None):
             user = _signed_in(scope["user"])
-        answer = self._gate.admit_asgi(scope, user, attributes, earlier)
-        decision: Decision = await awaiting(answer)
+        result = self._engine.admit_asgi(scope, user, attributes, earlier)
+        decision: Decision = await awaiting(result)
         return decision
 
     async def _run(self, decision: Decision, scope: Scope, receive: Receive, send: Send) -> None:
-        exchange = _Exchange(decision._take_hold(), self._functions.was_successful, scope, receive, send)
+        reporter = _CompletionReporter(decision._take_hold(), self._functions.was_successful, scope, receive, send)
         try:
-            if decision.delay_ms:
-                await asyncio.sleep(decision.delay_ms / 1000)
-            await self._app(scope, exchange.receive, exchange.send)
+            if decision._wait_ms:
+                await asyncio.sleep(decision._wait_ms / 1000)
+            await self._app(scope, reporter.receive, reporter.send)
         except Exception:
-            exchange.finish(500)
+            reporter.finish(500)
             raise
         finally:
-            exchange.finish(exchange.status)
+            reporter.finish(reporter.status)
 
     async def _refuse(self, decision: Decision, scope: Scope, receive: Receive, send: Send) -> None:
         prefix = "websocket." if scope["type"] == "websocket" else ""
@@ -126,12 +126,12 @@ class RateLimitMiddleware:
             response: Application = await awaited(self._functions.handler(_request(scope), decision))
             return await response(scope, receive, send)
         body = decision._body
-        headers = [(b"content-type", PROBLEM_TYPE.encode()), (b"content-length", b"%d" % len(body))]
+        headers = [(b"content-type", PROBLEM_JSON.encode()), (b"content-length", b"%d" % len(body))]
         await send({"type": f"{prefix}http.response.start", "status": decision.status, "headers": headers})
         await send({"type": f"{prefix}http.response.body", "body": body})
 
 
-class _Exchange:
+class _CompletionReporter:
     """Watches a request that holds a slot, or whose outcome or size counts."""
 
     def __init__(
@@ -149,7 +149,7 @@ class _Exchange:
 
     async def send(self, message: Message) -> None:
         kind = message["type"]
-        if kind in _HEADS:
+        if kind in _RESPONSE_STARTS:
             self.status = message.get("status", 101)
         elif kind == "websocket.close" and self.status is None:
             self.status = 403
@@ -173,7 +173,10 @@ class _Exchange:
 
 
 def _name(options: dict[str, Any], functions: Functions) -> str:
-    """Not by order of creation: Starlette builds a mounted application's middleware when a request first reaches it."""
+    """Names a limit by its options.
+
+    Order of creation varies, since Starlette builds a mounted application's middleware on its first request.
+    """
     rule = options_json({name: options[name] for name in sorted(options) if name != "store"})
     described = [getattr(function, "__qualname__", "") for function in (functions.attributes, functions.skip)]
     return f"asgi-{zlib.crc32(repr((rule, described)).encode()):08x}"

@@ -13,7 +13,7 @@ from rest_framework.throttling import BaseThrottle
 
 from weirgate._native import Decision
 from weirgate._values import Rates
-from weirgate.django._guard import Guard
+from weirgate.django._request_limiter import RequestLimiter
 from weirgate.django._middleware import PATH
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 __all__ = ["AnonRateThrottle", "RateLimitThrottle", "ScopedRateThrottle", "UserRateThrottle", "throttle"]
 
-_guards: dict[object, Guard] = {}
+_limiters: dict[object, RequestLimiter] = {}
 
 
 class RateLimitThrottle(BaseThrottle):
@@ -38,34 +38,34 @@ class RateLimitThrottle(BaseThrottle):
     def __init_subclass__(cls) -> None:
         # A mistake should stop start-up. The scopes of this module's own classes need not have rates.
         if (cls.rate or cls.scope or cls.options) and cls.__module__ != __name__:
-            cls._guard(cls.scope)
+            cls._limiter(cls.scope)
 
     def allow_request(self, request: "Request", view: Any) -> bool:
         # REST framework asks every throttle, but a refused request must use up no more limits.
         if not getattr(request, "rate_limit", True):
             return True
-        guard = self._guard_for(request, view)
-        if guard is None:
+        limiter = self._limiter_for(request, view)
+        if limiter is None:
             return True
-        self._decision = decision = guard.decide(request)
-        _follow(view, request, guard, decision)
+        self._decision = decision = limiter.decide(request)
+        _follow(view, request, limiter, decision)
         if decision.status == 403:
             raise exceptions.PermissionDenied
         if decision.status == 503:
             raise _Unavailable
-        if decision.delay_ms:
-            time.sleep(decision.delay_ms / 1000)
+        if decision._wait_ms:
+            time.sleep(decision._wait_ms / 1000)
         return decision.allowed
 
     def wait(self) -> float | None:
         wait = None if self._decision is None else self._decision.retry_after_ms
         return None if wait is None else math.ceil(wait / 1000)
 
-    def _guard_for(self, request: "Request", view: Any) -> Guard | None:
-        return self._guard(self.scope)
+    def _limiter_for(self, request: "Request", view: Any) -> RequestLimiter | None:
+        return self._limiter(self.scope)
 
     @classmethod
-    def _guard(cls, scope: str | None) -> Guard | None:
+    def _limiter(cls, scope: str | None) -> RequestLimiter | None:
         rate = cls.rate
         if scope and not rate:
             rates: Mapping[str, Any] = rest_settings.api_settings.DEFAULT_THROTTLE_RATES
@@ -74,9 +74,9 @@ class RateLimitThrottle(BaseThrottle):
             if (rate := rates[scope]) is None:
                 return None
         key = cls, scope, str(rate)
-        if key not in _guards:
-            _guards[key] = _open(cls, scope, rate)
-        return _guards[key]
+        if key not in _limiters:
+            _limiters[key] = _open(cls, scope, rate)
+        return _limiters[key]
 
 
 class UserRateThrottle(RateLimitThrottle):
@@ -90,16 +90,16 @@ class AnonRateThrottle(RateLimitThrottle):
 
     scope = "anon"
 
-    def _guard_for(self, request: "Request", view: Any) -> Guard | None:
-        return None if request.user and request.user.is_authenticated else self._guard(self.scope)
+    def _limiter_for(self, request: "Request", view: Any) -> RequestLimiter | None:
+        return None if request.user and request.user.is_authenticated else self._limiter(self.scope)
 
 
 class ScopedRateThrottle(RateLimitThrottle):
     """The rate of the view's `throttle_scope`, if it has one."""
 
-    def _guard_for(self, request: "Request", view: Any) -> Guard | None:
+    def _limiter_for(self, request: "Request", view: Any) -> RequestLimiter | None:
         scope = getattr(view, "throttle_scope", None)
-        return self._guard(scope) if scope else None
+        return self._limiter(scope) if scope else None
 
 
 def throttle(limit: Rates | None = None, *, name: str, **options: Any) -> type[RateLimitThrottle]:
@@ -114,30 +114,30 @@ class _Unavailable(exceptions.APIException):
     default_code = "unavailable"
 
 
-def _open(kind: type[RateLimitThrottle], scope: str | None, rate: Rates | None) -> Guard:
+def _open(kind: type[RateLimitThrottle], scope: str | None, rate: Rates | None) -> RequestLimiter:
     if rate or kind.options:
-        return Guard({"limit": rate, **kind.options}, scope or f"{kind.__module__}.{kind.__qualname__}")
+        return RequestLimiter({"limit": rate, **kind.options}, scope or f"{kind.__module__}.{kind.__qualname__}")
     if PATH in settings.MIDDLEWARE:
         raise ImproperlyConfigured(f"{PATH} and {kind.__name__} would both charge the WEIRGATE setting's limits")
-    return Guard()
+    return RequestLimiter()
 
 
-def _follow(view: Any, request: Any, guard: Guard, decision: Decision) -> None:
-    """A throttle never sees the response, so this steps into the view's last methods. A view serves one request."""
-    ending = guard.ending(request, decision)
+def _follow(view: Any, request: Any, limiter: RequestLimiter, decision: Decision) -> None:
+    """A throttle never sees the response, so this wraps two methods of the view instance, which serves one request."""
+    reporter = limiter.reporter(request, decision)
     finalize_response, handle_exception = view.finalize_response, view.handle_exception
 
     def finalize(*args: Any, **kwargs: Any) -> Any:
-        with ending:
+        with reporter:
             response = finalize_response(*args, **kwargs)
-            ending.follow(response)
+            reporter.follow(response)
         request.rate_limit._write_django_headers(response)
         return response
 
     def handle(error: Exception) -> Any:
-        if not decision.allowed and guard.functions.handler:
-            return guard.refusal(request, decision)
-        with ending:
+        if not decision.allowed and limiter.functions.handler:
+            return limiter.refusal(request, decision)
+        with reporter:
             return handle_exception(error)
 
     view.finalize_response, view.handle_exception = finalize, handle
@@ -145,7 +145,7 @@ def _follow(view: Any, request: Any, guard: Guard, decision: Decision) -> None:
 
 def _check_rates() -> None:
     for scope, rate in rest_settings.api_settings.DEFAULT_THROTTLE_RATES.items():
-        Guard({"limit": rate, "enabled": False}, f"DEFAULT_THROTTLE_RATES[{scope!r}]")
+        RequestLimiter({"limit": rate, "enabled": False}, f"DEFAULT_THROTTLE_RATES[{scope!r}]")
 
 
 _check_rates()

@@ -24,6 +24,7 @@ pub(super) enum Kind {
     Binding,
     /// Every limit, each as an item that starts with its quoted name.
     List,
+    /// How long to wait before a retry.
     Wait,
 }
 
@@ -96,10 +97,10 @@ impl Values {
         for (index, limit) in enforced(decision).enumerate() {
             self.item(index, limit.name);
             if draft_8 {
-                self.integer(";r=", limit.remaining).integer(";t=", horizon(limit));
+                self.integer(";r=", limit.remaining).integer(";t=", seconds_to_reset(limit));
             }
             if draft_12 {
-                self.integer(";a=", limit.remaining).integer(";w=", horizon(limit));
+                self.integer(";a=", limit.remaining).integer(";w=", seconds_to_reset(limit));
             }
         }
         self.end(&STATE);
@@ -117,11 +118,11 @@ impl Values {
     fn old_draft(&mut self, draft: Ietf, decision: &Decision, binding: &LimitStatus) {
         if draft == Ietf::Draft7 {
             self.integer("limit=", binding.limit).integer(", remaining=", binding.remaining);
-            self.integer(", reset=", horizon(binding)).end(&OLD_STATE);
+            self.integer(", reset=", seconds_to_reset(binding)).end(&OLD_STATE);
         } else {
             self.integer("", binding.limit).end(&LIMIT);
             self.integer("", binding.remaining).end(&REMAINING);
-            self.integer("", horizon(binding)).end(&RESET);
+            self.integer("", seconds_to_reset(binding)).end(&RESET);
         }
         // These drafts know a policy by its quota, which must be unique, and require its window.
         let mut listed = SmallVec::<[u64; 4]>::new();
@@ -191,9 +192,9 @@ pub(super) fn seconds(millis: u64) -> u64 {
     millis.div_ceil(1_000)
 }
 
-/// The seconds that what remains must last. A refusal's ends with its wait, since `Retry-After` may not end sooner.
+/// The reset time in the IETF fields. A limit that refused gives its wait, since `Retry-After` may not be shorter.
 #[inline]
-fn horizon(limit: &LimitStatus) -> u64 {
+fn seconds_to_reset(limit: &LimitStatus) -> u64 {
     match limit.retry_after_ms {
         Some(wait) if limit.refused => seconds(wait),
         // A slot may be freed at any moment.

@@ -5,8 +5,8 @@ use http::header::{ACCESS_CONTROL_EXPOSE_HEADERS, Entry, GetAll, RETRY_AFTER};
 use http::{HeaderMap, HeaderValue};
 use weirgate_core::Decision;
 
-use super::HeaderForms;
 use super::fields::{Field, Kind, POLICY, REMAINING, STATE, Values, X_REMAINING};
+use crate::header_forms::HeaderForms;
 
 /// Visits the name and value of each header that tells a client about `decision`. Both are printable ASCII.
 ///
@@ -21,7 +21,7 @@ pub fn each_header(decision: &Decision, forms: &HeaderForms, mut visit: impl FnM
 
 /// Adds the headers that tell a client about `decision`.
 ///
-/// What an upstream or an inner layer has written is never loosened: lists of limits are joined, and the headers that
+/// What an upstream has written is never loosened: lists of limits are joined, and the headers that
 /// describe one limit are left to whichever has less remaining.
 pub fn write_headers(decision: &Decision, forms: &HeaderForms, headers: &mut HeaderMap) {
     let Values { text, fields } = Values::new(decision, forms);
@@ -52,7 +52,7 @@ pub fn write_headers(decision: &Decision, forms: &HeaderForms, headers: &mut Hea
     }
 }
 
-/// Whether a limit that `headers` describe binds, rather than one of `decision`.
+/// Whether the upstream's `headers` describe a tighter limit than any of `decision`.
 fn is_looser(decision: &Decision, headers: &HeaderMap) -> bool {
     let lines = |field: &Field| headers.get_all(&field.name).into_iter().filter_map(|line| line.to_str().ok());
     let parameters = lines(&STATE).flat_map(|line| line.split([',', ';'])).filter_map(|pair| pair.split_once('='));
@@ -64,13 +64,13 @@ fn is_looser(decision: &Decision, headers: &HeaderMap) -> bool {
     }
 }
 
-/// Whether the IETF fields, if there, are lists of named limits.
+/// Whether the upstream's IETF fields, if it sent any, are lists of named limits, as from draft 8.
 fn has_lists(headers: &HeaderMap) -> bool {
     let mut lines = [&STATE, &POLICY].into_iter().flat_map(|field| headers.get_all(&field.name));
     lines.all(|line| line.as_bytes().starts_with(b"\""))
 }
 
-/// Our items and then theirs. A name must be unique, so one of ours that they use gets a `+`.
+/// Our list of limits and then the upstream's. A name must be unique, so one of ours that it uses gets a `+`.
 fn join(ours: &[u8], theirs: GetAll<'_, HeaderValue>) -> Bytes {
     let theirs = theirs.iter().map(|line| String::from_utf8_lossy(line.as_bytes())).collect::<Vec<_>>().join(", ");
     let (mut joined, taken) = (String::new(), theirs.to_ascii_lowercase());

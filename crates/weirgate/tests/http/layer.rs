@@ -135,7 +135,7 @@ async fn a_handler_may_keep_its_slot_past_a_101() {
     assert_eq!(status(&app, "/", &[]).await, 101);
 }
 
-async fn show_marks(decision: Option<Extension<Decision>>, headers: HeaderMap) -> String {
+async fn show_degraded(decision: Option<Extension<Decision>>, headers: HeaderMap) -> String {
     let names: Vec<_> = headers.iter().map(|(name, _)| name.as_str()).collect();
     format!("{:?} {names:?}", decision.map(|decision| decision.degraded))
 }
@@ -143,7 +143,7 @@ async fn show_marks(decision: Option<Extension<Decision>>, headers: HeaderMap) -
 #[tokio::test]
 async fn a_handler_sees_degradation_that_no_client_can_forge() {
     let layer = RateLimitLayer::new(limiter("{rules: [{limit: 1/minute, degrade: 1}], exempt: {path: /exempt}}"));
-    let app = Router::new().fallback(show_marks).layer(layer.skip(|head| head.uri == "/skipped"));
+    let app = Router::new().fallback(show_degraded).layer(layer.skip(|head| head.uri == "/skipped"));
     let forged = [
         ("Weirgate-Degraded", "true"),
         ("weirgate-degraded", "1"),
@@ -158,7 +158,7 @@ async fn a_handler_sees_degradation_that_no_client_can_forge() {
 }
 
 fn stacked(outer: &Limiter, inner: &Limiter) -> Router {
-    let route = routing::get(show_marks).layer(RateLimitLayer::new(inner.clone()));
+    let route = routing::get(show_degraded).layer(RateLimitLayer::new(inner.clone()));
     Router::new().route("/", route).layer(RateLimitLayer::new(outer.clone()))
 }
 
@@ -192,6 +192,32 @@ async fn an_inner_layer_keeps_the_outer_flag_and_its_own_refusal() {
     assert_eq!(text(get(&app, "/", &[]).await).await, r#"Some(true) ["weirgate-degraded"]"#);
     let refusal = get(&app, "/", &[]).await;
     assert_eq!([header(&refusal, "retry-after"), header(&refusal, "x-ratelimit-limit")], ["1800", "2"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_delays_of_two_layers_are_each_waited_once_and_add_up() {
+    let [outer, inner] = ["1/10s", "1/3s"]
+        .map(|rate| limiter(&format!("rules: [{{limit: {rate}, algorithm: leaky_bucket, queue: 4}}]")));
+    let route = routing::get(async |Extension(decision): Extension<Decision>| decision.delay_ms.to_string());
+    let app = Router::new().route("/", route.layer(RateLimitLayer::new(inner))).layer(RateLimitLayer::new(outer));
+    assert_eq!(text(get(&app, "/", &[]).await).await, "0");
+    let start = tokio::time::Instant::now();
+    assert_eq!(text(get(&app, "/", &[]).await).await, "13000");
+    assert_eq!(start.elapsed().as_secs(), 13);
+}
+
+#[tokio::test]
+async fn two_layers_list_their_limits_under_unique_names_and_hide_what_their_policies_hide() {
+    for (outer, inner, policies, remaining) in [
+        ("[x-ratelimit, ietf]", "[x-ratelimit, ietf]", r#""default+";q=2;w=60, "default";q=5;w=60"#, "1"),
+        ("none", "[x-ratelimit, ietf]", r#""default";q=5;w=60"#, "4"),
+        ("[x-ratelimit, ietf]", "none", r#""default";q=2;w=60"#, "1"),
+    ] {
+        let with = |headers, count| limiter(&format!("{{headers: {headers}, rules: [{{limit: {count}/minute}}]}}"));
+        let response = get(&stacked(&with(outer, 2), &with(inner, 5)), "/", &[]).await;
+        assert_eq!(header(&response, "ratelimit-policy"), policies);
+        assert_eq!(header(&response, "x-ratelimit-remaining"), remaining);
+    }
 }
 
 #[tokio::test]

@@ -9,7 +9,7 @@ from django.core.exceptions import ImproperlyConfigured
 from weirgate._errors import OptionError
 from weirgate._functions import NAMES, Function
 from weirgate._values import Rates, options_json
-from weirgate.django._guard import Guard
+from weirgate.django._request_limiter import RequestLimiter
 
 View = TypeVar("View", bound=Callable[..., Any])
 
@@ -45,7 +45,7 @@ class _Decorator:
         except OptionError as error:
             raise ImproperlyConfigured(f"Weirgate, for rate_limit: {error}") from error
         self._identity = (plain, *(_code(options.get(name)) for name in NAMES))
-        self._guards: dict[tuple[str, int], Guard] = {}
+        self._limiters: dict[tuple[str, int], RequestLimiter] = {}
 
     def __call__(self, view: Any) -> Any:
         if isinstance(view, type):
@@ -53,30 +53,30 @@ class _Decorator:
         instance = _bound_to(view)
         if instance is not None:
             # `method_decorator` applies us anew for each request, to a method that it has bound.
-            guard, is_async = self._for_method(type(instance), view)
-            run = guard.arun if is_async else guard.run
-            limited = _marked(lambda request, *args, **kwargs: run(request, view, (request, *args), kwargs), view)
+            limiter, is_async = self._for_method(type(instance), view)
+            run = limiter.arun if is_async else limiter.run
+            limited = _as_wrapper_of(lambda request, *args, **kwargs: run(request, view, (request, *args), kwargs), view)
             return markcoroutinefunction(limited) if is_async else limited
         return self._decorate_function(view, _name(view))
 
     def _decorate_class(self, view: Any) -> Any:
         if not hasattr(view, "dispatch"):
             raise ImproperlyConfigured(f"rate_limit cannot decorate {view.__name__}, which is not a view")
-        _refuse_rest_framework(view, self._guard(_name(view), view.dispatch))
+        _refuse_rest_framework(view, self._limiter(_name(view), view.dispatch))
         view.dispatch = self._decorate_function(view.dispatch, _name(view))
         return view
 
     def _decorate_function(self, view: Function, name: str) -> Function:
         """Whether it is a method shows only when it is called: then its first argument is not a request."""
-        own = self._guard(name, view)
+        own = self._limiter(name, view)
         _refuse_rest_framework(getattr(view, "cls", None), own)
         for_class: Function = functools.cache(lambda kind: self._for_method(kind, view))
 
         def limited(request: Any, *args: Any, **kwargs: Any) -> Any:
             if hasattr(request, "META"):
                 return own.run(request, view, (request, *args), kwargs)
-            guard, is_async = for_class(type(request))
-            run = guard.arun if is_async else guard.run
+            limiter, is_async = for_class(type(request))
+            run = limiter.arun if is_async else limiter.run
             return run(args[0] if args else kwargs["request"], view, (request, *args), kwargs)
 
         async def limited_async(request: Any, *args: Any, **kwargs: Any) -> Any:
@@ -84,25 +84,25 @@ class _Decorator:
                 return await own.arun(request, view, (request, *args), kwargs)
             return await limited(request, *args, **kwargs)
 
-        return _marked(limited_async if iscoroutinefunction(view) else limited, view)
+        return _as_wrapper_of(limited_async if iscoroutinefunction(view) else limited, view)
 
-    def _for_method(self, kind: type, method: Function) -> tuple[Guard, bool]:
+    def _for_method(self, kind: type, method: Function) -> tuple[RequestLimiter, bool]:
         """Each class has a count of its own, even for a method that it inherits."""
         if method.__name__ == "dispatch":
             # It is a plain function that returns a coroutine if the handlers are async.
             is_async = iscoroutinefunction(method) or getattr(kind, "view_is_async", False)
-            guard = self._guard(_name(kind), method)
-            _refuse_rest_framework(kind, guard)
-            return guard, is_async
-        return self._guard(f"{_name(kind)}.{method.__name__}", method), iscoroutinefunction(method)
+            limiter = self._limiter(_name(kind), method)
+            _refuse_rest_framework(kind, limiter)
+            return limiter, is_async
+        return self._limiter(f"{_name(kind)}.{method.__name__}", method), iscoroutinefunction(method)
 
-    def _guard(self, name: str, view: Function) -> Guard:
+    def _limiter(self, name: str, view: Function) -> RequestLimiter:
         key = name, _depth(view)
-        if key not in self._guards:
+        if key not in self._limiters:
             numbers = _numbers.setdefault(name, {})
             number = numbers.setdefault((self._identity, _depth(view)), len(numbers) + 1)
-            self._guards[key] = Guard(self._options, name if number == 1 else f"{name}-{number}")
-        return self._guards[key]
+            self._limiters[key] = RequestLimiter(self._options, name if number == 1 else f"{name}-{number}")
+        return self._limiters[key]
 
 
 def _name(view: Any) -> str:
@@ -124,7 +124,7 @@ def _bound_to(view: Function) -> object | None:
 
 
 def _code(function: object) -> object:
-    """The same for a function that is made afresh each time."""
+    """Identifies a function by its code, which is the same for a lambda that is made anew for each request."""
     return function if isinstance(function, str) else getattr(function, "__code__", type(function))
 
 
@@ -133,14 +133,14 @@ def _depth(view: Function) -> int:
     return getattr(view, "_rate_limits", 0)
 
 
-def _marked(wrapper: Any, view: Function) -> Function:
+def _as_wrapper_of(wrapper: Any, view: Function) -> Function:
     functools.update_wrapper(wrapper, view)
     wrapper._rate_limits = _depth(view) + 1
     return cast(Function, wrapper)
 
 
-def _refuse_rest_framework(kind: Any, guard: Guard) -> None:
-    if hasattr(kind, "throttle_classes") and guard.relies_on_sign_in():
+def _refuse_rest_framework(kind: Any, limiter: RequestLimiter) -> None:
+    if hasattr(kind, "throttle_classes") and limiter.relies_on_sign_in():
         raise ImproperlyConfigured(
             f"rate_limit would run before REST framework signs in the user of {_name(kind)}: decorate the handler "
             'itself (below @api_view), use weirgate.rest_framework.throttle, or give key="ip"'

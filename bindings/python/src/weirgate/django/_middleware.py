@@ -6,7 +6,7 @@ from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 from django.http import HttpRequest
 
-from weirgate.django._guard import Guard
+from weirgate.django._request_limiter import RequestLimiter
 
 PATH = "weirgate.django.RateLimitMiddleware"
 _AUTHENTICATION = "django.contrib.auth.middleware.AuthenticationMiddleware"
@@ -17,18 +17,18 @@ class RateLimitMiddleware:
 
     sync_capable = True
     async_capable = True
-    _latest: Guard | None = None
+    _latest: RequestLimiter | None = None
 
     def __init__(self, get_response: Callable[[HttpRequest], Any]) -> None:
-        RateLimitMiddleware._latest = guard = Guard()
-        if PATH in settings.MIDDLEWARE and guard.relies_on_sign_in():
+        RateLimitMiddleware._latest = limiter = RequestLimiter()
+        if PATH in settings.MIDDLEWARE and limiter.relies_on_sign_in():
             later = settings.MIDDLEWARE[settings.MIDDLEWARE.index(PATH) :]
             if _AUTHENTICATION in later:
                 raise ImproperlyConfigured(f"{PATH} reads the signed-in user, so list it after {_AUTHENTICATION}")
         self._get_response = get_response
-        self._run = guard.run
+        self._run = limiter.run
         if iscoroutinefunction(get_response):
-            self._run = guard.arun
+            self._run = limiter.arun
             markcoroutinefunction(self)
 
     def __call__(self, request: HttpRequest) -> Any:
@@ -37,7 +37,7 @@ class RateLimitMiddleware:
 
 def metrics() -> str:
     """The middleware's metrics for this process, in Prometheus's text format."""
-    guard = RateLimitMiddleware._latest
-    if guard is None:
+    limiter = RateLimitMiddleware._latest
+    if limiter is None:
         raise ImproperlyConfigured(f"{PATH} is not in MIDDLEWARE")
-    return guard.gate.metrics()
+    return limiter.engine.metrics()

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use http_body::{Frame, SizeHint};
 use tower::BoxError;
 
-use super::{account::Account, pacer::Pacer, timing::Starter};
+use super::{completion::CompletionReporter, pacer::Pacer, timing::StartOnDrop};
 
 pin_project_lite::pin_project! {
     /// A body as the layer passes it on: paced if a rule counts its bytes, and holding its request's slots to its end.
@@ -19,25 +19,25 @@ pin_project_lite::pin_project! {
         inner: Option<B>,
         // What the pacer has not let out yet, or the text of a refusal.
         unsent: Bytes,
-        escort: Option<Box<Escort>>,
+        state: Option<Box<BodyState>>,
     }
 }
 
-/// What lasts as long as a body. Most have none.
-pub(super) struct Escort {
+/// What must last until a body ends. Most bodies need none of it.
+pub(super) struct BodyState {
     pub pacer: Option<Pacer>,
-    pub account: Option<Account>,
-    pub _starter: Option<Starter>,
+    pub reporter: Option<CompletionReporter>,
+    pub _start_timing: Option<StartOnDrop>,
 }
 
 impl<B> Body<B> {
     #[inline]
-    pub(super) fn new(inner: B, escort: Option<Box<Escort>>) -> Self {
-        Self { inner: Some(inner), unsent: Bytes::new(), escort }
+    pub(super) fn new(inner: B, state: Option<Box<BodyState>>) -> Self {
+        Self { inner: Some(inner), unsent: Bytes::new(), state }
     }
 
     pub(super) fn whole(text: Bytes) -> Self {
-        Self { inner: None, unsent: text, escort: None }
+        Self { inner: None, unsent: text, state: None }
     }
 }
 
@@ -61,9 +61,9 @@ impl<B: http_body::Body<Data = Bytes, Error: Into<BoxError>>> Body<B> {
         inner.as_pin_mut().map_or(Poll::Ready(None), |inner| inner.poll_frame(context).map_err(Into::into))
     }
 
-    fn poll_escorted(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Next> {
+    fn poll_paced(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Next> {
         let mut this = self.project();
-        let Some(pacer) = this.escort.as_mut().and_then(|escort| escort.pacer.as_mut()) else {
+        let Some(pacer) = this.state.as_mut().and_then(|state| state.pacer.as_mut()) else {
             return Self::poll_inner(this.inner, context);
         };
         while this.unsent.is_empty() {
@@ -74,10 +74,10 @@ impl<B: http_body::Body<Data = Bytes, Error: Into<BoxError>>> Body<B> {
         }
         Poll::Ready(Some(match ready!(pacer.poll_grant(this.unsent.len(), context)) {
             Ok(granted) => Ok(Frame::data(this.unsent.split_to(granted))),
-            Err(closed) => {
+            Err(error) => {
                 this.inner.set(None);
                 this.unsent.clear();
-                Err(closed.into())
+                Err(error.into())
             }
         }))
     }
@@ -89,20 +89,20 @@ impl<B: http_body::Body<Data = Bytes, Error: Into<BoxError>>> http_body::Body fo
 
     #[inline]
     fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Next> {
-        if self.escort.is_none() {
+        if self.state.is_none() {
             let this = self.project();
             if this.unsent.is_empty() {
                 return Self::poll_inner(this.inner, context);
             }
             return Poll::Ready(Some(Ok(Frame::data(std::mem::take(this.unsent)))));
         }
-        let next = ready!(self.as_mut().poll_escorted(context));
+        let next = ready!(self.as_mut().poll_paced(context));
         let frame = next.as_ref().and_then(|next| next.as_ref().ok());
         // A server may keep a body that has ended, or never poll it again.
         if frame.is_none_or(Frame::is_trailers) || self.is_end_stream() {
-            let account = self.project().escort.take().and_then(|escort| escort.account);
-            if let Some((account, trailers)) = account.zip(frame.and_then(Frame::trailers_ref)) {
-                account.report_trailers(trailers);
+            let reporter = self.project().state.take().and_then(|state| state.reporter);
+            if let Some((reporter, trailers)) = reporter.zip(frame.and_then(Frame::trailers_ref)) {
+                reporter.report_trailers(trailers);
             }
         }
         Poll::Ready(next)

@@ -1,4 +1,4 @@
-//! One request's way in, and its response's way out.
+//! What the layer does to a request before the inner service sees it, and then to its response.
 
 use std::sync::Arc;
 
@@ -6,72 +6,80 @@ use bytes::Bytes;
 use http::request::Parts;
 use http::{Request, Response};
 
-use super::account::{Account, status_of};
-use super::body::{Body, Escort};
-use super::marks::{self, Audience};
-use super::{Settings, pacer::Pacer, refusal, timing::Timing};
-use crate::http::write_headers;
+use super::body::{Body, BodyState};
+use super::completion::{CompletionReporter, status_of};
+use super::stacking::{self, Destination, LayerDecision};
+use super::{pacer::Pacer, refusal, settings::Settings, timing::Timing};
 use crate::policy::Direction;
-use crate::{Admission, Decision, Error};
+use crate::{Admission, Error};
 
 /// A request that the inner service has not seen yet.
-pub(super) struct Arrival<B> {
+pub(super) struct PendingRequest<B> {
     pub settings: Arc<Settings>,
     pub head: Parts,
     pub body: B,
-    pub audience: Audience,
+    pub destination: Destination,
 }
 
-/// What the response to an admitted request needs.
-pub(super) struct Exit {
+/// A request that the inner service is handling.
+pub(super) struct AdmittedRequest {
     settings: Arc<Settings>,
-    decision: Decision,
-    account: Option<Account>,
+    decision: LayerDecision,
+    reporter: Option<CompletionReporter>,
     timing: Option<Timing>,
 }
 
-impl<B: http_body::Body> Arrival<B> {
+impl<B: http_body::Body> PendingRequest<B> {
     pub(super) fn skip(self) -> Request<Body<B>> {
         Request::from_parts(self.head, Body::new(self.body, None))
     }
 
-    pub(super) fn refuse(self, answer: Result<Admission, Error>) -> Response<Bytes> {
-        match answer {
-            Ok(admission) => refusal::refuse(&self.head, &admission.decision, &self.settings.limiter.policy()),
-            Err(error) => refusal::fail(&self.head, &error),
-        }
+    pub(super) fn refuse(self, result: Result<Admission, Error>) -> Response<Bytes> {
+        let Self { settings, head, destination, .. } = self;
+        let decision = match result {
+            Ok(admission) => admission.decision,
+            Err(error) => return refusal::fail(&head, &error),
+        };
+        let mut response = refusal::refuse(&head, &decision, &settings.limiter.policy());
+        LayerDecision::new(decision, &head, &settings.limiter, destination).write_headers(&mut response);
+        response
     }
 
     #[inline]
-    pub(super) fn admit(self, Admission { decision, hold }: Admission) -> (Request<Body<B>>, Exit) {
-        let Self { settings, mut head, body, audience } = self;
+    pub(super) fn admit(self, Admission { decision, hold }: Admission) -> (Request<Body<B>>, AdmittedRequest) {
+        let Self { settings, mut head, body, destination } = self;
         let (limiter, hold) = (&settings.limiter, hold.map(Arc::new));
-        marks::write(&mut head, &decision, hold.as_ref(), limiter, audience);
         // Exempt requests, such as health checks and long polls, say little about load.
         let is_timed = limiter.load().times_upstream() && !decision.limits.is_empty();
-        let (timing, starter) = is_timed.then(|| Timing::new(limiter, !body.is_end_stream())).unzip();
-        let (pacer, _starter) = (hold.as_ref().and_then(|hold| Pacer::new(hold, Direction::Upload)), starter.flatten());
-        let escort =
-            (pacer.is_some() || _starter.is_some()).then(|| Box::new(Escort { pacer, account: None, _starter }));
-        let account = hold.map(|hold| Account::new(hold, limiter));
-        (Request::from_parts(head, Body::new(body, escort)), Exit { settings, decision, account, timing })
+        stacking::add_headers(&mut head, &decision);
+        let decision = LayerDecision::new(decision, &head, limiter, destination);
+        if destination == Destination::Handler {
+            decision.add_extensions(&mut head, hold.as_ref(), limiter);
+        }
+        let (timing, start_timing) = is_timed.then(|| Timing::new(limiter, !body.is_end_stream())).unzip();
+        let (pacer, _start_timing) =
+            (hold.as_ref().and_then(|hold| Pacer::new(hold, Direction::Upload)), start_timing.flatten());
+        let state = (pacer.is_some() || _start_timing.is_some())
+            .then(|| Box::new(BodyState { pacer, reporter: None, _start_timing }));
+        let reporter = hold.map(|hold| CompletionReporter::new(hold, limiter));
+        (Request::from_parts(head, Body::new(body, state)), AdmittedRequest { settings, decision, reporter, timing })
     }
 }
 
-impl Exit {
+impl AdmittedRequest {
     #[inline]
-    pub(super) fn answer<R>(&mut self, mut response: Response<R>) -> Response<Body<R>> {
+    pub(super) fn respond<R>(&mut self, mut response: Response<R>) -> Response<Body<R>> {
         let limiter = &self.settings.limiter;
         if let Some(timing) = self.timing.take() {
             timing.finish(status_of(&response).is_some_and(|status| status >= 500), limiter);
         }
-        let escort = self.account.take().map(|account| {
-            account.report_head(&response);
-            let pacer = Pacer::new(&account.hold, Direction::Download);
-            Box::new(Escort { pacer, account: Some(account), _starter: None })
+        let state = self.reporter.take().map(|reporter| {
+            reporter.report_head(&response);
+            let pacer = Pacer::new(&reporter.hold, Direction::Download);
+            Box::new(BodyState { pacer, reporter: Some(reporter), _start_timing: None })
         });
-        write_headers(&self.decision, limiter.policy().headers(), response.headers_mut());
-        response.map(|body| Body::new(body, escort))
+        self.decision.write_headers(&mut response);
+        response.map(|body| Body::new(body, state))
     }
 
     /// The inner service gave an error in place of a response.
@@ -79,8 +87,8 @@ impl Exit {
         if let Some(timing) = self.timing.take() {
             timing.finish(true, &self.settings.limiter);
         }
-        if let Some(account) = self.account.take() {
-            account.report_failure();
+        if let Some(reporter) = self.reporter.take() {
+            reporter.report_failure();
         }
     }
 }

@@ -9,11 +9,11 @@ use http::{Request, Response};
 use pin_project_lite::pin_project;
 use tower::Service;
 
-use super::Body;
-use super::exchange::{Arrival, Exit};
+use super::body::Body;
+use super::exchange::{AdmittedRequest, PendingRequest};
 use crate::{Admission, Error, Reply};
 
-type Answer = Result<Admission, Error>;
+type AdmitResult = Result<Admission, Error>;
 
 pin_project! {
     /// The response of a [`RateLimit`](super::RateLimit). Dropping it frees the request's slots.
@@ -29,42 +29,42 @@ pin_project! {
 pin_project! {
     #[project = Projected]
     enum State<F, S, B> {
-        // For a remote store, or for a turn.
-        Waiting { reply: Pin<Box<dyn Future<Output = Answer> + Send>>, parked: Option<Box<(Arrival<B>, S)>> },
-        // A request that was skipped has no exit.
-        Running { #[pin] future: F, exit: Option<Exit> },
+        // For a remote store's reply, or for a leaky bucket's delay to pass.
+        Waiting { reply: Pin<Box<dyn Future<Output = AdmitResult> + Send>>, suspended: Option<Box<(PendingRequest<B>, S)>> },
+        // `admitted` is `None` if the request was skipped.
+        Calling { #[pin] future: F, admitted: Option<AdmittedRequest> },
         Refused { response: Option<Response<Bytes>> },
     }
 }
 
-/// The limiter's reply if it has come and asks for no delay, and otherwise one that comes when both are true.
+/// The limiter's result if the request can go on at once, and otherwise the reply to wait for.
 #[inline]
 #[expect(clippy::result_large_err, reason = "the rare case is no larger than the usual one")]
-pub(super) fn at_once(reply: Reply<Answer>) -> Result<Answer, Reply<Answer>> {
+pub(super) fn if_ready(reply: Reply<AdmitResult>) -> Result<AdmitResult, Reply<AdmitResult>> {
     match reply.ready()? {
         Ok(admission) if admission.decision.delay_ms > 0 => Err(Reply::now(Ok(admission))),
-        answer => Ok(answer),
+        result => Ok(result),
     }
 }
 
 impl<S: Service<Request<Body<B>>>, B: http_body::Body> ResponseFuture<S, B> {
-    pub(super) fn skipped(arrival: Arrival<B>, inner: &mut S) -> Self {
-        Self { state: State::Running { future: inner.call(arrival.skip()), exit: None } }
+    pub(super) fn skipped(pending: PendingRequest<B>, inner: &mut S) -> Self {
+        Self { state: State::Calling { future: inner.call(pending.skip()), admitted: None } }
     }
 
     #[inline]
-    pub(super) fn decided(arrival: Arrival<B>, answer: Answer, inner: &mut S) -> Self {
-        let state = match answer {
+    pub(super) fn decided(pending: PendingRequest<B>, result: AdmitResult, inner: &mut S) -> Self {
+        let state = match result {
             Ok(admission) if admission.decision.allowed => {
-                let (request, exit) = arrival.admit(admission);
-                State::Running { future: inner.call(request), exit: Some(exit) }
+                let (request, admitted) = pending.admit(admission);
+                State::Calling { future: inner.call(request), admitted: Some(admitted) }
             }
-            refusal => State::Refused { response: Some(arrival.refuse(refusal)) },
+            refusal => State::Refused { response: Some(pending.refuse(refusal)) },
         };
         Self { state }
     }
 
-    pub(super) fn waiting(arrival: Arrival<B>, reply: Reply<Answer>, inner: S) -> Self {
+    pub(super) fn waiting(pending: PendingRequest<B>, reply: Reply<AdmitResult>, inner: S) -> Self {
         let reply = Box::pin(async move {
             let admission = reply.await?;
             if admission.decision.delay_ms > 0 {
@@ -72,7 +72,7 @@ impl<S: Service<Request<Body<B>>>, B: http_body::Body> ResponseFuture<S, B> {
             }
             Ok(admission)
         });
-        Self { state: State::Waiting { reply, parked: Some(Box::new((arrival, inner))) } }
+        Self { state: State::Waiting { reply, suspended: Some(Box::new((pending, inner))) } }
     }
 }
 
@@ -87,17 +87,17 @@ where
         const FINISHED: &str = "a response was polled after it had finished";
         loop {
             match self.as_mut().project().state.project() {
-                Projected::Waiting { reply, parked } => {
-                    let answer = ready!(reply.as_mut().poll(context));
-                    let (arrival, mut inner) = *parked.take().expect(FINISHED);
-                    self.set(Self::decided(arrival, answer, &mut inner));
+                Projected::Waiting { reply, suspended } => {
+                    let result = ready!(reply.as_mut().poll(context));
+                    let (pending, mut inner) = *suspended.take().expect(FINISHED);
+                    self.set(Self::decided(pending, result, &mut inner));
                 }
-                Projected::Running { future, exit } => {
-                    return Poll::Ready(match (ready!(future.poll(context)), exit) {
-                        (Ok(response), Some(exit)) => Ok(exit.answer(response)),
+                Projected::Calling { future, admitted } => {
+                    return Poll::Ready(match (ready!(future.poll(context)), admitted) {
+                        (Ok(response), Some(admitted)) => Ok(admitted.respond(response)),
                         (Ok(response), None) => Ok(response.map(|body| Body::new(body, None))),
-                        (Err(error), exit) => {
-                            exit.iter_mut().for_each(Exit::fail);
+                        (Err(error), admitted) => {
+                            admitted.iter_mut().for_each(AdmittedRequest::fail);
                             Err(error)
                         }
                     });

@@ -1,14 +1,15 @@
 //! The tower layer: asks the limiter about each request, and follows an admitted one to the end of its response.
 
-mod account;
 mod body;
+mod completion;
 mod exchange;
 mod future;
 mod grpc;
-mod marks;
 mod pacer;
 mod peer;
 mod refusal;
+mod settings;
+mod stacking;
 mod timing;
 
 use std::fmt;
@@ -19,11 +20,8 @@ use http::request::Parts;
 use tower::{Layer, Service};
 
 pub use self::{body::Body, future::ResponseFuture};
-use self::{exchange::Arrival, future::at_once, marks::Audience};
+use self::{exchange::PendingRequest, future::if_ready, settings::Settings, stacking::Destination};
 use crate::{Admission, Error, Limiter, Peer, Reply, Request};
-
-type Attributes = dyn for<'a> Fn(&'a Parts, &mut Request<'a>) + Send + Sync;
-type Skip = dyn Fn(&Parts) -> bool + Send + Sync;
 
 /// Limits the requests of an axum, tonic or hyper service.
 ///
@@ -42,13 +40,6 @@ type Skip = dyn Fn(&Parts) -> bool + Send + Sync;
 /// ```
 #[derive(Clone)]
 pub struct RateLimitLayer(Arc<Settings>);
-
-#[derive(Clone)]
-struct Settings {
-    limiter: Limiter,
-    attributes: Option<Arc<Attributes>>,
-    skip: Option<Arc<Skip>>,
-}
 
 impl RateLimitLayer {
     /// A layer that follows the limiter's policy, through its reloads.
@@ -79,25 +70,26 @@ impl RateLimitLayer {
         S: Service<http::Request<Body<B>>>,
         B: http_body::Body,
     {
-        let mut arrival = self.receive(request, Audience::Upstream);
-        match self.ask(&mut arrival.head, peer, Audience::Upstream).map(at_once) {
-            None => ResponseFuture::skipped(arrival, &mut inner),
-            Some(Ok(answer)) => ResponseFuture::decided(arrival, answer, &mut inner),
-            Some(Err(reply)) => ResponseFuture::waiting(arrival, reply, inner),
+        let mut pending = self.receive(request, Destination::Upstream);
+        match self.ask(&mut pending.head, peer, Destination::Upstream).map(if_ready) {
+            None => ResponseFuture::skipped(pending, &mut inner),
+            Some(Ok(result)) => ResponseFuture::decided(pending, result, &mut inner),
+            Some(Err(reply)) => ResponseFuture::waiting(pending, reply, inner),
         }
     }
 
     #[inline]
-    fn receive<B>(&self, request: http::Request<B>, audience: Audience) -> Arrival<B> {
+    fn receive<B>(&self, request: http::Request<B>, destination: Destination) -> PendingRequest<B> {
         let (head, body) = request.into_parts();
-        Arrival { settings: self.0.clone(), head, body, audience }
+        PendingRequest { settings: self.0.clone(), head, body, destination }
     }
 
     /// `None` if the request is skipped, or this limiter has counted it already.
     #[inline]
-    fn ask(&self, head: &mut Parts, peer: Peer, audience: Audience) -> Option<Reply<Result<Admission, Error>>> {
+    fn ask(&self, head: &mut Parts, peer: Peer, destination: Destination) -> Option<Reply<Result<Admission, Error>>> {
         let Settings { limiter, attributes, skip } = &*self.0;
-        if marks::inspect(head, limiter, audience) || skip.as_ref().is_some_and(|skip| skip(head)) {
+        stacking::remove_forged_headers(head, destination);
+        if stacking::is_counted(head, limiter, destination) || skip.as_ref().is_some_and(|skip| skip(head)) {
             return None;
         }
         let mut request = Request::http(&head.method, &head.uri, &head.headers, peer);
@@ -105,7 +97,7 @@ impl RateLimitLayer {
             fill(head, &mut request);
         }
         if peer == Peer::Unknown {
-            peer::warn_if_nameless(&request, limiter);
+            peer::warn_if_unidentified(&request, limiter);
         }
         Some(limiter.admit(&request))
     }
@@ -147,14 +139,14 @@ where
 
     fn call(&mut self, request: http::Request<B>) -> Self::Future {
         let peer = peer::of(request.extensions());
-        let mut arrival = self.layer.receive(request, Audience::Handler);
-        match self.layer.ask(&mut arrival.head, peer, Audience::Handler).map(at_once) {
-            None => ResponseFuture::skipped(arrival, &mut self.inner),
-            Some(Ok(answer)) => ResponseFuture::decided(arrival, answer, &mut self.inner),
+        let mut pending = self.layer.receive(request, Destination::Handler);
+        match self.layer.ask(&mut pending.head, peer, Destination::Handler).map(if_ready) {
+            None => ResponseFuture::skipped(pending, &mut self.inner),
+            Some(Ok(result)) => ResponseFuture::decided(pending, result, &mut self.inner),
             Some(Err(reply)) => {
-                // The service that was made ready goes with the request.
+                // Only the service that `poll_ready` was called on may be called, so the clone stays here.
                 let fresh = self.inner.clone();
-                ResponseFuture::waiting(arrival, reply, std::mem::replace(&mut self.inner, fresh))
+                ResponseFuture::waiting(pending, reply, std::mem::replace(&mut self.inner, fresh))
             }
         }
     }

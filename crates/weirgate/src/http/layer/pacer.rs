@@ -10,12 +10,12 @@ use tokio::time::{Sleep, sleep};
 use crate::policy::Direction;
 use crate::{Hold, Pace, Reply, Settlement};
 
-/// A grant of nothing is never followed by another question at once.
+/// Keeps a pacer that is granted no bytes from asking again in a busy loop.
 const LEAST_WAIT: Duration = Duration::from_millis(1);
 
 #[derive(Debug, thiserror::Error)]
 #[error("the bandwidth limit is 0")]
-pub(super) struct Closed;
+pub(super) struct ZeroLimit;
 
 pub(super) struct Pacer {
     hold: Arc<Hold>,
@@ -36,7 +36,7 @@ impl Pacer {
     }
 
     /// Waits until some of `wanted` bytes may go, and says how many.
-    pub(super) fn poll_grant(&mut self, wanted: usize, context: &mut Context<'_>) -> Poll<Result<usize, Closed>> {
+    pub(super) fn poll_grant(&mut self, wanted: usize, context: &mut Context<'_>) -> Poll<Result<usize, ZeroLimit>> {
         loop {
             let bytes = match &mut self.step {
                 Step::Idle => {
@@ -51,7 +51,7 @@ impl Pacer {
                     }
                     None => {
                         self.step = Step::Idle;
-                        return Poll::Ready(Err(Closed));
+                        return Poll::Ready(Err(ZeroLimit));
                     }
                 },
                 Step::Sleeping(timer, bytes) => {
@@ -67,7 +67,7 @@ impl Pacer {
     }
 }
 
-/// A body that sent nothing gives back its estimate. One that sent anything has already done so.
+/// Refunds the estimate of a body that sent nothing. For any other body, its first grant has done so.
 impl Drop for Pacer {
     fn drop(&mut self) {
         self.hold.report(&Settlement::new().cost(self.direction.attribute(), 0));

@@ -28,7 +28,7 @@ pub(super) fn of(extensions: &Extensions) -> Peer {
     extensions.get::<SocketAddr>().map_or(Peer::Unknown, |address| (*address).into())
 }
 
-pub(super) fn warn_if_nameless(request: &Request<'_>, limiter: &Limiter) {
+pub(super) fn warn_if_unidentified(request: &Request<'_>, limiter: &Limiter) {
     static WARNED: AtomicBool = AtomicBool::new(false);
     if !WARNED.load(Relaxed)
         && limiter.policy().trusted_proxies().client(request).is_none()

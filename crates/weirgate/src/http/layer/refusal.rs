@@ -6,17 +6,15 @@ use http::request::Parts;
 use http::{HeaderValue, Response, StatusCode};
 
 use super::grpc;
-use crate::http::{PROBLEM_JSON, problem, refusal_body, write_headers};
+use crate::http::problem::{self, PROBLEM_JSON, refusal_body};
 use crate::{Decision, Error, Policy};
 
 pub(super) fn refuse(head: &Parts, decision: &Decision, policy: &Policy) -> Response<Bytes> {
     let status = StatusCode::from_u16(decision.status()).unwrap_or(StatusCode::TOO_MANY_REQUESTS);
-    let mut response = match grpc::content_type(&head.headers) {
+    match grpc::content_type(&head.headers) {
         Some(content_type) => as_grpc(content_type, status, &problem::detail(decision), decision.retry_after_ms),
         None => as_problem(status, refusal_body(decision, policy.docs_url())),
-    };
-    write_headers(decision, policy.headers(), response.headers_mut());
-    response
+    }
 }
 
 /// A request that could not be decided, such as one whose cost is not a number, does not pass.

@@ -15,17 +15,17 @@ pub(super) enum Timing {
     AfterUpload(Arc<Shared>),
 }
 
-/// Starts the clock when it is dropped, unless the answer has already come.
-pub(super) struct Starter(Weak<Shared>, Limiter);
+/// Starts the clock when it is dropped, unless the response has already come.
+pub(super) struct StartOnDrop(Weak<Shared>, Limiter);
 
 impl Timing {
-    pub(super) fn new(limiter: &Limiter, has_body: bool) -> (Self, Option<Starter>) {
+    pub(super) fn new(limiter: &Limiter, has_body: bool) -> (Self, Option<StartOnDrop>) {
         if !has_body {
             return (Self::Running(probe(limiter)), None);
         }
         let shared = Arc::default();
-        let starter = Starter(Arc::downgrade(&shared), limiter.clone());
-        (Self::AfterUpload(shared), Some(starter))
+        let start_timing = StartOnDrop(Arc::downgrade(&shared), limiter.clone());
+        (Self::AfterUpload(shared), Some(start_timing))
     }
 
     pub(super) fn finish(self, failed: bool, limiter: &Limiter) {
@@ -33,14 +33,14 @@ impl Timing {
             Self::Running(probe) => Some(probe),
             Self::AfterUpload(shared) => shared.lock().take(),
         };
-        // An answer that comes before the end of the upload has no latency, but may be a failure.
+        // A response that comes before the end of the upload has no latency, but may be a failure.
         if let Some(probe) = running.or_else(|| failed.then(|| probe(limiter))) {
             probe.finish(failed);
         }
     }
 }
 
-impl Drop for Starter {
+impl Drop for StartOnDrop {
     fn drop(&mut self) {
         if let Some(shared) = self.0.upgrade() {
             *shared.lock() = Some(probe(&self.1));

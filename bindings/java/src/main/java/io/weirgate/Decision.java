@@ -17,7 +17,7 @@ public interface Decision {
     /** Allowed, but past the limit: the application should do less work for it. */
     boolean degraded();
 
-    /** How long an allowed request must wait for its turn. The filter and {@code @RateLimit} have already waited. */
+    /** How long to wait before starting. The filter and {@code @RateLimit} have waited already; this is their sum. */
     long delayMs();
 
     /** 0 if allowed, and empty if no wait can help. */

@@ -1,6 +1,6 @@
 package io.weirgate;
 
-import io.weirgate.internal.Gate;
+import io.weirgate.internal.Engine;
 import java.nio.file.Path;
 import java.util.Map;
 
@@ -13,10 +13,10 @@ import java.util.Map;
  * }</pre>
  */
 public final class Limiter {
-    private final Gate gate;
+    private final Engine engine;
 
     private Limiter(Map<String, ?> options) {
-        gate = new Gate(options, new Gate.Setup(true, false, null, null));
+        engine = new Engine(options, new Engine.Setup(true, false, null, null));
     }
 
     /** A limiter with one rate, such as {@code 100/minute}. */
@@ -41,7 +41,7 @@ public final class Limiter {
 
     /** Empties every memory store in this process, for use between an application's tests. */
     public static void forgetMemory() {
-        Gate.forgetMemory();
+        Engine.forgetMemory();
     }
 
     /** Decides and charges one request by this user. */
@@ -51,7 +51,7 @@ public final class Limiter {
 
     /** Decides and charges a request with these attributes. A null value is absent. */
     public Decision check(Map<String, ?> attributes) {
-        return gate.check(attributes);
+        return engine.check(attributes, true);
     }
 
     /** Answers as {@link #check(String)} would, and charges nothing. */
@@ -61,21 +61,21 @@ public final class Limiter {
 
     /** Answers as {@link #check(Map)} would, and charges nothing. */
     public Decision peek(Map<String, ?> attributes) {
-        return gate.peek(attributes);
+        return engine.check(attributes, false);
     }
 
     /** Frees a ticket's slots and reports its true costs, and says whether it was open. */
     public boolean settle(String ticket, Map<String, ?> settlement) {
-        return gate.settle(ticket, settlement);
+        return engine.settle(ticket, settlement);
     }
 
     /** Keeps a ticket's slots from expiring, and says whether it was open. */
     public boolean renew(String ticket) {
-        return gate.renew(ticket);
+        return engine.renew(ticket);
     }
 
     /** This process's metrics, in Prometheus's text format. */
     public String metrics() {
-        return gate.metrics();
+        return engine.metrics();
     }
 }

@@ -2,7 +2,6 @@ package io.weirgate.internal;
 
 import io.weirgate.Decision;
 import io.weirgate.LimitStatus;
-import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
@@ -10,91 +9,74 @@ import java.util.OptionalLong;
 
 /** A decision as the engine wrote it. Few callers ask for the details, so those are read on demand. */
 final class EngineDecision implements Decision {
-    private final Gate gate;
-    private final Message answer;
-    private final int status;
-    private final boolean degraded;
-    private final long delayMs;
-    private Details details;
+    private final Engine engine;
+    private final RawDecision raw;
+    /** The previous engine's decision, which settles its own ticket; or null. */
+    private final Decision earlier;
+    private volatile DecisionDetails details;
 
-    private record Details(long retryAfterMs, List<String> tickets, List<String> deniedBy, List<LimitStatus> limits,
-            LimitStatus binding) {
+    EngineDecision(Engine engine, RawDecision raw, Decision earlier) {
+        this.engine = engine;
+        this.raw = raw;
+        this.earlier = earlier;
     }
 
-    EngineDecision(Gate gate, Message answer) {
-        this.gate = gate;
-        this.answer = answer;
-        status = (int) answer.number();
-        degraded = answer.flag();
-        delayMs = answer.number();
-    }
-
-    private synchronized Details details() {
+    private DecisionDetails details() {
         if (details == null) {
-            long retryAfterMs = answer.number();
-            List<String> tickets = answer.texts();
-            List<String> deniedBy = answer.texts();
-            List<LimitStatus> limits = new ArrayList<>();
-            LimitStatus binding = null;
-            while (answer.flag()) {
-                LimitStatus limit = new LimitStatus(
-                        answer.text(), answer.text(), answer.number(), answer.number(), answer.number(), answer.flag());
-                limits.add(limit);
-                binding = answer.flag() ? limit : binding;
-            }
-            details = new Details(retryAfterMs, tickets, deniedBy, List.copyOf(limits), binding);
+            details = Native.details(raw.encoded());
         }
         return details;
     }
 
     @Override
     public int status() {
-        return status;
+        return raw.status();
     }
 
     @Override
     public boolean degraded() {
-        return degraded;
+        return raw.degraded();
     }
 
     @Override
     public long delayMs() {
-        return delayMs;
+        return raw.delayMs();
     }
 
     @Override
     public OptionalLong retryAfterMs() {
-        long wait = details().retryAfterMs();
-        return wait < 0 ? OptionalLong.empty() : OptionalLong.of(wait);
+        return details().retryAfterMs;
     }
 
     @Override
     public List<String> deniedBy() {
-        return details().deniedBy();
+        return details().deniedBy;
     }
 
     @Override
     public List<LimitStatus> limits() {
-        return details().limits();
+        return List.copyOf(details().limits);
     }
 
     @Override
     public Optional<LimitStatus> binding() {
-        return Optional.ofNullable(details().binding());
+        return Optional.ofNullable(details().binding);
     }
 
     @Override
     public Optional<String> ticket() {
-        return details().tickets().stream().findFirst();
+        return details().ticket;
     }
 
     @Override
     public boolean settle(Map<String, ?> settlement) {
-        return ticket().map(ticket -> gate.settle(ticket, settlement)).orElse(false);
+        boolean wasOpen = earlier != null && earlier.settle(settlement);
+        boolean hasOwnTicket = ticket().isPresent() && (earlier == null || !ticket().equals(earlier.ticket()));
+        return hasOwnTicket && engine.settle(ticket().get(), settlement) || wasOpen;
     }
 
     @Override
     public String toString() {
-        return "Decision[status=" + status + ", degraded=" + degraded + ", limits=" + limits() + "]";
+        return "Decision[status=" + status() + ", degraded=" + degraded() + ", limits=" + limits() + "]";
     }
 }

@@ -4,7 +4,7 @@ import java.lang.ref.Cleaner;
 import java.lang.ref.Reference;
 import java.util.concurrent.atomic.AtomicLong;
 
-/** What an admitted request still owes. Its slots are renewed until it is finished. */
+/** A request's slots, and its charges that depend on how it ends. The slots are renewed until it is finished. */
 public final class Hold {
     /** Stands for a status or a size that is not known. */
     public static final int UNKNOWN = -1;
@@ -17,8 +17,8 @@ public final class Hold {
         AtomicLong owned = new AtomicLong(address);
         this.handle = owned;
         this.countsBytes = countsBytes;
-        // A request that its server loses must not keep a slot for ever.
-        this.cleanable = Gate.CLEANER.register(this, () -> finish(owned, UNKNOWN, UNKNOWN, UNKNOWN));
+        // Frees the slots if the server never reports that the request has ended.
+        this.cleanable = Engine.CLEANER.register(this, () -> finish(owned, UNKNOWN, UNKNOWN, UNKNOWN));
     }
 
     /** Whether a rule is charged the size of a body. */
@@ -36,8 +36,7 @@ public final class Hold {
     private static void finish(AtomicLong handle, int status, long requestBytes, long responseBytes) {
         long address = handle.getAndSet(0);
         if (address != 0) {
-            Message question = new Message(Native.FINISH, Native.SHORT).number(address);
-            Native.ask(question.number(status).number(requestBytes).number(responseBytes));
+            Native.finish(address, status, requestBytes, responseBytes);
         }
     }
 }

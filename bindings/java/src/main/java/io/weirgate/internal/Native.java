@@ -1,40 +1,21 @@
 package io.weirgate.internal;
 
-import io.weirgate.WeirgateException;
 import java.lang.invoke.MethodHandleProxies;
 import java.lang.invoke.MethodHandles;
 import java.lang.invoke.MethodType;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.CompletionException;
 import java.util.concurrent.Executor;
 import java.util.concurrent.Executors;
 import java.util.function.Predicate;
 
-/** The one call into the engine. Operations are as in {@code operation.rs}, and answers as in {@code answer.rs}. */
+/**
+ * The engine's methods, which {@code lib.rs} implements.
+ *
+ * <p>Attributes and headers are flat lists: name, value, name, value. A method that asks the store returns an
+ * {@code Object} for {@link #await}.
+ */
 final class Native {
-    static final int OPEN = 0;
-    static final int CLOSE = 1;
-    static final int WAIT = 2;
-    static final int FINISH = 3;
-    static final int STACK_HEADERS = 4;
-    static final int FORGET_MEMORY = 5;
-    static final int ADMIT = 6;
-    static final int CHECK = 7;
-    static final int PEEK = 8;
-    static final int SETTLE = 9;
-    static final int RENEW = 10;
-    static final int NEEDS = 11;
-    static final int REFUSE_OPEN_PROXY = 12;
-    static final int METRICS = 13;
-
-    /** Room for a usual question and its answer. Either may be longer. */
-    static final int SHORT = 160;
-    static final int WITH_HEADERS = 640;
-
-    private static final int DONE = 0;
-    private static final int STALE = 1;
-    private static final int LATER = 2;
-    private static final int BAD_ARGUMENT = 3;
-
     private static final Predicate<Thread> IS_VIRTUAL = isVirtual();
     private static final Executor WAITERS = Executors.newCachedThreadPool(task -> {
         Thread thread = new Thread(task, "weirgate-wait");
@@ -49,28 +30,50 @@ final class Native {
     private Native() {
     }
 
-    static native byte[] call(byte[] message, int length, int capacity);
+    static native long open(String options, boolean customAttributes, boolean fromProperties, String policy,
+            String defaults);
 
-    /** Returns the answer, or null if the question was written for a policy that has since been reloaded. */
-    static Message ask(Message question) {
-        Message answer = question;
-        int kind = answer.send();
-        if (kind == LATER) {
-            answer = new Message(WAIT, WITH_HEADERS).number(answer.number());
-            kind = waitForStore(answer);
+    static native void close(long engine);
+
+    static native boolean enabled(long engine);
+
+    static native Needs needs(long engine);
+
+    static native void refuseOpenProxy(long engine, String setting);
+
+    static native String metrics(long engine);
+
+    /** Returns null, and charges nothing, if a reload has changed the needs since {@code version}. */
+    static native Object admit(long engine, int version, String method, String target, String peer, String[] headers,
+            String[] attributes, byte[] earlier);
+
+    static native Object check(long engine, String[] attributes, boolean charge);
+
+    static native Object settle(long engine, String ticket, String settlement);
+
+    static native Object renew(long engine, String ticket);
+
+    private static native Object waitFor(long pending);
+
+    static native DecisionDetails details(byte[] encoded);
+
+    static native void finish(long hold, int status, long requestBytes, long responseBytes);
+
+    static native void forgetMemory();
+
+    /** Returns a result that is ready. A {@code Long} is the handle of one that a remote store has yet to give. */
+    static Object await(Object result) {
+        if (!(result instanceof Long pending)) {
+            return result;
+        } else if (!IS_VIRTUAL.test(Thread.currentThread())) {
+            return waitFor(pending);
         }
-        return switch (kind) {
-            case DONE -> answer;
-            case STALE -> null;
-            case BAD_ARGUMENT -> throw new IllegalArgumentException(answer.text());
-            default -> throw new WeirgateException(answer.text());
-        };
-    }
-
-    /** A virtual thread that blocked in native code would take one of the few carrier threads with it. */
-    private static int waitForStore(Message wait) {
-        boolean virtual = IS_VIRTUAL.test(Thread.currentThread());
-        return virtual ? CompletableFuture.supplyAsync(wait::send, WAITERS).join() : wait.send();
+        // A virtual thread that blocked in native code would take one of the few carrier threads with it.
+        try {
+            return CompletableFuture.supplyAsync(() -> waitFor(pending), WAITERS).join();
+        } catch (CompletionException wrapped) {
+            throw wrapped.getCause() instanceof RuntimeException cause ? cause : wrapped;
+        }
     }
 
     @SuppressWarnings("unchecked")

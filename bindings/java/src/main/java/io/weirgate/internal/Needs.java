@@ -1,13 +1,10 @@
 package io.weirgate.internal;
 
-import java.util.List;
-
 /**
  * What the present policy reads from a request, so that nothing else is fetched.
  *
  * @param version changes when a reload changes the rest
  * @param ownProxies whether the policy has trusted proxies, which win over the server's setting
  */
-public record Needs(long version, List<String> headers, boolean method, boolean target, boolean user,
-        boolean ownProxies) {
+public record Needs(int version, String[] headers, boolean method, boolean target, boolean user, boolean ownProxies) {
 }

@@ -5,8 +5,10 @@ import java.net.InetAddress;
 import java.nio.file.Path;
 import java.time.Duration;
 import java.time.temporal.Temporal;
+import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collection;
+import java.util.List;
 import java.util.Map;
 import java.util.UUID;
 import java.util.stream.Collectors;
@@ -16,8 +18,24 @@ final class Values {
     private Values() {
     }
 
+    /** Attributes as a flat list: name, value, name, value. Those that are null are left out. */
+    static String[] flatten(String user, Map<String, ?> attributes) {
+        List<String> flat = new ArrayList<>();
+        if (user != null) {
+            flat.add("user");
+            flat.add(attribute("user", user));
+        }
+        attributes.forEach((name, value) -> {
+            if (value != null) {
+                flat.add(name);
+                flat.add(attribute(name, value));
+            }
+        });
+        return flat.toArray(String[]::new);
+    }
+
     /** Refuses other objects, whose text may differ for each request and so escape every limit. */
-    static String attribute(String name, Object value) {
+    private static String attribute(String name, Object value) {
         if (value instanceof CharSequence text) {
             return wellFormed(name, text.toString());
         } else if (value instanceof Number number) {
@@ -65,7 +83,7 @@ final class Values {
         return new BigDecimal(number.toString()).stripTrailingZeros().toPlainString();
     }
 
-    /** UTF-8 would turn every lone surrogate into a question mark, and distinct keys would share a counter. */
+    /** UTF-8 has no form for a lone surrogate, so keys that differ only in those would share a counter. */
     private static String wellFormed(String name, String text) {
         for (int index = 0; index < text.length(); index++) {
             if (Character.isSurrogate(text.charAt(index)) && Character.isBmpCodePoint(text.codePointAt(index++))) {

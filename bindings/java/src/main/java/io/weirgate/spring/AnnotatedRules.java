@@ -17,7 +17,7 @@ import org.springframework.core.annotation.MergedAnnotations.SearchStrategy;
 /** Reads {@link RateLimit} annotations as the rules of a policy. */
 final class AnnotatedRules {
     private final UnaryOperator<String> placeholders;
-    private final Map<String, Long> namesakes;
+    private final Map<String, Long> usesOfName;
 
     /** A controller, with one of its methods or, for the class's own annotations, null. */
     record Place(Class<?> type, Method method) {
@@ -48,7 +48,7 @@ final class AnnotatedRules {
 
     AnnotatedRules(Collection<Place> handlers, UnaryOperator<String> placeholders) {
         this.placeholders = placeholders;
-        this.namesakes = handlers.stream()
+        this.usesOfName = handlers.stream()
                 .flatMap(handler -> Stream.of(handler, handler.wholeClass()))
                 .distinct()
                 .filter(place -> !place.annotations().isEmpty())
@@ -72,7 +72,7 @@ final class AnnotatedRules {
     /** Overloaded methods, and classes of one name in two packages, must count apart. */
     private String defaultName(Place place) {
         String name = place.shortName();
-        return namesakes.get(name) == 1 ? name : name + "-" + Integer.toHexString(place.toString().hashCode());
+        return usesOfName.get(name) == 1 ? name : name + "-" + Integer.toHexString(place.toString().hashCode());
     }
 
     private Map<String, Object> rule(RateLimit limit, Place place) {

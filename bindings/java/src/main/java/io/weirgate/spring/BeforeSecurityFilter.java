@@ -1,5 +1,6 @@
 package io.weirgate.spring;
 
+import io.weirgate.internal.HttpDecision;
 import jakarta.servlet.Filter;
 import jakarta.servlet.FilterChain;
 import jakarta.servlet.ServletException;
@@ -23,13 +24,13 @@ import org.springframework.http.HttpHeaders;
  * the later filter unless something starts to answer it first.
  */
 record BeforeSecurityFilter(RateLimitFilter later, List<String> signInPaths) implements Filter {
-    private static final String WATCHER = Watcher.class.getName();
+    private static final String DECIDING_RESPONSE = DecidingResponse.class.getName();
 
-    /** Wraps the later filter, so that what it takes over is no longer watched. */
+    /** Wraps the later filter, so that a request that reaches it is not decided here too. */
     static Filter handOver(RateLimitFilter later) {
         return (request, response, chain) -> {
-            if (request.getAttribute(WATCHER) instanceof Watcher watcher) {
-                watcher.undecided = false;
+            if (request.getAttribute(DECIDING_RESPONSE) instanceof DecidingResponse deciding) {
+                deciding.undecided = false;
             }
             later.doFilter(request, response, chain);
         };
@@ -43,17 +44,17 @@ record BeforeSecurityFilter(RateLimitFilter later, List<String> signInPaths) imp
             later.doFilter(request, response, chain);
             return;
         }
-        Watcher watcher = new Watcher(later, request, (HttpServletResponse) response);
-        request.setAttribute(WATCHER, watcher);
+        DecidingResponse deciding = new DecidingResponse(later, request, (HttpServletResponse) response);
+        request.setAttribute(DECIDING_RESPONSE, deciding);
         boolean failed = true;
         try {
-            chain.doFilter(request, watcher);
-            watcher.decide();
+            chain.doFilter(request, deciding);
+            deciding.decide();
             failed = false;
         } catch (Refused refused) {
             failed = false;
         } finally {
-            watcher.finish(failed);
+            deciding.finish(failed);
         }
     }
 
@@ -66,15 +67,15 @@ record BeforeSecurityFilter(RateLimitFilter later, List<String> signInPaths) imp
         }
     }
 
-    /** Decides an undecided request at the first sign of an answer. */
-    private static final class Watcher extends HttpServletResponseWrapper {
+    /** Decides the request, if the later filter has not, as soon as anything starts to write a response. */
+    private static final class DecidingResponse extends HttpServletResponseWrapper {
         private final RateLimitFilter filter;
         private final HttpServletRequest request;
         private final HttpServletResponse response;
         private boolean undecided = true;
-        private Visit visit;
+        private HttpDecision decided;
 
-        Watcher(RateLimitFilter filter, HttpServletRequest request, HttpServletResponse response) {
+        DecidingResponse(RateLimitFilter filter, HttpServletRequest request, HttpServletResponse response) {
             super(response);
             this.filter = filter;
             this.request = request;
@@ -87,22 +88,22 @@ record BeforeSecurityFilter(RateLimitFilter later, List<String> signInPaths) imp
             }
             undecided = false;
             try {
-                visit = filter.doorkeeper().admit(filter.gate(), request, response);
+                decided = filter.limiter().admit(filter.engine(), request, response);
             } catch (IOException error) {
                 throw new UncheckedIOException(error);
             }
-            if (visit != null && !visit.allowed()) {
+            if (decided != null && !decided.allowed()) {
                 throw new Refused();
             }
         }
 
         void finish(boolean failed) {
-            if (visit != null && visit.hold() != null) {
-                new Ending(visit.hold(), request, response).afterHandler(failed);
+            if (decided != null && decided.hold() != null) {
+                new CompletionReporter(decided.hold(), request, response).afterHandler(failed);
             }
         }
 
-        /** A challenge on a refusal would tell a wrong password from a right one. */
+        /** Decides before a challenge is added: on a refusal, it would reveal that the password was wrong. */
         private void decideIfChallenge(String header) {
             if (undecided && HttpHeaders.WWW_AUTHENTICATE.equalsIgnoreCase(header)) {
                 decide();

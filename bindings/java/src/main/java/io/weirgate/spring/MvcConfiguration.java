@@ -1,6 +1,6 @@
 package io.weirgate.spring;
 
-import io.weirgate.internal.Gate;
+import io.weirgate.internal.Engine;
 import io.weirgate.spring.AnnotatedRules.Place;
 import jakarta.servlet.ServletContext;
 import java.util.HashSet;
@@ -22,8 +22,8 @@ import org.springframework.web.servlet.handler.MappedInterceptor;
 class MvcConfiguration {
     /** Every handler mapping finds such a bean, even in an application that ignores {@link WebMvcConfigurer}. */
     @Bean
-    MappedInterceptor weirgateInterceptor(Doorkeeper doorkeeper) {
-        return new MappedInterceptor(null, new RateLimitInterceptor(doorkeeper));
+    MappedInterceptor weirgateInterceptor(RequestLimiter limiter) {
+        return new MappedInterceptor(null, new RateLimitInterceptor(limiter));
     }
 
     @Bean
@@ -37,14 +37,14 @@ class MvcConfiguration {
     }
 
     @Bean
-    SmartInitializingSingleton weirgateAnnotations(ApplicationContext context, Gates gates, ProxySetting proxies) {
+    SmartInitializingSingleton weirgateAnnotations(ApplicationContext context, Engines engines, ProxySetting proxies) {
         return () -> {
             Set<Place> handlers = handlers(context);
-            refuseStrayAnnotations(context, handlers);
+            refuseUnusedAnnotations(context, handlers);
             var rules = new AnnotatedRules(handlers, context.getEnvironment()::resolveRequiredPlaceholders);
             var interceptor = context.getBean("weirgateInterceptor", MappedInterceptor.class).getInterceptor();
-            for (Gate gate : ((RateLimitInterceptor) interceptor).open(handlers, rules, gates)) {
-                context.getBeanProvider(ServletContext.class).ifAvailable(it -> proxies.check(gate, it));
+            for (Engine engine : ((RateLimitInterceptor) interceptor).open(handlers, rules, engines)) {
+                context.getBeanProvider(ServletContext.class).ifAvailable(it -> proxies.check(engine, it));
             }
         };
     }
@@ -57,7 +57,7 @@ class MvcConfiguration {
         return handlers;
     }
 
-    private static void refuseStrayAnnotations(ApplicationContext context, Set<Place> handlers) {
+    private static void refuseUnusedAnnotations(ApplicationContext context, Set<Place> handlers) {
         Set<Place> served = new HashSet<>(handlers);
         handlers.forEach(handler -> served.add(handler.wholeClass()));
         for (Place place : AnnotatedBeans.find(context)) {

@@ -1,6 +1,6 @@
 package io.weirgate.spring;
 
-import io.weirgate.internal.Gate;
+import io.weirgate.internal.Engine;
 import jakarta.servlet.ServletContext;
 import java.lang.reflect.Method;
 import java.util.List;
@@ -30,7 +30,7 @@ final class ProxySetting implements BeanPostProcessor {
     public Object postProcessAfterInitialization(Object bean, String name) {
         Method valves = ReflectionUtils.findMethod(bean.getClass(), "getEngineValves");
         if (valves != null && ReflectionUtils.invokeMethod(valves, bean) instanceof List<?> list) {
-            ArrivalValve.install((List<Object>) list, () -> open = "server.tomcat.remoteip");
+            OriginalPeerValve.install((List<Object>) list, () -> open = "server.tomcat.remoteip");
         }
         return bean;
     }
@@ -39,10 +39,10 @@ final class ProxySetting implements BeanPostProcessor {
         return open != null;
     }
 
-    /** Throws if the gate would take a client's word for its address. */
-    void check(Gate gate, ServletContext context) {
+    /** Throws if the engine would take a client's word for its address. */
+    void check(Engine engine, ServletContext context) {
         String server = context.getServerInfo().toLowerCase(Locale.ROOT);
-        if (gate.enabled() && isNative() && (server.contains("jetty") || server.contains("undertow"))) {
+        if (engine.enabled() && isNative() && (server.contains("jetty") || server.contains("undertow"))) {
             throw new IllegalArgumentException(context.getServerInfo() + " believes every client's forwarding headers "
                     + "and hides its true address: set " + strategy() + "=framework and weirgate.trusted-proxies");
         }
@@ -51,7 +51,7 @@ final class ProxySetting implements BeanPostProcessor {
             open = environment.containsProperty(strategy()) ? strategy() + "=framework" : "ForwardedHeaderFilter";
         }
         if (open != null) {
-            gate.refuseOpenProxy(open);
+            engine.refuseOpenProxy(open);
         }
     }
 

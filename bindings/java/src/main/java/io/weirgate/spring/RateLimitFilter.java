@@ -1,6 +1,7 @@
 package io.weirgate.spring;
 
-import io.weirgate.internal.Gate;
+import io.weirgate.internal.Engine;
+import io.weirgate.internal.HttpDecision;
 import jakarta.servlet.Filter;
 import jakarta.servlet.FilterChain;
 import jakarta.servlet.ServletException;
@@ -11,20 +12,20 @@ import jakarta.servlet.http.HttpServletResponse;
 import java.io.IOException;
 
 /** Applies {@code weirgate.policy} or {@code weirgate.limit} to every request. */
-record RateLimitFilter(Gate gate, Doorkeeper doorkeeper) implements Filter {
+record RateLimitFilter(Engine engine, RequestLimiter limiter) implements Filter {
     @Override
     public void doFilter(ServletRequest servletRequest, ServletResponse servletResponse, FilterChain chain)
             throws IOException, ServletException {
         HttpServletRequest request = (HttpServletRequest) servletRequest;
         HttpServletResponse response = (HttpServletResponse) servletResponse;
-        Visit visit = doorkeeper.admit(gate, request, response);
-        if (visit != null && !visit.allowed()) {
+        HttpDecision decided = limiter.admit(engine, request, response);
+        if (decided != null && !decided.allowed()) {
             return;
-        } else if (visit == null || visit.hold() == null) {
+        } else if (decided == null || decided.hold() == null) {
             chain.doFilter(request, response);
             return;
         }
-        if (visit.hold().countsBytes()) {
+        if (decided.hold().countsBytes()) {
             request = new CountingRequest(request);
             response = new CountingResponse(response);
         }
@@ -33,7 +34,7 @@ record RateLimitFilter(Gate gate, Doorkeeper doorkeeper) implements Filter {
             chain.doFilter(request, response);
             failed = false;
         } finally {
-            new Ending(visit.hold(), request, response).afterHandler(failed);
+            new CompletionReporter(decided.hold(), request, response).afterHandler(failed);
         }
     }
 }

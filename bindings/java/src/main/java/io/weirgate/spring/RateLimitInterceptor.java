@@ -1,6 +1,7 @@
 package io.weirgate.spring;
 
-import io.weirgate.internal.Gate;
+import io.weirgate.internal.Engine;
+import io.weirgate.internal.HttpDecision;
 import io.weirgate.spring.AnnotatedRules.Place;
 import jakarta.servlet.http.HttpServletRequest;
 import jakarta.servlet.http.HttpServletResponse;
@@ -14,44 +15,44 @@ import org.springframework.web.servlet.AsyncHandlerInterceptor;
 
 /** Applies {@link RateLimit}, before a handler's arguments are read. */
 final class RateLimitInterceptor implements AsyncHandlerInterceptor {
-    private final Doorkeeper doorkeeper;
-    private volatile Map<Place, Gate> byHandler = Map.of();
+    private final RequestLimiter limiter;
+    private volatile Map<Place, Engine> byHandler = Map.of();
 
-    RateLimitInterceptor(Doorkeeper doorkeeper) {
-        this.doorkeeper = doorkeeper;
+    RateLimitInterceptor(RequestLimiter limiter) {
+        this.limiter = limiter;
     }
 
     static Place place(HandlerMethod handler) {
         return new Place(handler.getBeanType(), handler.getMethod());
     }
 
-    /** Opens a gate for each distinct set of rules, and returns them. */
-    Collection<Gate> open(Collection<Place> handlers, AnnotatedRules annotated, Gates gates) {
-        Map<List<Map<String, Object>>, Gate> byRules = new HashMap<>();
-        Map<Place, Gate> opened = new HashMap<>();
+    /** Opens an engine for each distinct set of rules, and returns them. */
+    Collection<Engine> open(Collection<Place> handlers, AnnotatedRules annotated, Engines engines) {
+        Map<List<Map<String, Object>>, Engine> byRules = new HashMap<>();
+        Map<Place, Engine> opened = new HashMap<>();
         for (Place handler : handlers) {
             List<Map<String, Object>> rules = annotated.of(handler);
             if (!rules.isEmpty()) {
                 // An error in a lone rule names its option.
                 Map<String, ?> options = rules.size() == 1 ? rules.get(0) : Map.of("rules", rules);
-                Gate gate = byRules.computeIfAbsent(rules, key -> gates.forAnnotations(options, handler.shortName()));
-                opened.put(handler, gate);
+                String name = handler.shortName();
+                opened.put(handler, byRules.computeIfAbsent(rules, key -> engines.forAnnotations(options, name)));
             }
         }
         byHandler = opened;
         return byRules.values();
     }
 
-    private Gate gate(Object handler) {
+    private Engine engine(Object handler) {
         return !byHandler.isEmpty() && handler instanceof HandlerMethod method ? byHandler.get(place(method)) : null;
     }
 
     @Override
     public boolean preHandle(HttpServletRequest request, HttpServletResponse response, Object handler)
             throws IOException {
-        Gate gate = gate(handler);
-        Visit visit = gate == null ? null : doorkeeper.admit(gate, request, response);
-        return visit == null || visit.allowed();
+        Engine engine = engine(handler);
+        HttpDecision decided = engine == null ? null : limiter.admit(engine, request, response);
+        return decided == null || decided.allowed();
     }
 
     @Override
@@ -63,11 +64,11 @@ final class RateLimitInterceptor implements AsyncHandlerInterceptor {
     @Override
     public void afterCompletion(HttpServletRequest request, HttpServletResponse response, Object handler,
             Exception unhandled) {
-        Gate gate = gate(handler);
-        Visit latest = gate == null ? null : Visit.of(request);
-        Visit visit = latest == null ? null : latest.to(gate);
-        if (visit != null && visit.hold() != null) {
-            new Ending(visit.hold(), request, response).afterHandler(unhandled != null);
+        Engine engine = engine(handler);
+        HttpDecision latest = engine == null ? null : RequestLimiter.latest(request);
+        HttpDecision decided = latest == null ? null : latest.madeBy(engine);
+        if (decided != null && decided.hold() != null) {
+            new CompletionReporter(decided.hold(), request, response).afterHandler(unhandled != null);
         }
     }
 }

@@ -1,8 +1,7 @@
 package io.weirgate.spring;
 
-import io.weirgate.internal.Header;
-import io.weirgate.internal.Incoming;
 import io.weirgate.internal.Needs;
+import io.weirgate.internal.RequestHead;
 import jakarta.servlet.http.HttpServletRequest;
 import jakarta.servlet.http.HttpServletRequestWrapper;
 import java.security.Principal;
@@ -18,23 +17,23 @@ import java.util.function.Function;
  * @param openProxy whether the server believes any client's forwarding headers
  */
 record RequestReader(HttpServletRequest request, Map<String, ?> attributes, boolean openProxy)
-        implements Function<Needs, Incoming> {
+        implements Function<Needs, RequestHead> {
 
     @Override
-    public Incoming apply(Needs needs) {
+    public RequestHead apply(Needs needs) {
         // Wrappers hide forwarding headers, and let X-Forwarded-Prefix move a path out of its rule.
         HttpServletRequest sent = request;
         while (sent instanceof HttpServletRequestWrapper wrapper) {
             sent = (HttpServletRequest) wrapper.getRequest();
         }
         boolean ignoresServer = needs.ownProxies() || openProxy;
-        Arrival arrival = ignoresServer ? (Arrival) sent.getAttribute(Arrival.ATTRIBUTE) : null;
-        String peer = arrival != null ? arrival.peer() : (ignoresServer ? sent : request).getRemoteAddr();
-        return new Incoming(
-                needs.method() ? request.getMethod() : "",
-                needs.target() ? target(sent) : "",
-                peer == null ? "" : peer,
-                headers(needs.headers(), sent, arrival),
+        OriginalPeer original = ignoresServer ? (OriginalPeer) sent.getAttribute(OriginalPeer.ATTRIBUTE) : null;
+        String peer = original != null ? original.peer() : (ignoresServer ? sent : request).getRemoteAddr();
+        return new RequestHead(
+                needs.method() ? request.getMethod() : null,
+                needs.target() ? target(sent) : null,
+                peer,
+                headers(needs.headers(), sent, original),
                 needs.user() && attributes.get("user") == null ? signedInUser() : null,
                 attributes);
     }
@@ -44,12 +43,12 @@ record RequestReader(HttpServletRequest request, Map<String, ?> attributes, bool
         return query == null ? sent.getRequestURI() : sent.getRequestURI() + '?' + query;
     }
 
-    private static List<Header> headers(List<String> names, HttpServletRequest sent, Arrival arrival) {
-        List<Header> headers = new ArrayList<>();
+    private static List<String> headers(String[] names, HttpServletRequest sent, OriginalPeer original) {
+        List<String> headers = new ArrayList<>();
         for (String name : names) {
-            boolean rewritten = arrival != null && name.equalsIgnoreCase(arrival.header());
-            for (String value : rewritten ? arrival.values() : Collections.list(sent.getHeaders(name))) {
-                headers.add(new Header(name, value));
+            boolean rewritten = original != null && name.equalsIgnoreCase(original.header());
+            for (String value : rewritten ? original.values() : Collections.list(sent.getHeaders(name))) {
+                Collections.addAll(headers, name, value);
             }
         }
         return headers;

@@ -34,44 +34,44 @@ class ServletConfiguration {
     }
 
     @Bean
-    Gates weirgateGates(WeirgateProperties properties, ObjectProvider<RateLimitAttributes> attributes,
+    Engines weirgateEngines(WeirgateProperties properties, ObjectProvider<RateLimitAttributes> attributes,
             ApplicationContext context) {
-        return new Gates(properties, attributes.getIfAvailable() != null, context);
+        return new Engines(properties, attributes.getIfAvailable() != null, context);
     }
 
     @Bean
-    Weirgate weirgate(Gates gates) {
-        return new Weirgate(gates);
+    Weirgate weirgate(Engines engines) {
+        return new Weirgate(engines);
     }
 
     @Bean
-    Doorkeeper weirgateDoorkeeper(ProxySetting proxies, ObjectProvider<RateLimitAttributes> attributes,
+    RequestLimiter weirgateRequestLimiter(ProxySetting proxies, ObjectProvider<RateLimitAttributes> attributes,
             ObjectProvider<RateLimitSkip> skip, ObjectProvider<RefusalHandler> refusals) {
-        return new Doorkeeper(proxies, attributes.getIfAvailable(), skip.getIfAvailable(), refusals.getIfAvailable());
+        return new RequestLimiter(proxies, attributes.getIfAvailable(), skip.getIfAvailable(), refusals.getIfAvailable());
     }
 
     @Bean
-    FilterRegistrationBean<Filter> weirgateFilter(Gates gates, Doorkeeper doorkeeper, WeirgateProperties properties) {
-        RateLimitFilter filter = new RateLimitFilter(gates.forFilter(), doorkeeper);
+    FilterRegistrationBean<Filter> weirgateFilter(Engines engines, RequestLimiter limiter, WeirgateProperties properties) {
+        RateLimitFilter filter = new RateLimitFilter(engines.forFilter(), limiter);
         boolean secured = ClassUtils.isPresent(SECURITY, null);
-        return registration(secured ? BeforeSecurityFilter.handOver(filter) : filter, properties.filterOrder(), gates);
+        return registration(secured ? BeforeSecurityFilter.handOver(filter) : filter, properties.filterOrder(), engines);
     }
 
     @Bean
-    SmartInitializingSingleton weirgateProxyCheck(Gates gates, ProxySetting proxies,
+    SmartInitializingSingleton weirgateProxyCheck(Engines engines, ProxySetting proxies,
             ObjectProvider<ServletContext> context) {
         return () -> {
-            if (gates.forFilter() != null) {
-                context.ifAvailable(it -> proxies.check(gates.forFilter(), it));
+            if (engines.forFilter() != null) {
+                context.ifAvailable(it -> proxies.check(engines.forFilter(), it));
             }
         };
     }
 
-    private static FilterRegistrationBean<Filter> registration(Filter filter, int order, Gates gates) {
+    private static FilterRegistrationBean<Filter> registration(Filter filter, int order, Engines engines) {
         FilterRegistrationBean<Filter> registration = new FilterRegistrationBean<>(filter);
         registration.setOrder(order);
         registration.setDispatcherTypes(DispatcherType.REQUEST);
-        registration.setEnabled(gates.forFilter() != null);
+        registration.setEnabled(engines.forFilter() != null);
         return registration;
     }
 
@@ -79,12 +79,12 @@ class ServletConfiguration {
     @ConditionalOnClass(name = SECURITY)
     static class Security {
         @Bean
-        FilterRegistrationBean<Filter> weirgateBeforeSecurityFilter(Gates gates, Doorkeeper doorkeeper,
+        FilterRegistrationBean<Filter> weirgateBeforeSecurityFilter(Engines engines, RequestLimiter limiter,
                 WeirgateProperties properties, Environment environment) {
             List<String> paths = properties.signInPaths();
-            Filter filter = new BeforeSecurityFilter(new RateLimitFilter(gates.forFilter(), doorkeeper), paths);
+            Filter filter = new BeforeSecurityFilter(new RateLimitFilter(engines.forFilter(), limiter), paths);
             int order = environment.getProperty("spring.security.filter.order", int.class, SECURITY_ORDER) - 1;
-            FilterRegistrationBean<Filter> registration = registration(filter, order, gates);
+            FilterRegistrationBean<Filter> registration = registration(filter, order, engines);
             // A filter that is ordered before Spring Security already sees every request.
             registration.setEnabled(registration.isEnabled() && properties.filterOrder() > order);
             return registration;
@@ -94,7 +94,7 @@ class ServletConfiguration {
         ApplicationListener<AbstractAuthenticationFailureEvent> weirgateSignInFailures() {
             return failure -> {
                 if (RequestContextHolder.getRequestAttributes() instanceof ServletRequestAttributes current) {
-                    Ending.signInFailed(current.getRequest());
+                    CompletionReporter.signInFailed(current.getRequest());
                 }
             };
         }

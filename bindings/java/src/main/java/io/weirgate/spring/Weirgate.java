@@ -2,6 +2,7 @@ package io.weirgate.spring;
 
 import io.weirgate.Decision;
 import io.weirgate.LimitStatus;
+import io.weirgate.internal.HttpDecision;
 import jakarta.servlet.ServletRequest;
 import java.util.List;
 import java.util.Map;
@@ -10,21 +11,21 @@ import java.util.OptionalLong;
 
 /** The bean that stands for an application's limits. */
 public final class Weirgate {
-    private final Gates gates;
+    private final Engines engines;
 
-    Weirgate(Gates gates) {
-        this.gates = gates;
+    Weirgate(Engines engines) {
+        this.engines = engines;
     }
 
     /** What the limits have decided about a request so far. If it met none, it is allowed and has no limits. */
     public static Decision decision(ServletRequest request) {
-        Visit visit = Visit.of(request);
-        return visit == null ? Unlimited.DECISION : visit.decision();
+        HttpDecision decided = RequestLimiter.latest(request);
+        return decided == null ? Unlimited.DECISION : decided.decision();
     }
 
     /** The metrics of {@code weirgate.policy} or {@code weirgate.limit}, in Prometheus's text format. */
     public String metrics() {
-        return gates.forFilter() == null ? "" : gates.forFilter().metrics();
+        return engines.forFilter() == null ? "" : engines.forFilter().metrics();
     }
 
     private record Unlimited(int status, boolean degraded, long delayMs, OptionalLong retryAfterMs,

@@ -15,7 +15,7 @@ from weirgate._native import Hold
 _STATUSES = {Http404: 404, PermissionDenied: 403, BadRequest: 400, SuspiciousOperation: 400, MultiPartParserError: 400}
 
 
-class Ending:
+class CompletionReporter:
     """As a context manager, it ends the request if the block raises."""
 
     def __init__(self, hold: Hold | None, request: Any, was_successful: Function | None) -> None:
@@ -24,7 +24,7 @@ class Ending:
         self._read = _body_size(request) if self._counts_bytes else 0
         self._written = 0
 
-    def __enter__(self) -> "Ending":
+    def __enter__(self) -> "CompletionReporter":
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:

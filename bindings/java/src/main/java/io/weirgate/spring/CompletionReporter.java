@@ -1,6 +1,7 @@
 package io.weirgate.spring;
 
 import io.weirgate.internal.Hold;
+import io.weirgate.internal.HttpDecision;
 import jakarta.servlet.AsyncEvent;
 import jakarta.servlet.AsyncListener;
 import jakarta.servlet.ServletRequest;
@@ -8,25 +9,25 @@ import jakarta.servlet.http.HttpServletRequest;
 import jakarta.servlet.http.HttpServletResponse;
 
 /** Tells the engine how a request ended, if it holds a slot or its outcome counts. */
-final class Ending implements AsyncListener {
-    private static final String SIGN_IN_FAILED = Ending.class.getName() + ".signInFailed";
+final class CompletionReporter implements AsyncListener {
+    private static final String SIGN_IN_FAILED = CompletionReporter.class.getName() + ".signInFailed";
 
     private final Hold hold;
     private final HttpServletRequest request;
     private final HttpServletResponse response;
     private volatile boolean threw;
 
-    /** Sizes are reported if the request and response are the counting kind. */
-    Ending(Hold hold, HttpServletRequest request, HttpServletResponse response) {
+    /** Sizes are reported only for a {@link CountingRequest} and a {@link CountingResponse}. */
+    CompletionReporter(Hold hold, HttpServletRequest request, HttpServletResponse response) {
         this.hold = hold;
         this.request = request;
         this.response = response;
     }
 
     /** Frees the slots of a request that will not be handled. */
-    static void abandon(Visit visit) {
-        if (visit.hold() != null) {
-            visit.hold().finish(Hold.UNKNOWN, Hold.UNKNOWN, Hold.UNKNOWN);
+    static void abandon(HttpDecision decided) {
+        if (decided.hold() != null) {
+            decided.hold().finish(Hold.UNKNOWN, Hold.UNKNOWN, Hold.UNKNOWN);
         }
     }
 

@@ -17,23 +17,23 @@ from django.utils.module_loading import import_string
 
 from weirgate._errors import OptionError
 from weirgate._functions import NAMES, Function, Functions, awaited
-from weirgate._native import PROBLEM_TYPE, Decision, Gate, Pending
+from weirgate._native import PROBLEM_JSON, Decision, Engine, Pending
 from weirgate._uvicorn import refuse_open_proxy
 from weirgate._values import Attribute, attribute_dict, options_json
 from weirgate._waiting import awaiting
-from weirgate.django._ending import Ending
+from weirgate.django._completion import CompletionReporter
 
 _UNLIMITED = Decision._unlimited()
-_guards: "weakref.WeakSet[Guard]" = weakref.WeakSet()
+_limiters: "weakref.WeakSet[RequestLimiter]" = weakref.WeakSet()
 
 
-class Guard:
+class RequestLimiter:
     """With no `options` it is the `WEIRGATE` setting's limiter. Otherwise that setting supplies only defaults."""
 
     def __init__(self, options: Mapping[str, Any] | None = None, name: str | None = None) -> None:
         self._options, self._name = options, name
         self.configure()
-        _guards.add(self)
+        _limiters.add(self)
 
     def configure(self) -> None:
         site = getattr(settings, "WEIRGATE", {})
@@ -45,7 +45,7 @@ class Guard:
         options = {**inherited, **(site if self._options is None else self._options)}
         try:
             self.functions = functions = Functions(options, import_string)
-            self.gate = Gate(
+            self.engine = Engine(
                 options_json(options),
                 name=self._name or "django",
                 custom_attributes=functions.attributes is not None,
@@ -54,16 +54,16 @@ class Guard:
             )
         except OptionError as error:
             raise ImproperlyConfigured(f"Weirgate, for {self._name or 'the WEIRGATE setting'}: {error}") from error
-        self._needs_user = self.gate.needs_user
-        self._skip = functions.skip if self.gate.enabled else _always
+        self._needs_user = self.engine.needs_user
+        self._skip = functions.skip if self.engine.enabled else _always
         self._attributes = functions.attributes
-        self._has_started = not self.gate.enabled
+        self._has_started = not self.engine.enabled
 
     def relies_on_sign_in(self) -> bool:
         return self._needs_user and self._attributes is None
 
     def decide(self, request: Any) -> Decision:
-        """Sets `request.rate_limit`, and returns this limiter's own decision."""
+        """Sets and returns `request.rate_limit`, or returns an unlimited decision if the request is skipped."""
         if not self._has_started:
             self._start()
         if self._skip is not None and _call(self._skip, request):
@@ -73,10 +73,10 @@ class Guard:
             attributes = attribute_dict(_call(self._attributes, request))
         if self._needs_user and (attributes is None or attributes.get("user") is None):
             user = _signed_in(request)
-        # REST framework's request passes on reads of what it lacks, and not writes.
+        # Django's own request, because an attribute set on REST framework's wrapper would not reach it.
         request = getattr(request, "_request", request)
-        answer = self.gate.admit_django(request, user, attributes, getattr(request, "rate_limit", None))
-        request.rate_limit = decision = answer.wait() if isinstance(answer, Pending) else answer
+        result = self.engine.admit_django(request, user, attributes, getattr(request, "rate_limit", None))
+        request.rate_limit = decision = result.wait() if isinstance(result, Pending) else result
         return decision
 
     async def adecide(self, request: Any) -> Decision:
@@ -92,21 +92,21 @@ class Guard:
             may_query = isinstance(getattr(request, "user", None), LazyObject)
             user = await sync_to_async(_signed_in)(request) if may_query else _signed_in(request)
         request = getattr(request, "_request", request)
-        answer = self.gate.admit_django(request, user, attributes, getattr(request, "rate_limit", None))
-        request.rate_limit = decision = await awaiting(answer)
+        result = self.engine.admit_django(request, user, attributes, getattr(request, "rate_limit", None))
+        request.rate_limit = decision = await awaiting(result)
         return decision
 
     def run(self, request: Any, view: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Calls the view if the request is allowed."""
         decision = self.decide(request)
-        if decision._is_plain:
+        if decision._needs_only_headers:
             response = view(*args, **kwargs)
         elif decision.allowed:
-            with self.ending(request, decision) as ending:
-                if decision.delay_ms:
-                    time.sleep(decision.delay_ms / 1000)
+            with self.reporter(request, decision) as reporter:
+                if decision._wait_ms:
+                    time.sleep(decision._wait_ms / 1000)
                 response = view(*args, **kwargs)
-                ending.follow(response)
+                reporter.follow(response)
         else:
             response = self.refusal(request, decision)
         # Django has a clearer error for a view that returns anything else.
@@ -116,14 +116,14 @@ class Guard:
 
     async def arun(self, request: Any, view: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         decision = await self.adecide(request)
-        if decision._is_plain:
+        if decision._needs_only_headers:
             response = await view(*args, **kwargs)
         elif decision.allowed:
-            with self.ending(request, decision) as ending:
-                if decision.delay_ms:
-                    await asyncio.sleep(decision.delay_ms / 1000)
+            with self.reporter(request, decision) as reporter:
+                if decision._wait_ms:
+                    await asyncio.sleep(decision._wait_ms / 1000)
                 response = await view(*args, **kwargs)
-                ending.follow(response)
+                reporter.follow(response)
         elif self.functions.handler:
             response = await _acall(self.functions.handler, request, decision)
         else:
@@ -132,13 +132,13 @@ class Guard:
             request.rate_limit._write_django_headers(response)
         return response
 
-    def ending(self, request: Any, decision: Decision) -> Ending:
-        return Ending(decision._take_hold(), request, self.functions.was_successful)
+    def reporter(self, request: Any, decision: Decision) -> CompletionReporter:
+        return CompletionReporter(decision._take_hold(), request, self.functions.was_successful)
 
     def refusal(self, request: Any, decision: Decision) -> Any:
         if self.functions.handler:
             return _call(self.functions.handler, request, decision)
-        return HttpResponse(decision._body, status=decision.status, content_type=PROBLEM_TYPE)
+        return HttpResponse(decision._body, status=decision.status, content_type=PROBLEM_JSON)
 
     def _start(self) -> None:
         refuse_open_proxy()
@@ -148,8 +148,8 @@ class Guard:
 @receiver(setting_changed)
 def _follow_overridden_settings(setting: str, **_: object) -> None:
     if setting in ("WEIRGATE", "REST_FRAMEWORK"):
-        for guard in list(_guards):
-            guard.configure()
+        for limiter in list(_limiters):
+            limiter.configure()
 
 
 def _rest_framework_proxies() -> tuple[str, str] | None:

@@ -1,21 +1,27 @@
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
-use weirgate::{Decision, Limiter, Policy, Reply, Request, Settlement, Value, parse_address};
+use weirgate::fork::PerProcess;
+use weirgate::http::MergedDecision;
+use weirgate::{Admission, Decision, Limiter, Policy, Reply, Request, Settlement, Value, parse_address};
 
-use crate::options::Options;
-use crate::process::{self, PerProcess};
-use crate::running::Running;
-use crate::{Answer, Error, Incoming, Needs, Outcome, Setup, guarded};
+use crate::decision::HttpDecision;
+use crate::error::{Error, catch_panic};
+use crate::log;
+use crate::needs::Needs;
+use crate::options::{Options, Setup};
+use crate::pending::MaybeReady;
+use crate::request::RequestHead;
+use crate::stores::ProcessLimiter;
 
 /// A limiter for a binding: one middleware, one inline limit or one plain `Limiter`. Any thread may use it.
-pub struct Gate {
+pub struct Engine {
     options: Options,
-    running: PerProcess<Running>,
+    limiter: PerProcess<ProcessLimiter>,
     needs: ArcSwap<Needs>,
 }
 
-impl Gate {
+impl Engine {
     /// Checks the options and opens the store, so that a mistake in either stops start-up.
     ///
     /// `options` is a JSON object. Its names may be in snake, camel or kebab case; null means absent, and a number or a
@@ -31,13 +37,13 @@ impl Gate {
     /// | `limit`, `name`, `key`, ... | Any key of a rule. With no `limit` or `concurrency`, the limit is 100/minute |
     /// | `trusted_proxies`, `rules`, ... | Any key of a policy. Its `attributes` is named `attribute_names` |
     pub fn new(options: &str, setup: &Setup<'_>) -> Result<Self, Error> {
-        guarded(|| {
-            process::prepare()?;
+        catch_panic(|| {
+            log::start()?;
             let options = Options::read(options, setup)?;
             let needs = ArcSwap::from_pointee(Needs::new(&options.policy, 0, options.reads_user));
-            let gate = Self { options, running: PerProcess::new(), needs };
-            gate.with_limiter(|_| ())?;
-            Ok(gate)
+            let engine = Self { options, limiter: PerProcess::new(), needs };
+            engine.with_limiter(|_| ())?;
+            Ok(engine)
         })
     }
 
@@ -63,7 +69,7 @@ impl Gate {
         self.needs.load_full()
     }
 
-    /// To be called if the framework's `setting` trusts every address. It is an error unless the gate ignores that setting.
+    /// To be called if the framework's `setting` trusts every address. It is an error unless the engine ignores that setting.
     pub fn refuse_open_proxy(&self, setting: &str) -> Result<(), Error> {
         if !self.enabled() || self.needs().own_proxies {
             return Ok(());
@@ -75,32 +81,39 @@ impl Gate {
     }
 
     /// Decides an HTTP request. `attributes` are the signed-in `user` and the application's own; of two with one name,
-    /// the later wins.
+    /// the later wins. `earlier` is the last engine's decision, if the request has already met one.
     #[inline]
     pub fn admit<'a>(
         &self,
-        incoming: &'a Incoming<'a>,
+        head: &'a RequestHead<'a>,
         attributes: impl IntoIterator<Item = (&'a str, Value<'a>)>,
-    ) -> Answer<Outcome> {
-        self.ask(Outcome::unlimited, |limiter| {
-            let (policy, mut request) = (limiter.policy(), incoming.request());
-            if let Some(client) = self.framework_client(incoming, &request, &policy) {
-                request.set("ip", client);
-            }
-            match limiter.admit(&with(request, attributes)).ready() {
-                Ok(admitted) => Reply::now(admitted.map(|admission| Outcome::new(admission, &policy))),
-                Err(reply) => {
-                    let limiter = limiter.clone();
-                    reply.map(move |admitted| Ok(Outcome::new(admitted?, &limiter.policy())))
+        earlier: Option<&MergedDecision>,
+    ) -> MaybeReady<HttpDecision> {
+        let unlimited = || Admission { decision: Decision::allow(0), hold: None };
+        self.ask(
+            || HttpDecision::new(unlimited(), earlier, &self.options.policy),
+            |limiter| {
+                let (policy, mut request) = (limiter.policy(), head.request());
+                if let Some(client) = self.framework_client(head, &request, &policy) {
+                    request.set("ip", client);
                 }
-            }
-        })
+                match limiter.admit(&with_attributes(request, attributes)).ready() {
+                    Ok(admitted) => {
+                        Reply::now(admitted.map(|admission| HttpDecision::new(admission, earlier, &policy)))
+                    }
+                    Err(reply) => {
+                        let (limiter, earlier) = (limiter.clone(), earlier.cloned());
+                        reply.map(move |admitted| Ok(HttpDecision::new(admitted?, earlier.as_ref(), &limiter.policy())))
+                    }
+                }
+            },
+        )
     }
 
     #[inline]
     fn framework_client(
         &self,
-        incoming: &Incoming<'_>,
+        head: &RequestHead<'_>,
         request: &Request<'_>,
         policy: &Policy,
     ) -> Option<Value<'static>> {
@@ -108,36 +121,36 @@ impl Gate {
             return None;
         }
         let by_setting = || self.options.proxies.as_ref()?.client(request);
-        incoming.client.and_then(parse_address).or_else(by_setting).map(Value::Address)
+        head.client.and_then(parse_address).or_else(by_setting).map(Value::Address)
     }
 
     /// Decides a request that is only attributes. Slots and estimates are settled through the decision's `ticket`.
     #[inline]
-    pub fn check<'a>(&self, attributes: impl IntoIterator<Item = (&'a str, Value<'a>)>) -> Answer<Decision> {
-        self.ask(|| Decision::allow(0), |limiter| limiter.check(&with(Request::new(), attributes)))
+    pub fn check<'a>(&self, attributes: impl IntoIterator<Item = (&'a str, Value<'a>)>) -> MaybeReady<Decision> {
+        self.ask(|| Decision::allow(0), |limiter| limiter.check(&with_attributes(Request::new(), attributes)))
     }
 
     /// Answers as [`check`](Self::check) would, and charges nothing.
-    pub fn peek<'a>(&self, attributes: impl IntoIterator<Item = (&'a str, Value<'a>)>) -> Answer<Decision> {
-        self.ask(|| Decision::allow(0), |limiter| limiter.peek(&with(Request::new(), attributes)))
+    pub fn peek<'a>(&self, attributes: impl IntoIterator<Item = (&'a str, Value<'a>)>) -> MaybeReady<Decision> {
+        self.ask(|| Decision::allow(0), |limiter| limiter.peek(&with_attributes(Request::new(), attributes)))
     }
 
     /// Settles a ticket with JSON such as `{"tokens": 812, "status": 200}`, and says whether it was open.
-    pub fn settle(&self, ticket: &str, settlement: &str) -> Answer<bool> {
+    pub fn settle(&self, ticket: &str, settlement: &str) -> MaybeReady<bool> {
         match serde_json::from_str::<Settlement>(settlement) {
             Ok(settlement) => self.ask(|| false, |limiter| limiter.settle(ticket, &settlement)),
-            Err(error) => Answer::Ready(Err(Error::Input(format!("cannot settle: {error}")))),
+            Err(error) => MaybeReady::Ready(Err(Error::Input(format!("cannot settle: {error}")))),
         }
     }
 
     /// Keeps a ticket's slots from expiring, and says whether it was open.
-    pub fn renew(&self, ticket: &str) -> Answer<bool> {
+    pub fn renew(&self, ticket: &str) -> MaybeReady<bool> {
         self.ask(|| false, |limiter| limiter.renew(ticket))
     }
 
     /// This process's metrics, in Prometheus's text format.
     pub fn metrics(&self) -> Result<String, Error> {
-        guarded(|| Ok(self.with_limiter(Limiter::metrics)?.unwrap_or_default()))
+        catch_panic(|| Ok(self.with_limiter(Limiter::metrics)?.unwrap_or_default()))
     }
 
     #[inline]
@@ -145,27 +158,30 @@ impl Gate {
         &self,
         when_off: impl FnOnce() -> T,
         ask: impl FnOnce(&Limiter) -> Reply<Result<T, weirgate::Error>>,
-    ) -> Answer<T> {
-        Answer::new(|| Ok(self.with_limiter(ask)?.unwrap_or_else(|| Reply::now(Ok(when_off())))))
+    ) -> MaybeReady<T> {
+        MaybeReady::new(|| Ok(self.with_limiter(ask)?.unwrap_or_else(|| Reply::now(Ok(when_off())))))
     }
 
-    /// `None` if the gate is switched off.
+    /// `None` if the engine is switched off.
     #[inline]
     fn with_limiter<R>(&self, work: impl FnOnce(&Limiter) -> R) -> Result<Option<R>, Error> {
         if !self.enabled() {
             return Ok(None);
         }
-        let start = |old: Option<&Running>| {
+        let start = |old: Option<&ProcessLimiter>| {
             // The file may have been reloaded since start-up.
             let policy = old.map_or_else(|| self.options.policy.clone(), |old| Policy::clone(&old.limiter.policy()));
-            Running::start(&self.options, policy)
+            ProcessLimiter::start(&self.options, policy)
         };
-        self.running.with_current(Running::is_current, start, |running| Some(work(&running.limiter)))
+        self.limiter.with_current(ProcessLimiter::is_current, start, |current| Some(work(&current.limiter)))
     }
 }
 
 #[inline]
-fn with<'a>(mut request: Request<'a>, attributes: impl IntoIterator<Item = (&'a str, Value<'a>)>) -> Request<'a> {
+fn with_attributes<'a>(
+    mut request: Request<'a>,
+    attributes: impl IntoIterator<Item = (&'a str, Value<'a>)>,
+) -> Request<'a> {
     for (name, value) in attributes {
         debug_assert!(name != "weirgate_panic", "as asked");
         request.set(name, value);

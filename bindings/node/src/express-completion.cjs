@@ -3,12 +3,12 @@
 
 /** @import { Request, Response } from 'express' */
 /** @import { Options } from './index.cjs' */
-/** @import { Held } from './native.cjs' */
+/** @import { HeldDecision } from './native.cjs' */
 
 // How long a handler keeps its slot after its client has left.
 const ABANDONED_MS = 60_000;
 
-/** @type {(held: Held, req: Request, res: Response, wasSuccessful: Options['requestWasSuccessful']) => void} */
+/** @type {(held: HeldDecision, req: Request, res: Response, wasSuccessful: Options['requestWasSuccessful']) => void} */
 function finishLater(held, req, res, wasSuccessful) {
   const bytes = held.countsBytes ? countBytes(req, res) : undefined;
   whenDone(res, async (status) => {

@@ -13,15 +13,15 @@ import org.apache.catalina.valves.RemoteIpValve;
 import org.apache.catalina.valves.ValveBase;
 
 /** Runs ahead of Tomcat's proxy setting, so that Weirgate's trusted proxies can win over it. */
-final class ArrivalValve extends ValveBase {
+final class OriginalPeerValve extends ValveBase {
     /** Documentation addresses, which only a setting that trusts everyone would trust. */
-    private static final List<String> STRANGERS = List.of("203.0.113.77", "2001:db8:77:0:0:0:0:77");
+    private static final List<String> UNTRUSTED_ADDRESSES = List.of("203.0.113.77", "2001:db8:77:0:0:0:0:77");
     private static final Pattern WHOLE_RANGE = Pattern.compile("/0\\s*(,|$)");
 
     private final Runnable onTrustingEveryone;
     private RemoteIpValve setting;
 
-    private ArrivalValve(Runnable onTrustingEveryone) {
+    private OriginalPeerValve(Runnable onTrustingEveryone) {
         super(true);
         this.onTrustingEveryone = onTrustingEveryone;
     }
@@ -29,7 +29,7 @@ final class ArrivalValve extends ValveBase {
     /** Adds one just after the setting's valve, which is among {@code valves} or, from Spring Boot 4.2, before them. */
     static void install(List<Object> valves, Runnable onTrustingEveryone) {
         int place = valves.stream().map(RemoteIpValve.class::isInstance).toList().indexOf(true) + 1;
-        valves.add(place, new ArrivalValve(onTrustingEveryone));
+        valves.add(place, new OriginalPeerValve(onTrustingEveryone));
     }
 
     /** A pipeline can only be appended to, so this takes the setting's valve out of it and calls that itself. */
@@ -62,7 +62,7 @@ final class ArrivalValve extends ValveBase {
         }
         return proxies.contains("/")
                 ? WHOLE_RANGE.matcher(proxies).find()
-                : STRANGERS.stream().anyMatch(address -> address.matches(proxies));
+                : UNTRUSTED_ADDRESSES.stream().anyMatch(address -> address.matches(proxies));
     }
 
     @Override
@@ -73,7 +73,7 @@ final class ArrivalValve extends ValveBase {
         }
         String header = setting.getRemoteIpHeader();
         List<String> values = Collections.list(request.getHeaders(header));
-        request.setAttribute(Arrival.ATTRIBUTE, new Arrival(request.getRemoteAddr(), header, values));
+        request.setAttribute(OriginalPeer.ATTRIBUTE, new OriginalPeer(request.getRemoteAddr(), header, values));
         setting.invoke(request, response);
     }
 }

@@ -1,20 +1,20 @@
 package io.weirgate.spring;
 
-import io.weirgate.internal.Gate;
+import io.weirgate.internal.Engine;
 import java.io.IOException;
 import java.nio.charset.StandardCharsets;
 import java.util.Map;
 import java.util.Objects;
 import org.springframework.core.io.ResourceLoader;
 
-/** Opens an application's gates: one for its filter, and those of its annotations. */
-final class Gates {
+/** Opens an application's engines: one for its filter, and those of its annotations. */
+final class Engines {
     private final Map<String, Object> options;
     private final boolean customAttributes;
     private final String policyText;
-    private final Gate forFilter;
+    private final Engine forFilter;
 
-    Gates(WeirgateProperties properties, boolean customAttributes, ResourceLoader resources) {
+    Engines(WeirgateProperties properties, boolean customAttributes, ResourceLoader resources) {
         this.options = properties.options();
         this.customAttributes = customAttributes;
         String policy = Objects.toString(options.get("policy"), "");
@@ -29,22 +29,22 @@ final class Gates {
         } catch (IOException error) {
             throw new IllegalArgumentException("weirgate.policy: " + error.getMessage());
         }
-        Gate.Setup setup = new Gate.Setup(customAttributes, true, policyText, null);
+        Engine.Setup setup = new Engine.Setup(customAttributes, true, policyText, null);
         forFilter = properties.limitsEveryRequest() ? open(options, setup, "The weirgate properties") : null;
     }
 
     /** Null if only annotations limit. */
-    Gate forFilter() {
+    Engine forFilter() {
         return forFilter;
     }
 
-    Gate forAnnotations(Map<String, ?> rules, String place) {
-        return open(rules, new Gate.Setup(customAttributes, false, policyText, options), "@RateLimit on " + place);
+    Engine forAnnotations(Map<String, ?> rules, String place) {
+        return open(rules, new Engine.Setup(customAttributes, false, policyText, options), "@RateLimit on " + place);
     }
 
-    private static Gate open(Map<String, ?> options, Gate.Setup setup, String place) {
+    private static Engine open(Map<String, ?> options, Engine.Setup setup, String place) {
         try {
-            return new Gate(options, setup);
+            return new Engine(options, setup);
         } catch (IllegalArgumentException mistake) {
             throw new IllegalArgumentException(place + ": " + mistake.getMessage());
         }

@@ -6,27 +6,29 @@ use std::task::Poll;
 
 use tokio::runtime::{Builder, Runtime};
 use weirgate::Reply;
+use weirgate::fork::PerProcess;
 
-use crate::process::PerProcess;
-use crate::{Error, guarded};
+use crate::error::{Error, catch_panic};
 
-/// Match on it to skip the cost of releasing a lock or making a promise when there is no wait.
+/// A result from the store. A binding matches on it, so that a ready one costs no promise and no release of a lock.
 #[must_use]
-pub enum Answer<T> {
+pub enum MaybeReady<T> {
+    /// The store has answered.
     Ready(Result<T, Error>),
-    Later(Pending<T>),
+    /// A remote store has yet to answer.
+    Pending(Pending<T>),
 }
 
 /// A result that the store has yet to give.
 #[must_use]
 pub struct Pending<T>(Pin<Box<dyn Future<Output = Result<T, Error>> + Send>>);
 
-impl<T: Send + 'static> Answer<T> {
+impl<T: Send + 'static> MaybeReady<T> {
     #[inline]
     pub(crate) fn new(ask: impl FnOnce() -> Result<Reply<Result<T, weirgate::Error>>, Error>) -> Self {
-        match guarded(ask).map(Reply::ready) {
+        match catch_panic(ask).map(Reply::ready) {
             Ok(Ok(result)) => Self::Ready(result.map_err(Error::from)),
-            Ok(Err(reply)) => Self::Later(Pending::new(async move { Ok(reply.await?) })),
+            Ok(Err(reply)) => Self::Pending(Pending::new(async move { Ok(reply.await?) })),
             Err(error) => Self::Ready(Err(error)),
         }
     }
@@ -35,7 +37,7 @@ impl<T: Send + 'static> Answer<T> {
     pub fn wait(self) -> Result<T, Error> {
         match self {
             Self::Ready(result) => result,
-            Self::Later(pending) => pending.wait(),
+            Self::Pending(pending) => pending.wait(),
         }
     }
 }
@@ -44,7 +46,7 @@ impl<T: Send + 'static> Pending<T> {
     fn new(future: impl Future<Output = Result<T, Error>> + Send + 'static) -> Self {
         let mut future = Box::pin(future);
         Self(Box::pin(poll_fn(move |context| {
-            guarded(|| Ok(future.as_mut().poll(context))).unwrap_or_else(|panic| Poll::Ready(Err(panic)))
+            catch_panic(|| Ok(future.as_mut().poll(context))).unwrap_or_else(|panic| Poll::Ready(Err(panic)))
         })))
     }
 

@@ -2,7 +2,8 @@ use weirgate::{Headers, Peer, Request, parse_address};
 
 /// An HTTP request as a framework describes it.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Incoming<'a> {
+pub struct RequestHead<'a> {
+    /// Such as `GET`.
     pub method: &'a str,
     /// The whole path and query, still percent-encoded: `/search?q=1`.
     pub target: &'a str,
@@ -14,7 +15,7 @@ pub struct Incoming<'a> {
     pub headers: &'a [(&'a str, &'a str)],
 }
 
-impl Incoming<'_> {
+impl RequestHead<'_> {
     #[inline]
     pub(crate) fn request(&self) -> Request<'_> {
         let peer = match parse_address(self.peer) {
@@ -26,7 +27,7 @@ impl Incoming<'_> {
     }
 }
 
-impl Headers for Incoming<'_> {
+impl Headers for RequestHead<'_> {
     fn each<'s>(&'s self, visit: &mut dyn FnMut(&'s str, &'s [u8])) {
         self.headers.iter().for_each(|(name, value)| visit(name, value.as_bytes()));
     }

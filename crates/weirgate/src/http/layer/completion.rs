@@ -7,14 +7,14 @@ use http::{HeaderMap, Response, StatusCode};
 use super::grpc;
 use crate::{Hold, Limiter, Settlement};
 
-/// A request's slots and open charges.
-pub(super) struct Account {
+/// Holds a request's slots, and reports how it ended.
+pub(super) struct CompletionReporter {
     pub hold: Arc<Hold>,
-    /// Each open cost, and the field that gives it.
+    /// The name of each estimated cost, and of the header or trailer that gives its true value.
     costs: Vec<(String, String)>,
 }
 
-impl Account {
+impl CompletionReporter {
     pub(super) fn new(hold: Arc<Hold>, limiter: &Limiter) -> Self {
         let costs =
             hold.open_costs().map(|name| (name.to_owned(), limiter.policy().headers().cost_header(name))).collect();
@@ -22,7 +22,7 @@ impl Account {
     }
 
     pub(super) fn report_head<R>(&self, response: &Response<R>) {
-        // The first report counts, and a handler knows better than its status.
+        // Only the first report counts, so the handler's own settlement goes before the status.
         if let Some(settlement) = response.extensions().get::<Settlement>() {
             self.hold.report(settlement);
         }

@@ -1,0 +1,49 @@
+//! The Java classes that results are made of. Each is described in its own source, in `io.weirgate.internal`.
+#![allow(clippy::too_many_arguments, reason = "a record's constructor takes all its fields")]
+
+use jni::errors::Result;
+use jni::objects::JClass;
+use jni::refs::LoaderContext;
+use jni::{Env, bind_java_type};
+
+bind_java_type! {
+    pub RawDecision => io.weirgate.internal.RawDecision,
+    constructors {
+        fn new(
+            status: jint, degraded: jboolean, delay_ms: jlong, encoded: jbyte[],
+            wait_ms: jlong, headers: JString, body: JString, hold: jlong, counts_bytes: jboolean,
+        ),
+    },
+}
+
+bind_java_type! {
+    pub Details => io.weirgate.internal.DecisionDetails,
+    constructors { fn new(retry_after_ms: jlong, ticket: JString, denied_by: JString[]) },
+    methods {
+        fn add_limit(
+            name: JString, rule: JString, limit: jlong, remaining: jlong, reset_ms: jlong,
+            shadow: jboolean, binds: jboolean,
+        ),
+    },
+}
+
+bind_java_type! {
+    pub Needs => io.weirgate.internal.Needs,
+    constructors {
+        fn new(version: jint, headers: JString[], method: jboolean, target: jboolean, user: jboolean, own_proxies: jboolean),
+    },
+}
+
+bind_java_type! { pub Long => java.lang.Long, constructors { fn new(value: jlong) } }
+bind_java_type! { pub Boolean => java.lang.Boolean, constructors { fn new(value: jboolean) } }
+
+/// Finds the classes through the loader of `native`, and keeps them. That also keeps the JVM from unloading this library
+/// with that loader, while the engine's threads are still running its code.
+pub fn load(env: &mut Env<'_>, native: &JClass<'_>) -> Result<()> {
+    let loader = native.get_class_loader(env)?;
+    let context = LoaderContext::Loader(&loader);
+    RawDecisionAPI::get(env, &context)?;
+    DetailsAPI::get(env, &context)?;
+    NeedsAPI::get(env, &context)?;
+    Ok(())
+}

@@ -1,0 +1,96 @@
+//! Turns Java's values into the engine's, and back.
+
+use jni::errors::{Error, Result};
+use jni::objects::{JObject, JObjectArray, JString};
+use jni::strings::JNIString;
+use jni::sys::jlong;
+use jni::{Env, jni_str};
+use weirgate_host::{Decision, Hold, HttpDecision, MaybeReady, Value, encode_decision};
+
+use crate::classes::{Boolean, Long, RawDecision};
+use crate::handle;
+
+pub type Strings<'local> = JObjectArray<'local, JString<'local>>;
+
+/// Blocks until a remote store has answered. Java chooses the thread for that.
+pub type Wait = Box<dyn for<'local> FnOnce(&mut Env<'local>) -> Result<JObject<'local>> + Send>;
+
+pub fn optional_text(env: &Env<'_>, text: &JString<'_>) -> Result<Option<String>> {
+    (!text.is_null()).then(|| text.try_to_string(env)).transpose()
+}
+
+pub fn texts(env: &mut Env<'_>, array: &Strings<'_>) -> Result<Vec<String>> {
+    (0..array.len(env)?).map(|index| array.get_element(env, index)?.try_to_string(env)).collect()
+}
+
+/// Reads a flat list: name, value, name, value.
+pub fn pairs(flat: &[String]) -> impl Iterator<Item = (&str, &str)> {
+    flat.as_chunks().0.iter().map(|[name, value]| (name.as_str(), value.as_str()))
+}
+
+pub fn attributes(flat: &[String]) -> impl Iterator<Item = (&str, Value<'_>)> {
+    pairs(flat).map(|(name, value)| (name, value.into()))
+}
+
+pub fn string_or_null<'local>(env: &mut Env<'local>, text: &str) -> Result<JString<'local>> {
+    if text.is_empty() { Ok(JString::null()) } else { JString::new(env, text) }
+}
+
+pub fn strings<'local>(env: &mut Env<'local>, texts: &[impl AsRef<str>]) -> Result<Strings<'local>> {
+    let array = Strings::new(env, texts.len(), JString::null())?;
+    for (index, text) in texts.iter().enumerate() {
+        let text = JString::new(env, text)?;
+        array.set_element(env, index, text)?;
+    }
+    Ok(array)
+}
+
+/// Throws an engine's error as the exception that suits it.
+pub fn or_throw<T>(env: &mut Env<'_>, result: std::result::Result<T, weirgate_host::Error>) -> Result<T> {
+    use weirgate_host::Error::{Input, Option, Panic, Store};
+    result.map_err(|error| {
+        let class = match error {
+            Option(_) | Input(_) => jni_str!("java/lang/IllegalArgumentException"),
+            Store(_) | Panic(_) => jni_str!("io/weirgate/WeirgateException"),
+        };
+        env.throw_new(class, JNIString::new(error.to_string())).err().unwrap_or(Error::JavaException)
+    })
+}
+
+/// The converted result if it is ready, and otherwise the handle of a [`Wait`], as a `Long`.
+pub fn value_or_handle<'local, T: Send + 'static>(
+    env: &mut Env<'local>,
+    result: MaybeReady<T>,
+    convert: for<'any> fn(&mut Env<'any>, T) -> Result<JObject<'any>>,
+) -> Result<JObject<'local>> {
+    match result {
+        MaybeReady::Ready(result) => or_throw(env, result).and_then(|value| convert(env, value)),
+        MaybeReady::Pending(pending) => {
+            let wait: Wait = Box::new(move |env| or_throw(env, pending.wait()).and_then(|value| convert(env, value)));
+            Ok(Long::new(env, handle::give(wait))?.into())
+        }
+    }
+}
+
+pub fn boolean<'local>(env: &mut Env<'local>, value: bool) -> Result<JObject<'local>> {
+    Ok(Boolean::new(env, value)?.into())
+}
+
+pub fn decision<'local>(env: &mut Env<'local>, decision: Decision) -> Result<JObject<'local>> {
+    let encoded = env.byte_array_from_slice(&encode_decision(&decision, &[], ()))?;
+    let (status, delay_ms, none) = (decision.status().into(), decision.delay_ms as jlong, JString::null());
+    Ok(RawDecision::new(env, status, decision.degraded, delay_ms, encoded, 0, &none, &none, 0, false)?.into())
+}
+
+pub fn http_decision<'local>(env: &mut Env<'local>, decided: HttpDecision) -> Result<JObject<'local>> {
+    let HttpDecision { merged, wait_ms, hold, body } = decided;
+    // One string, because each further one would be a call into the JVM.
+    let mut lines = String::with_capacity(512);
+    merged.each_header(|name, value| lines.extend([name, "\n", value, "\n"]));
+    let (headers, body) = (string_or_null(env, &lines)?, string_or_null(env, &body)?);
+    let encoded = env.byte_array_from_slice(&encode_decision(&merged.decision, &merged.hidden, ()))?;
+    let (status, degraded) = (merged.decision.status().into(), merged.decision.degraded);
+    let (delay_ms, wait_ms) = (merged.decision.delay_ms as jlong, wait_ms as jlong);
+    let (counts_bytes, hold) = (hold.as_ref().is_some_and(Hold::counts_bytes), hold.map_or(0, handle::give));
+    Ok(RawDecision::new(env, status, degraded, delay_ms, encoded, wait_ms, headers, body, hold, counts_bytes)?.into())
+}

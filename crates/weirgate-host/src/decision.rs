@@ -1,0 +1,31 @@
+//! What middleware needs for a request: its decision, its headers and the body of its refusal.
+
+use weirgate::http::{MergedDecision, refusal_body};
+use weirgate::{Admission, Policy};
+
+use crate::hold::Hold;
+
+/// The answer to an HTTP request.
+pub struct HttpDecision {
+    /// This engine's decision, merged with those of the engines before it. It gives the response's headers.
+    pub merged: MergedDecision,
+    /// How long to wait now. The merged `delay_ms` also has the time already waited for earlier engines.
+    pub wait_ms: u64,
+    /// Present if the request holds a slot, or if how it ends matters.
+    pub hold: Option<Hold>,
+    /// The body of a refusal, of type [`PROBLEM_JSON`](crate::PROBLEM_JSON). Empty if the request is allowed.
+    pub body: String,
+}
+
+impl HttpDecision {
+    #[inline]
+    pub(crate) fn new(admission: Admission, earlier: Option<&MergedDecision>, policy: &Policy) -> Self {
+        let Admission { decision, hold } = admission;
+        Self {
+            wait_ms: decision.delay_ms,
+            hold: hold.map(Hold::new),
+            body: if decision.allowed { String::new() } else { refusal_body(&decision, policy.docs_url()) },
+            merged: MergedDecision::new(earlier, decision, policy.headers()),
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! What the layer adds to a request for its handler and for inner layers, and to a response for outer layers.
+
+use std::sync::Arc;
+
+use http::request::Parts;
+use http::{HeaderName, HeaderValue, Response};
+use smallvec::SmallVec;
+
+use crate::http::merged::MergedDecision;
+use crate::http::names::{DEGRADED, TICKET};
+use crate::{Decision, Hold, Limiter};
+
+/// Who gets an admitted request.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Destination {
+    /// Code in this process, which also sees extensions.
+    Handler,
+    /// Another server, which sees only headers.
+    Upstream,
+}
+
+/// A request extension: the limiters of the outer layers, and what they decided.
+#[derive(Clone)]
+struct OuterLayers {
+    limiters: SmallVec<[usize; 2]>,
+    decision: MergedDecision,
+}
+
+/// A response extension: an inner layer has written the headers, and they cover the outer layers' limits too.
+#[derive(Clone)]
+struct HeadersWritten;
+
+/// A layer's decision, merged with those of the outer layers.
+pub(super) struct LayerDecision {
+    pub merged: MergedDecision,
+    has_outer: bool,
+}
+
+impl LayerDecision {
+    #[inline]
+    pub(super) fn new(decision: Decision, head: &Parts, limiter: &Limiter, destination: Destination) -> Self {
+        let outer = outer_layers(head, destination).map(|outer| &outer.decision);
+        Self { merged: MergedDecision::new(outer, decision, limiter.policy().headers()), has_outer: outer.is_some() }
+    }
+
+    pub(super) fn add_extensions(&self, head: &mut Parts, hold: Option<&Arc<Hold>>, limiter: &Limiter) {
+        let extensions = &mut head.extensions;
+        let mut limiters = extensions.get::<OuterLayers>().map(|outer| outer.limiters.clone()).unwrap_or_default();
+        limiters.push(id_of(limiter));
+        extensions.insert(OuterLayers { limiters, decision: self.merged.clone() });
+        extensions.insert(self.merged.decision.clone());
+        if let Some(hold) = hold {
+            extensions.insert(hold.clone());
+        }
+    }
+
+    #[inline]
+    pub(super) fn write_headers<R>(&self, response: &mut Response<R>) {
+        if response.extensions_mut().remove::<HeadersWritten>().is_none() {
+            self.merged.write_headers(response.headers_mut());
+        }
+        if self.has_outer {
+            response.extensions_mut().insert(HeadersWritten);
+        }
+    }
+}
+
+#[inline]
+fn outer_layers(head: &Parts, destination: Destination) -> Option<&OuterLayers> {
+    head.extensions.get().filter(|_| destination == Destination::Handler)
+}
+
+/// The address of the load meter, which the clones of a limiter share.
+fn id_of(limiter: &Limiter) -> usize {
+    std::ptr::from_ref(limiter.load()).addr()
+}
+
+/// Whether an outer layer has already asked `limiter`.
+#[inline]
+pub(super) fn is_counted(head: &Parts, limiter: &Limiter, destination: Destination) -> bool {
+    outer_layers(head, destination).is_some_and(|outer| outer.limiters.contains(&id_of(limiter)))
+}
+
+/// Removes any of the headers of [`add_headers`] that the client sent.
+#[inline]
+pub(super) fn remove_forged_headers(head: &mut Parts, destination: Destination) {
+    // An outer layer has already removed the client's, so any that are there now are its own.
+    if outer_layers(head, destination).is_some() {
+        return;
+    }
+    // CGI-style servers read an underscore as a hyphen.
+    let is_ours = |name: &&HeaderName| {
+        matches!(name.as_str(), "weirgate-degraded" | "weirgate_degraded" | "weirgate-ticket" | "weirgate_ticket")
+    };
+    while let Some(name) = head.headers.keys().find(is_ours).cloned() {
+        head.headers.remove(name);
+    }
+}
+
+#[inline]
+pub(super) fn add_headers(head: &mut Parts, decision: &Decision) {
+    if decision.degraded {
+        let _ = head.headers.try_insert(DEGRADED, HeaderValue::from_static("true"));
+    }
+    if let Some(Ok(ticket)) = decision.ticket.as_deref().map(HeaderValue::from_str) {
+        let _ = head.headers.try_append(TICKET, ticket);
+    }
+}
