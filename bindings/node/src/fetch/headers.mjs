@@ -2,7 +2,7 @@
 // Times are in milliseconds.
 
 /** @typedef {{ limit?: number, remaining: number, reset: number }} Quota */
-/** @typedef {{ retryAfter?: number, wait?: number, quotas: Quota[] }} Advice */
+/** @typedef {{ retryAfter?: number, wait?: number, quotas: Quota[] }} LimitHeaders */
 /** @typedef {{ name: string, values: Map<string, number | undefined> }} Item */
 
 // X-RateLimit-Reset is a delay, Unix seconds or Unix milliseconds, told apart by size.
@@ -16,9 +16,9 @@ const TOKENS = /[,;]|(?:"(?:[^"\\]|\\.)*"?|[^,;"])+/g;
 /**
  * @param {Headers} headers
  * @param {number} unixTime
- * @returns {Advice}
+ * @returns {LimitHeaders}
  */
-export function readAdvice(headers, unixTime) {
+export function readLimitHeaders(headers, unixTime) {
   const sent = date(headers.get('date')) ?? unixTime;
   const now = unixTime >= sent && unixTime < sent + DATE_LAG ? unixTime : sent;
   const retryAfter = readRetryAfter(headers.get('retry-after'), now);

@@ -1,5 +1,5 @@
 // A fetch that paces and retries. It uses only web APIs, so that browsers can import it as it is.
-import { readAdvice } from './headers.mjs';
+import { readLimitHeaders } from './headers.mjs';
 import { withDefaults } from './options.mjs';
 import { Pacer } from './pacer.mjs';
 
@@ -47,13 +47,13 @@ async function send(call, init) {
       continue;
     }
     const { status } = response;
-    const advice = readAdvice(response.headers, clock.unixTime());
+    const reported = readLimitHeaders(response.headers, clock.unixTime());
     const refused =
-      status === 429 || (status === 403 && advice.wait !== undefined) || (status === 503 && advice.retryAfter !== undefined);
-    const asked = refused ? advice.wait : undefined;
-    if (options.pace) origin.pacer.learn(number, advice.quotas, asked, clock.now(), options.deadlineMs);
+      status === 429 || (status === 403 && reported.wait !== undefined) || (status === 503 && reported.retryAfter !== undefined);
+    const asked = refused ? reported.wait : undefined;
+    if (options.pace) origin.pacer.learn(number, reported.quotas, asked, clock.now(), options.deadlineMs);
     const transient = idempotent && status >= 502 && status <= 504;
-    const wait = !last && (refused || transient) ? retryWait(call, retries, asked ?? advice.retryAfter) : undefined;
+    const wait = !last && (refused || transient) ? retryWait(call, retries, asked ?? reported.retryAfter) : undefined;
     if (wait === undefined) return response;
     response.body?.cancel().catch(() => {});
     await clock.sleep(wait, request.signal);
