@@ -56,7 +56,7 @@ pub fn decode_decision(text: &[u8]) -> Result<MergedDecision, Error> {
     let (allowed, denied_by) = (refusal.is_none(), denied_by.iter().map(|rule| intern(rule)).collect());
     let limits = limits.into_iter().map(decode_limit).collect();
     let decision = Decision { allowed, degraded, delay_ms, retry_after_ms, denied_by, limits, ticket, refusal, now };
-    Ok(MergedDecision { decision, forms: "none".parse().map_err(Error::Input)?, hidden })
+    Ok(MergedDecision { decision, forms: "none".parse().map_err(Error::Input)?, hidden, is_stacked: true })
 }
 
 struct Limits<'a>(&'a [LimitStatus]);

@@ -69,7 +69,7 @@ impl Engine {
         self.needs.load_full()
     }
 
-    /// To be called if the framework's `setting` trusts every address. It is an error unless the engine ignores that setting.
+    /// To be called if the framework's `setting` trusts every address. That is an error, unless the engine ignores it.
     pub fn refuse_open_proxy(&self, setting: &str) -> Result<(), Error> {
         if !self.enabled() || self.needs().own_proxies {
             return Ok(());

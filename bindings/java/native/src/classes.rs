@@ -34,8 +34,8 @@ bind_java_type! {
     },
 }
 
-bind_java_type! { pub Long => java.lang.Long, constructors { fn new(value: jlong) } }
-bind_java_type! { pub Boolean => java.lang.Boolean, constructors { fn new(value: jboolean) } }
+bind_java_type! { pub Long => java.lang.Long, methods { static fn value_of(value: jlong) -> Long } }
+bind_java_type! { pub Boolean => java.lang.Boolean, methods { static fn value_of(value: jboolean) -> Boolean } }
 
 /// Finds the classes through the loader of `native`, and keeps them. That also keeps the JVM from unloading this library
 /// with that loader, while the engine's threads are still running its code.

@@ -67,13 +67,13 @@ pub fn value_or_handle<'local, T: Send + 'static>(
         MaybeReady::Ready(result) => or_throw(env, result).and_then(|value| convert(env, value)),
         MaybeReady::Pending(pending) => {
             let wait: Wait = Box::new(move |env| or_throw(env, pending.wait()).and_then(|value| convert(env, value)));
-            Ok(Long::new(env, handle::give(wait))?.into())
+            Ok(Long::value_of(env, handle::give(wait))?.into())
         }
     }
 }
 
 pub fn boolean<'local>(env: &mut Env<'local>, value: bool) -> Result<JObject<'local>> {
-    Ok(Boolean::new(env, value)?.into())
+    Ok(Boolean::value_of(env, value)?.into())
 }
 
 pub fn decision<'local>(env: &mut Env<'local>, decision: Decision) -> Result<JObject<'local>> {

@@ -62,7 +62,7 @@ impl Call {
     ) -> Option<f64> {
         let mut map = HeaderMap::new();
         for (name, value) in &headers {
-            // A header that is malformed, or one too many, gives no advice.
+            // A header that is malformed, or one too many, is ignored.
             if let (Ok(name), Ok(value)) = (HeaderName::from_bytes(name), HeaderValue::from_bytes(value)) {
                 let _ = map.try_append(name, value);
             }

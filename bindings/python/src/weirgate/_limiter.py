@@ -1,6 +1,6 @@
 from typing import TYPE_CHECKING, Any
 
-from weirgate._native import LimiterBase, Decision, Engine
+from weirgate._native import Decision, Engine, LimiterBase
 from weirgate._settling import asettle, settle
 from weirgate._values import Attribute, Rates, options_json
 from weirgate._waiting import awaiting, blocking

@@ -8,11 +8,11 @@ from weirgate._values import Attribute
 __all__ = [
     "PROBLEM_JSON",
     "Call",
-    "LimiterBase",
     "Decision",
     "Engine",
     "Hold",
     "LimitStatus",
+    "LimiterBase",
     "Pending",
     "Retrier",
     "forget_memory",

@@ -13,8 +13,8 @@ from rest_framework.throttling import BaseThrottle
 
 from weirgate._native import Decision
 from weirgate._values import Rates
-from weirgate.django._request_limiter import RequestLimiter
 from weirgate.django._middleware import PATH
+from weirgate.django._request_limiter import RequestLimiter
 
 if TYPE_CHECKING:
     from rest_framework.request import Request

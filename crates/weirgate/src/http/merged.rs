@@ -18,6 +18,8 @@ pub struct MergedDecision {
     pub forms: HeaderForms,
     /// The places in `decision.limits` of the limits that headers leave out, because their policy says `headers: none`.
     pub hidden: Vec<usize>,
+    /// Whether more than one limiter has decided. Only then can a name repeat, or some limits be hidden and others not.
+    pub is_stacked: bool,
 }
 
 impl MergedDecision {
@@ -28,13 +30,14 @@ impl MergedDecision {
         let first = earlier.map_or(0, |earlier| earlier.decision.limits.len());
         let hidden = first..first + if is_hidden { decision.limits.len() } else { 0 };
         let Some(earlier) = earlier else {
-            return Self { decision, forms: forms.clone(), hidden: hidden.collect() };
+            return Self { decision, forms: forms.clone(), hidden: hidden.collect(), is_stacked: false };
         };
         let keeps_forms = is_hidden || (decision.allowed && decision.limits.is_empty());
         Self {
             forms: if keeps_forms { &earlier.forms } else { forms }.clone(),
             decision: earlier.decision.merge(decision),
             hidden: earlier.hidden.iter().copied().chain(hidden).collect(),
+            is_stacked: true,
         }
     }
 
@@ -52,7 +55,7 @@ impl MergedDecision {
     fn for_headers(&self) -> Cow<'_, Decision> {
         let limits = &self.decision.limits;
         let is_repeated = |place: usize| limits[..place].iter().any(|other| other.name == limits[place].name);
-        if self.hidden.is_empty() && !(1..limits.len()).any(is_repeated) {
+        if !self.is_stacked || (self.hidden.is_empty() && !(1..limits.len()).any(is_repeated)) {
             return Cow::Borrowed(&self.decision);
         }
         let mut listed = Vec::<LimitStatus>::new();

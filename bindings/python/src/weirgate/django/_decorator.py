@@ -55,7 +55,7 @@ class _Decorator:
             # `method_decorator` applies us anew for each request, to a method that it has bound.
             limiter, is_async = self._for_method(type(instance), view)
             run = limiter.arun if is_async else limiter.run
-            limited = _as_wrapper_of(lambda request, *args, **kwargs: run(request, view, (request, *args), kwargs), view)
+            limited = _wrapping(lambda request, *args, **kwargs: run(request, view, (request, *args), kwargs), view)
             return markcoroutinefunction(limited) if is_async else limited
         return self._decorate_function(view, _name(view))
 
@@ -84,7 +84,7 @@ class _Decorator:
                 return await own.arun(request, view, (request, *args), kwargs)
             return await limited(request, *args, **kwargs)
 
-        return _as_wrapper_of(limited_async if iscoroutinefunction(view) else limited, view)
+        return _wrapping(limited_async if iscoroutinefunction(view) else limited, view)
 
     def _for_method(self, kind: type, method: Function) -> tuple[RequestLimiter, bool]:
         """Each class has a count of its own, even for a method that it inherits."""
@@ -133,7 +133,7 @@ def _depth(view: Function) -> int:
     return getattr(view, "_rate_limits", 0)
 
 
-def _as_wrapper_of(wrapper: Any, view: Function) -> Function:
+def _wrapping(wrapper: Any, view: Function) -> Function:
     functools.update_wrapper(wrapper, view)
     wrapper._rate_limits = _depth(view) + 1
     return cast(Function, wrapper)

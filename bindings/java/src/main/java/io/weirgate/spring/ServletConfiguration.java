@@ -47,14 +47,17 @@ class ServletConfiguration {
     @Bean
     RequestLimiter weirgateRequestLimiter(ProxySetting proxies, ObjectProvider<RateLimitAttributes> attributes,
             ObjectProvider<RateLimitSkip> skip, ObjectProvider<RefusalHandler> refusals) {
-        return new RequestLimiter(proxies, attributes.getIfAvailable(), skip.getIfAvailable(), refusals.getIfAvailable());
+        return new RequestLimiter(
+                proxies, attributes.getIfAvailable(), skip.getIfAvailable(), refusals.getIfAvailable());
     }
 
     @Bean
-    FilterRegistrationBean<Filter> weirgateFilter(Engines engines, RequestLimiter limiter, WeirgateProperties properties) {
+    FilterRegistrationBean<Filter> weirgateFilter(Engines engines, RequestLimiter limiter,
+            WeirgateProperties properties) {
         RateLimitFilter filter = new RateLimitFilter(engines.forFilter(), limiter);
         boolean secured = ClassUtils.isPresent(SECURITY, null);
-        return registration(secured ? BeforeSecurityFilter.handOver(filter) : filter, properties.filterOrder(), engines);
+        Filter registered = secured ? BeforeSecurityFilter.handOver(filter) : filter;
+        return registration(registered, properties.filterOrder(), engines);
     }
 
     @Bean
