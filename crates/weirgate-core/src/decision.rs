@@ -103,8 +103,8 @@ impl Decision {
     /// The decision for a request that met this decision's limiter and then another, such as an application's and a
     /// route's.
     ///
-    /// The later one says whether it is allowed. The limits of both are listed, the delays add up, and the ticket is the
-    /// latest that there is.
+    /// The later one says whether it is allowed. The limits of both are listed, the delays add up, and the ticket is
+    /// the latest that there is.
     #[must_use]
     pub fn merge(&self, mut later: Self) -> Self {
         later.degraded = later.allowed && (self.degraded || later.degraded);

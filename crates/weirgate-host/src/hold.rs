@@ -18,8 +18,8 @@ pub struct Completion {
     pub response_bytes: Option<u64>,
 }
 
-/// A request's slots, and its charges that depend on how it ends. The slots are renewed until it is finished or dropped.
-/// Neither ever waits.
+/// A request's slots, and its charges that depend on how it ends. The slots are renewed until it is finished or
+/// dropped. Neither ever waits.
 pub struct Hold(ProcessOwned<weirgate::Hold>);
 
 impl Hold {
@@ -32,7 +32,8 @@ impl Hold {
         [Direction::Upload, Direction::Download].into_iter().any(|body| self.0.paces(body))
     }
 
-    /// Frees the slots and reports the outcome. An estimated cost stays open, for [`Engine::settle`](crate::Engine::settle).
+    /// Frees the slots and reports the outcome. An estimated cost stays open, for
+    /// [`Engine::settle`](crate::Engine::settle).
     pub fn finish(self, completion: Completion) -> Result<(), Error> {
         catch_panic(move || {
             if !self.0.is_inherited() {

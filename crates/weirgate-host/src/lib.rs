@@ -22,8 +22,8 @@
 //! 3. Waits for `wait_ms`, and runs the handler.
 //! 4. Calls [`Hold::finish`], if there is a hold, when the response has ended.
 //!
-//! An engine works in a forked child with no call from the binding. Its methods turn a panic into [`Error::Panic`]; to let
-//! a binding test that, a debug build panics on an attribute named `weirgate_panic`.
+//! An engine works in a forked child with no call from the binding. Its methods turn a panic into [`Error::Panic`]; to
+//! let a binding test that, a debug build panics on an attribute named `weirgate_panic`.
 
 #![warn(missing_docs)]
 
@@ -49,7 +49,7 @@ pub use hold::{Completion, Hold};
 pub use needs::Needs;
 pub use options::{Setup, Spelling};
 pub use pending::{MaybeReady, Pending};
-pub use request::RequestHead;
+pub use request::{RequestHead, pairs, values};
 pub use stores::forget_memory;
 pub use weirgate::http::{MergedDecision, PROBLEM_JSON};
 pub use weirgate::{Decision, LimitStatus, Value};

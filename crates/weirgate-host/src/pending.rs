@@ -50,6 +50,11 @@ impl<T: Send + 'static> Pending<T> {
         })))
     }
 
+    /// Transforms the value when it comes.
+    pub fn map<R: Send + 'static>(self, transform: impl FnOnce(T) -> R + Send + 'static) -> Pending<R> {
+        Pending::new(async move { self.0.await.map(transform) })
+    }
+
     /// Blocks, for at most the policy's `store_timeout`.
     pub fn wait(self) -> Result<T, Error> {
         pollster::block_on(self.0)

@@ -1,4 +1,4 @@
-use weirgate::{Headers, Peer, Request, parse_address};
+use weirgate::{Headers, Peer, Request, Value, parse_address};
 
 /// An HTTP request as a framework describes it.
 #[derive(Clone, Copy, Debug, Default)]
@@ -31,4 +31,14 @@ impl Headers for RequestHead<'_> {
     fn each<'s>(&'s self, visit: &mut dyn FnMut(&'s str, &'s [u8])) {
         self.headers.iter().for_each(|(name, value)| visit(name, value.as_bytes()));
     }
+}
+
+/// Reads a flat list, in which Node and Java pass headers: name, value, name, value.
+pub fn pairs(flat: &[String]) -> impl Iterator<Item = (&str, &str)> {
+    flat.as_chunks().0.iter().map(|[name, value]| (name.as_str(), value.as_str()))
+}
+
+/// Reads such a list as attributes.
+pub fn values(flat: &[String]) -> impl Iterator<Item = (&str, Value<'_>)> {
+    pairs(flat).map(|(name, value)| (name, value.into()))
 }

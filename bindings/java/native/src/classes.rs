@@ -30,15 +30,18 @@ bind_java_type! {
 bind_java_type! {
     pub Needs => io.weirgate.internal.Needs,
     constructors {
-        fn new(version: jint, headers: JString[], method: jboolean, target: jboolean, user: jboolean, own_proxies: jboolean),
+        fn new(
+            version: jint, headers: JString[], method: jboolean, target: jboolean, user: jboolean,
+            own_proxies: jboolean,
+        ),
     },
 }
 
 bind_java_type! { pub Long => java.lang.Long, methods { static fn value_of(value: jlong) -> Long } }
 bind_java_type! { pub Boolean => java.lang.Boolean, methods { static fn value_of(value: jboolean) -> Boolean } }
 
-/// Finds the classes through the loader of `native`, and keeps them. That also keeps the JVM from unloading this library
-/// with that loader, while the engine's threads are still running its code.
+/// Finds the classes through the loader of `native`, and keeps them. That also keeps the JVM from unloading this
+/// library with that loader, while the engine's threads are still running its code.
 pub fn load(env: &mut Env<'_>, native: &JClass<'_>) -> Result<()> {
     let loader = native.get_class_loader(env)?;
     let context = LoaderContext::Loader(&loader);

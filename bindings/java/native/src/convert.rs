@@ -5,7 +5,7 @@ use jni::objects::{JObject, JObjectArray, JString};
 use jni::strings::JNIString;
 use jni::sys::jlong;
 use jni::{Env, jni_str};
-use weirgate_host::{Decision, Hold, HttpDecision, MaybeReady, Value, encode_decision};
+use weirgate_host::{Decision, Hold, HttpDecision, MaybeReady, encode_decision};
 
 use crate::classes::{Boolean, Long, RawDecision};
 use crate::handle;
@@ -21,15 +21,6 @@ pub fn optional_text(env: &Env<'_>, text: &JString<'_>) -> Result<Option<String>
 
 pub fn texts(env: &mut Env<'_>, array: &Strings<'_>) -> Result<Vec<String>> {
     (0..array.len(env)?).map(|index| array.get_element(env, index)?.try_to_string(env)).collect()
-}
-
-/// Reads a flat list: name, value, name, value.
-pub fn pairs(flat: &[String]) -> impl Iterator<Item = (&str, &str)> {
-    flat.as_chunks().0.iter().map(|[name, value]| (name.as_str(), value.as_str()))
-}
-
-pub fn attributes(flat: &[String]) -> impl Iterator<Item = (&str, Value<'_>)> {
-    pairs(flat).map(|(name, value)| (name, value.into()))
 }
 
 pub fn string_or_null<'local>(env: &mut Env<'local>, text: &str) -> Result<JString<'local>> {

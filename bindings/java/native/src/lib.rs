@@ -10,7 +10,9 @@ use jni::errors::{Error, Result};
 use jni::objects::{JByteArray, JClass, JObject, JString};
 use jni::sys::{jboolean, jint, jlong};
 use jni::{Env, bind_java_type};
-use weirgate_host::{Completion, Engine, Hold, RequestHead, Setup, Spelling, catch_panic, decode_decision};
+use weirgate_host::{
+    Completion, Engine, Hold, RequestHead, Setup, Spelling, catch_panic, decode_decision, pairs, values,
+};
 
 use crate::classes::{Details, Needs};
 use crate::convert::{Strings, Wait, optional_text, or_throw, texts, value_or_handle};
@@ -20,7 +22,8 @@ bind_java_type! {
     type_map = { Details => io.weirgate.internal.DecisionDetails, Needs => io.weirgate.internal.Needs },
     native_methods {
         static extern fn open(
-            options: JString, custom_attributes: jboolean, from_properties: jboolean, policy: JString, defaults: JString,
+            options: JString, custom_attributes: jboolean, from_properties: jboolean,
+            policy: JString, defaults: JString,
         ) -> jlong,
         static extern fn close(engine: jlong),
         static extern fn enabled(engine: jlong) -> jboolean,
@@ -117,11 +120,11 @@ impl NativeNativeInterface for NativeAPI {
         let text = |text| optional_text(env, text).map(Option::unwrap_or_default);
         let (method, target, peer) = (text(&method)?, text(&target)?, text(&peer)?);
         let (headers, attributes) = (texts(env, &headers)?, texts(env, &attributes)?);
-        let headers: Vec<_> = convert::pairs(&headers).collect();
+        let headers: Vec<_> = pairs(&headers).collect();
         let head = RequestHead { method: &method, target: &target, peer: &peer, client: None, headers: &headers };
         let earlier = (!earlier.is_null()).then(|| env.convert_byte_array(&earlier)).transpose()?;
         let earlier = or_throw(env, earlier.as_deref().map(decode_decision).transpose())?;
-        let result = engine.admit(&head, convert::attributes(&attributes), earlier.as_ref());
+        let result = engine.admit(&head, values(&attributes), earlier.as_ref());
         value_or_handle(env, result, convert::http_decision)
     }
 
@@ -133,7 +136,7 @@ impl NativeNativeInterface for NativeAPI {
         charge: jboolean,
     ) -> Result<JObject<'j>> {
         let (engine, flat) = (engine_at(engine), texts(env, &attributes)?);
-        let attributes = convert::attributes(&flat);
+        let attributes = values(&flat);
         value_or_handle(env, if charge { engine.check(attributes) } else { engine.peek(attributes) }, convert::decision)
     }
 

@@ -5,8 +5,8 @@ use napi::{Env, Error, Result};
 use napi_derive::napi;
 use serde::ser::{Serialize, SerializeSeq, Serializer};
 use weirgate_host::{
-    Completion, Decision, Hold, HttpDecision, MaybeReady, MergedDecision, RequestHead, Setup, Spelling, Value,
-    decode_decision, encode_decision,
+    Completion, Decision, Hold, HttpDecision, MaybeReady, MergedDecision, RequestHead, Setup, Spelling,
+    decode_decision, encode_decision, pairs, values,
 };
 
 #[napi]
@@ -73,6 +73,7 @@ impl Engine {
         if version != self.0.needs().version {
             return Ok(None);
         }
+        let (headers, attributes) = (headers.unwrap_or_default(), attributes.unwrap_or_default());
         let headers: Vec<_> = pairs(&headers).collect();
         let head =
             RequestHead { method: &method, target: &target, peer: &peer, client: client.as_deref(), headers: &headers };
@@ -95,6 +96,7 @@ impl Engine {
         attributes: Option<Vec<String>>,
         charge: bool,
     ) -> Result<ValueOrPromise<'env, String>> {
+        let attributes = attributes.unwrap_or_default();
         let result = if charge { self.0.check(values(&attributes)) } else { self.0.peek(values(&attributes)) };
         value_or_promise(env, result, |decision| encode(&decision, &[], ()))
     }
@@ -186,14 +188,6 @@ impl Serialize for Headers<'_> {
         });
         result.and_then(|()| list.end())
     }
-}
-
-fn pairs(flat: &Option<Vec<String>>) -> impl Iterator<Item = (&str, &str)> {
-    flat.as_deref().unwrap_or_default().as_chunks().0.iter().map(|[name, value]| (name.as_str(), value.as_str()))
-}
-
-fn values(flat: &Option<Vec<String>>) -> impl Iterator<Item = (&str, Value<'_>)> {
-    pairs(flat).map(|(name, value)| (name, value.into()))
 }
 
 fn to_js_error(error: weirgate_host::Error) -> Error {

@@ -17,55 +17,33 @@ pub fn value_or_pending<T: Send + 'static, R: for<'py> IntoPyObject<'py>>(
 ) -> PyResult<Py<PyAny>> {
     match result {
         MaybeReady::Ready(result) => translate(result.map_err(to_py_error)?).into_py_any(py),
-        MaybeReady::Pending(pending) => Pending(Mutex::new(Some(Box::new((pending, translate))))).into_py_any(py),
+        MaybeReady::Pending(pending) => {
+            let pending = pending.map(|value| -> IntoPython { Box::new(|py| translate(value).into_py_any(py)) });
+            Pending(Mutex::new(Some(pending))).into_py_any(py)
+        }
     }
 }
 
+/// A result that becomes a Python object once the GIL is held.
+type IntoPython = Box<dyn FnOnce(Python<'_>) -> PyResult<Py<PyAny>> + Send>;
+
 #[pyclass(frozen, module = "weirgate._native")]
-pub struct Pending(Mutex<Option<Box<dyn Awaited>>>);
+pub struct Pending(Mutex<Option<weirgate_host::Pending<IntoPython>>>);
 
 #[pymethods]
 impl Pending {
     /// Blocks, without the GIL.
     fn wait(&self, py: Python<'_>) -> PyResult<Py<PyAny>> {
-        self.take()?.wait(py)
+        let pending = self.take()?;
+        py.detach(|| pending.wait()).map_err(to_py_error)?(py)
     }
 
     /// Calls `done(result, error)` from another thread.
     fn then(&self, done: Py<PyAny>) -> PyResult<()> {
-        self.take()?.then(done);
-        Ok(())
-    }
-}
-
-impl Pending {
-    fn take(&self) -> PyResult<Box<dyn Awaited>> {
-        self.0.lock().take().ok_or_else(|| PyRuntimeError::new_err("this result has been taken"))
-    }
-}
-
-trait Awaited: Send {
-    fn wait(self: Box<Self>, py: Python<'_>) -> PyResult<Py<PyAny>>;
-    fn then(self: Box<Self>, done: Py<PyAny>);
-}
-
-impl<T, R, F> Awaited for (weirgate_host::Pending<T>, F)
-where
-    T: Send + 'static,
-    R: for<'py> IntoPyObject<'py>,
-    F: FnOnce(T) -> R + Send + 'static,
-{
-    fn wait(self: Box<Self>, py: Python<'_>) -> PyResult<Py<PyAny>> {
-        let (pending, translate) = *self;
-        translate(py.detach(|| pending.wait()).map_err(to_py_error)?).into_py_any(py)
-    }
-
-    fn then(self: Box<Self>, done: Py<PyAny>) {
-        let (pending, translate) = *self;
-        pending.then(move |result| {
-            // An interpreter that is shutting down has no one left to tell.
+        self.take()?.then(move |result| {
+            // Does nothing if the interpreter is shutting down.
             Python::try_attach(move |py| {
-                let called = match result.map_err(to_py_error).and_then(|value| translate(value).into_py_any(py)) {
+                let called = match result.map_err(to_py_error).and_then(|into_python| into_python(py)) {
                     Ok(value) => done.call1(py, (value, py.None())),
                     Err(error) => done.call1(py, (py.None(), error)),
                 };
@@ -74,5 +52,12 @@ where
                 }
             });
         });
+        Ok(())
+    }
+}
+
+impl Pending {
+    fn take(&self) -> PyResult<weirgate_host::Pending<IntoPython>> {
+        self.0.lock().take().ok_or_else(|| PyRuntimeError::new_err("this result has been taken"))
     }
 }

@@ -30,7 +30,10 @@ pin_project! {
     #[project = Projected]
     enum State<F, S, B> {
         // For a remote store's reply, or for a leaky bucket's delay to pass.
-        Waiting { reply: Pin<Box<dyn Future<Output = AdmitResult> + Send>>, suspended: Option<Box<(PendingRequest<B>, S)>> },
+        Waiting {
+            reply: Pin<Box<dyn Future<Output = AdmitResult> + Send>>,
+            suspended: Option<Box<(PendingRequest<B>, S)>>,
+        },
         // `admitted` is `None` if the request was skipped.
         Calling { #[pin] future: F, admitted: Option<AdmittedRequest> },
         Refused { response: Option<Response<Bytes>> },
