@@ -32,8 +32,6 @@ mod encoded;
 mod engine;
 mod error;
 mod hold;
-mod inherit;
-mod inline;
 mod log;
 mod needs;
 mod options;

@@ -4,9 +4,9 @@
 use serde_json::Value as Json;
 use weirgate::Policy;
 
-use crate::inline::{option_of, policy_keys};
-use crate::options::{Given, known_options};
-use crate::{Error, Setup};
+use super::names::{Given, known_options, option_of, policy_keys};
+use super::setup::Setup;
+use crate::error::Error;
 
 const SWITCHES: [&str; 4] = ["store", "enabled", "testing", "watch"];
 /// The keys of a policy that say which requests are limited.

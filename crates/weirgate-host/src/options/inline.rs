@@ -1,44 +1,18 @@
 //! Limits that are given as options. They are put in the shape of a policy, so that one reader checks both.
 
 use std::fmt::Write;
-use std::sync::LazyLock;
 
 use serde_json::Value as Json;
 use weirgate::Policy;
 use weirgate::policy::is_built_in;
 
-use crate::options::Given;
-use crate::{Error, Setup};
+use super::names::{ATTRIBUTE_NAMES, Given, option_of, options, policy_keys};
+use super::setup::Setup;
+use crate::error::Error;
 
 const DEFAULT_LIMIT: &str = "100/minute";
-/// Stands for the policy's `attributes`, which in a binding is a function.
-const ATTRIBUTE_NAMES: &str = "attribute_names";
 /// Leaves room for a hash in a rule's name.
 const LONGEST_NAME: usize = 180;
-
-struct Keys {
-    rule: Vec<String>,
-    policy: Vec<String>,
-}
-
-static KEYS: LazyLock<Keys> = LazyLock::new(|| {
-    let schema = Policy::schema();
-    let keys = |of: &Json| of["properties"].as_object().expect("the schema has properties").keys().cloned().collect();
-    Keys { rule: keys(&schema["$defs"]["Rule"]), policy: keys(&schema) }
-});
-
-/// Every key of a rule or a policy.
-pub(crate) fn options() -> impl Iterator<Item = &'static str> {
-    KEYS.rule.iter().map(String::as_str).chain(policy_keys().map(option_of))
-}
-
-pub(crate) fn policy_keys() -> impl Iterator<Item = &'static str> {
-    KEYS.policy.iter().map(String::as_str)
-}
-
-pub(crate) fn option_of(policy_key: &str) -> &str {
-    if policy_key == "attributes" { ATTRIBUTE_NAMES } else { policy_key }
-}
 
 pub(crate) fn policy(given: &Given, setup: &Setup<'_>) -> Result<Policy, Error> {
     let has_rules = given.contains_key("rules");
