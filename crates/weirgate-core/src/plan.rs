@@ -214,7 +214,7 @@ pub struct Plan {
 }
 
 impl Default for Plan {
-    #[inline(always)]
+    #[inline]
     fn default() -> Self {
         Self::new()
     }
@@ -222,7 +222,7 @@ impl Default for Plan {
 
 impl Plan {
     /// An empty plan that commits.
-    #[inline(always)]
+    #[inline]
     pub fn new() -> Self {
         Self {
             counters: SmallVec::new(),
@@ -251,7 +251,7 @@ impl Plan {
     }
 
     /// Adds a counter that the plan is known not to have.
-    #[inline(always)]
+    #[inline]
     fn new_counter(&mut self, counter: Counter) -> CounterId {
         self.counters.push(counter);
         if self.counters.len() > SCAN_LIMIT {
@@ -277,7 +277,7 @@ impl Plan {
     }
 
     /// Adds the usual group in one step: one option, with one charge that must fit, on a counter that is new to the plan.
-    #[inline(always)]
+    #[inline]
     pub fn require(&mut self, group: Group, counter: Counter, cost: u64) {
         let cost = cost.min(MAX_USE);
         let counter = self.new_counter(Counter { need: cost, ..counter });

@@ -25,7 +25,7 @@ pub enum Reading {
 
 impl Reading {
     /// Whether there is room for `cost`. A refund always fits.
-    #[inline(always)]
+    #[inline]
     pub fn fits(&self, limit: &Limit, cost: i64, now: Micros) -> bool {
         let Ok(cost) = u64::try_from(cost) else { return true };
         match self {
@@ -38,7 +38,7 @@ impl Reading {
     }
 
     /// Adds `cost`, whether or not it fits.
-    #[inline(always)]
+    #[inline]
     pub fn charge(&mut self, counter: &Counter, cost: i64, now: Micros) {
         match self {
             Self::Bucket(bucket) => bucket.charge(&counter.limit, cost),
@@ -50,7 +50,7 @@ impl Reading {
     }
 
     /// The units in use, rounded up. In debt, they exceed the capacity.
-    #[inline(always)]
+    #[inline]
     pub fn used(&self, limit: &Limit, now: Micros) -> u64 {
         match self {
             Self::Bucket(bucket) => bucket.used(limit),
@@ -62,13 +62,13 @@ impl Reading {
     }
 
     /// The units that are still free.
-    #[inline(always)]
+    #[inline]
     pub fn remaining(&self, limit: &Limit, now: Micros) -> u64 {
         limit.capacity.saturating_sub(self.used(limit, now))
     }
 
     /// The time until nothing is in use.
-    #[inline(always)]
+    #[inline]
     pub fn reset(&self, limit: &Limit, now: Micros) -> Micros {
         let clears_at = match self {
             Self::Bucket(bucket) => bucket.clears_at(limit),
@@ -81,7 +81,7 @@ impl Reading {
     }
 
     /// How long the `cost` that was just charged must queue in a leaky bucket. For any other counter, 0.
-    #[inline(always)]
+    #[inline]
     pub fn delay(&self, limit: &Limit, cost: i64, now: Micros) -> Micros {
         match self {
             Self::Bucket(queue) if limit.algorithm == Algorithm::LeakyBucket => {

@@ -103,7 +103,7 @@ impl KeyedLimiter {
         &self.store
     }
 
-    #[inline(always)]
+    #[inline]
     fn hash(&self, key: impl Key) -> u128 {
         self.store.hasher().hash(&[key.part()])
     }

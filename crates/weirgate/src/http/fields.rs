@@ -163,12 +163,12 @@ impl Values {
         self
     }
 
-    #[inline(always)]
+    #[inline]
     fn integer(&mut self, prefix: &str, number: u64) -> &mut Self {
         self.number(prefix, number.min(MAX_INTEGER))
     }
 
-    #[inline(always)]
+    #[inline]
     fn number(&mut self, prefix: &str, number: u64) -> &mut Self {
         self.text.push_str(prefix);
         self.text.push_str(itoa::Buffer::new().format(number));

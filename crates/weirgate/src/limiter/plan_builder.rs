@@ -54,7 +54,7 @@ impl PlanBuilder {
     }
 
     /// Adds a rule at its cost. The plan must not yet have this rule for this subject.
-    #[inline(always)]
+    #[inline]
     pub fn add(&mut self, evaluation: &Evaluation<'_>, selection: &Selection<'_>, cost: RuleCost) {
         let (rule, amount) = (selection.rule, cost.amount.min(MAX_USE));
         if cost.estimated || rule.count.is_some() || rule.clear_on_success {

@@ -49,7 +49,7 @@ pub(super) struct Selection<'a> {
 
 impl<'a> Selection<'a> {
     /// Returns `None` if the tier or override is `unlimited`.
-    #[inline(always)]
+    #[inline]
     pub fn new(rule: &'a Rule, subject: u128, adjusted: Option<&'a AdjustedLimits>, scale: Factor) -> Option<Self> {
         let (multiplier, template) = match adjusted {
             None => (Factor::ONE, &rule.template),
@@ -61,12 +61,12 @@ impl<'a> Selection<'a> {
     }
 
     /// The subject, unless the rule is global.
-    #[inline(always)]
+    #[inline]
     pub fn own_subject(&self) -> Option<u128> {
         (!self.rule.key.is_empty()).then_some(self.subject)
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn counter(&self, template: &CounterTemplate) -> Counter {
         let is_quota = template.is_calendar_quota();
         let limit = template.limit.scaled(if is_quota { self.multiplier } else { self.factor });
@@ -130,7 +130,7 @@ impl Planner {
         self.policy.get()
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn evaluate<'a>(&'a self, policy: &'a PolicyRef, request: &'a Request<'a>) -> Evaluation<'a> {
         Evaluation {
             planner: self,
@@ -222,7 +222,7 @@ impl<'a> Evaluation<'a> {
     }
 
     /// Visits the rules that match, in the policy's order.
-    #[inline(always)]
+    #[inline]
     pub fn each_rule(&self, mut visit: impl FnMut(&'a Rule) -> Result<(), Error>) -> Result<(), Error> {
         let (policy, mut candidates) = (self.policy, Candidates::new());
         for &number in policy.index.candidates(&self.view, &mut candidates) {
@@ -235,7 +235,7 @@ impl<'a> Evaluation<'a> {
     }
 
     /// Returns `None` if the client is unlimited under this rule.
-    #[inline(always)]
+    #[inline]
     pub fn select(&self, rule: &'a Rule) -> Result<Option<Selection<'a>>, Error> {
         let subject = self.subject(rule);
         let adjusted = self.override_limits(rule, subject).or_else(|| self.tier_limits(rule));
@@ -251,7 +251,7 @@ impl<'a> Evaluation<'a> {
         Ok(Some(selection))
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn subject(&self, rule: &Rule) -> u128 {
         match self.last_subject.get() {
             _ if rule.key.is_empty() => self.planner.global_subject,
@@ -265,7 +265,7 @@ impl<'a> Evaluation<'a> {
     }
 
     /// An operator's override wins over the policy's. Both go by the first part of the key.
-    #[inline(always)]
+    #[inline]
     pub fn override_limits(&self, rule: &'a Rule, subject: u128) -> Option<&'a AdjustedLimits> {
         if self.overrides.is_empty() && rule.overrides.is_empty() {
             return None;
@@ -286,13 +286,13 @@ impl<'a> Evaluation<'a> {
         (found.expires_at == END_OF_TIME || found.expires_at > self.planner.store.now()).then_some(found)
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn tier_limits(&self, rule: &'a Rule) -> Option<&'a AdjustedLimits> {
         if rule.tiers.is_empty() { None } else { self.view.tier()?.with_text(|tier| rule.tiers.get(tier)) }
     }
 
     /// The factor of load and reputation. One client's reputation must not shrink a counter that all share.
-    #[inline(always)]
+    #[inline]
     pub fn scale(&self, rule: &Rule) -> Factor {
         let factor = if rule.key.is_empty() { Factor::ONE } else { self.reputation_factor };
         if !rule.follows_load() {
@@ -301,7 +301,7 @@ impl<'a> Evaluation<'a> {
         factor * rule.load_factor(*self.load.get_or_init(|| self.planner.load.level()))
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn cost(&self, rule: &Rule) -> Result<RuleCost, Error> {
         let (attribute, estimate) = match &rule.cost {
             Cost::Fixed(amount) => return Ok(RuleCost { amount: *amount, estimated: false }),

@@ -45,7 +45,7 @@ struct Common<'a> {
 }
 
 impl<'a> Common<'a> {
-    #[inline(always)]
+    #[inline]
     fn of(request: &'a Request<'a>) -> Self {
         let mut common = Self::default();
         request.iter().for_each(|(name, value)| match name {
@@ -60,13 +60,13 @@ impl<'a> Common<'a> {
 }
 
 /// An empty value counts as absent.
-#[inline(always)]
+#[inline]
 fn is_empty(value: &Value<'_>) -> bool {
     matches!(value, Value::Text(text) if text.is_empty())
 }
 
 impl<'a> RequestView<'a> {
-    #[inline(always)]
+    #[inline]
     pub(crate) fn new(request: &'a Request<'a>, settings: &'a ClientSettings, clock: &'a Clock, node: &'a str) -> Self {
         Self {
             request,
@@ -114,18 +114,18 @@ impl<'a> RequestView<'a> {
         self.given(name).or_else(|| self.identified(name))
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn user(&self) -> Option<Value<'_>> {
         self.common.user.map_or_else(|| self.identified("user"), |user| Some(user.borrowed()))
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn tier(&self) -> Option<Value<'_>> {
         let otherwise = || self.identified("tier").or_else(|| self.user().is_none().then(|| "anonymous".into()));
         self.common.tier.map_or_else(otherwise, |tier| Some(tier.borrowed()))
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn cost(&self) -> Option<&Value<'_>> {
         self.common.cost
     }
@@ -175,7 +175,7 @@ impl<'a> RequestView<'a> {
     }
 
     /// The hash of whose counter it is.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn subject(&self, key: &[Attribute], captures: &[Pattern], hasher: &KeyHasher) -> u128 {
         match (key, self.common.user) {
             ([Attribute { source: Source::User, .. }], Some(Value::Text(user))) => {

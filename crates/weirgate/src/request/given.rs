@@ -17,7 +17,7 @@ pub(super) struct Given<'a> {
 }
 
 impl<'a> Given<'a> {
-    #[inline(always)]
+    #[inline]
     pub(super) fn get(&self, name: &str) -> Option<&Option<Value<'a>>> {
         for (known, value) in &self.first {
             if same_name(known, name) {
@@ -32,7 +32,7 @@ impl<'a> Given<'a> {
     }
 
     /// Returns the value that it replaces.
-    #[inline(always)]
+    #[inline]
     pub(super) fn put(&mut self, name: Cow<'a, str>, value: Option<Value<'a>>) -> Option<Value<'a>> {
         if self.first.is_full() || self.first.iter().any(|(known, _)| same_name(known, &name)) {
             return self.replace_or_spill(name, value);
@@ -65,7 +65,7 @@ impl<'a> Given<'a> {
 }
 
 /// Compares names without a call to `memcmp` for the short ones that nearly every policy uses.
-#[inline(always)]
+#[inline]
 pub(super) fn same_name(known: &str, asked: &str) -> bool {
     let (known, asked) = (known.as_bytes(), asked.as_bytes());
     if known.len() != asked.len() {

@@ -35,7 +35,7 @@ pub fn write(out: &mut Vec<u8>, decision: &Decision) {
 }
 
 // Inlined, each prefix is copied without a call.
-#[inline(always)]
+#[inline]
 fn number(out: &mut Vec<u8>, prefix: &[u8], number: u64) {
     out.extend_from_slice(prefix);
     match number {
@@ -44,7 +44,7 @@ fn number(out: &mut Vec<u8>, prefix: &[u8], number: u64) {
     }
 }
 
-#[inline(always)]
+#[inline]
 fn text(out: &mut Vec<u8>, prefix: &[u8], text: &str) {
     out.extend_from_slice(prefix);
     if text.bytes().any(|byte| byte < b' ' || byte == b'"' || byte == b'\\') {

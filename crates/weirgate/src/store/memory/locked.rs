@@ -17,13 +17,13 @@ pub(super) struct Locked<'a> {
 }
 
 impl<'a> Locked<'a> {
-    #[inline(always)]
+    #[inline]
     pub(super) fn none() -> Self {
         Self { guards: ArrayVec::new(), places: [0; SHARDS] }
     }
 
     /// Locks in the order of the shards, which rules out deadlock. Returns the time before which they must not go.
-    #[inline(always)]
+    #[inline]
     pub(super) fn acquire(&mut self, shards: &'a [Padded; SHARDS], counters: &[Counter]) -> Micros {
         let (mut wanted, mut swept_at) = (counters.iter().fold(0u64, |mask, it| mask | 1 << shard_of(it.key)), 0);
         while wanted != 0 {
@@ -37,18 +37,18 @@ impl<'a> Locked<'a> {
     }
 
     /// Unlocks the shards, and returns by how many bytes they have grown.
-    #[inline(always)]
+    #[inline]
     pub(super) fn release(&mut self) -> isize {
         std::iter::from_fn(|| self.guards.pop()).map(|mut shard| shard.growth()).sum()
     }
 
-    #[inline(always)]
+    #[inline]
     fn shard(&mut self, counter: &Counter) -> &mut Shard {
         &mut self.guards[usize::from(self.places[shard_of(counter.key)])]
     }
 
     /// The reading of a bucket or window is all of its state, so most plans need no [`State`] to be unpacked.
-    #[inline(always)]
+    #[inline]
     pub(super) fn run(&mut self, plan: &Plan, now: Micros, outcome: &mut Outcome) {
         let counters = plan.counters();
         let (mut entries, mut before) = (ArrayVec::<_, IN_PLACE>::new(), ArrayVec::<Reading, IN_PLACE>::new());

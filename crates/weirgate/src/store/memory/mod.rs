@@ -93,7 +93,7 @@ impl MemoryStore {
     ///
     /// Returns whether the cost fitted, the bucket and the time; or `None`, having changed nothing, if the bucket is not
     /// yet in the store or is too large to pack.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn charge_known_bucket(&self, key: u128, limit: &Limit, cost: u64) -> Option<(bool, Bucket, Micros)> {
         let (slot, now) = (Slot::new(key), self.read_clock());
         let mut shard = self.shards[shard_of(key)].0.lock();
@@ -108,7 +108,7 @@ impl MemoryStore {
         entry.set_bucket(bucket).then_some((fits, bucket, now))
     }
 
-    #[inline(always)]
+    #[inline]
     fn read_clock(&self) -> Micros {
         let now = self.clock.now();
         if now >= (self.swept_step.load(Relaxed) + 1) * SWEEP_STEP {

@@ -66,7 +66,7 @@ impl Packed {
     }
 
     /// How it stands at `now`, if it was written under the counter's limit.
-    #[inline(always)]
+    #[inline]
     pub(super) fn read(&self, counter: &Counter, now: Micros) -> Reading {
         match self.window(counter.limit.algorithm) {
             Some(window) => Reading::Window(window.rolled(&counter.limit, counter.anchor, now)),
@@ -75,7 +75,7 @@ impl Packed {
     }
 
     /// Returns false, and changes nothing, if the reading is too large to pack.
-    #[inline(always)]
+    #[inline]
     pub(super) fn write(&mut self, algorithm: Algorithm, reading: &Reading) -> bool {
         match reading {
             Reading::Bucket(bucket) => self.set_bucket(*bucket),
@@ -87,7 +87,7 @@ impl Packed {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn window(&self, algorithm: Algorithm) -> Option<Window> {
         let (current, previous) = match algorithm {
             Algorithm::FixedWindow => (self.amount, 0),
@@ -108,7 +108,7 @@ impl Packed {
         bucket.level.try_into().is_ok_and(|level| self.set(level, bucket.at))
     }
 
-    #[inline(always)]
+    #[inline]
     fn set(&mut self, amount: u64, time: Micros) -> bool {
         if time <= TIME_MASK {
             (self.amount, self.rest) = (amount, self.rest & !TIME_MASK | time);
@@ -145,7 +145,7 @@ pub(super) struct Limits {
 }
 
 impl Limits {
-    #[inline(always)]
+    #[inline]
     pub(super) fn of(&self, entry: &Packed) -> &Limit {
         &self.all[entry.limit_index()]
     }

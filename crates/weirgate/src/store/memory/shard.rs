@@ -41,7 +41,7 @@ pub(super) struct Shard {
 impl Shard {
     /// Starts to fetch the place where a key most likely is. A search would first wait for the table's control bytes,
     /// and in a large table each of the two is a trip to main memory.
-    #[inline(always)]
+    #[inline]
     pub(super) fn warm(&self, slot: Slot) {
         if let Some(entry) = self.packed.get_bucket(slot.hash() as usize & (self.packed.num_buckets() - 1)) {
             std::hint::black_box(entry.refused());
@@ -49,7 +49,7 @@ impl Shard {
     }
 
     /// Reads a bucket or window that is packed under this very limit, with its index; or one that is new, with none.
-    #[inline(always)]
+    #[inline]
     pub(super) fn read_packed(&self, counter: &Counter, now: Micros) -> Option<(Option<usize>, Reading)> {
         let slot = Slot::new(counter.key);
         self.warm(slot);
@@ -69,7 +69,7 @@ impl Shard {
     }
 
     /// Returns false, and changes nothing, if the reading has grown too large to pack.
-    #[inline(always)]
+    #[inline]
     pub(super) fn write_packed(&mut self, index: usize, counter: &Counter, reading: &Reading) -> bool {
         self.packed.get_bucket_mut(index).is_some_and(|entry| entry.write(counter.limit.algorithm, reading))
     }
