@@ -14,6 +14,14 @@ pub struct StoreError(pub String);
 /// The result of a call to a store, which can be awaited or blocked on.
 pub type StoreReply<T> = Reply<Result<T, StoreError>>;
 
+/// How a plan stands when its caller can wait no longer.
+pub enum Attempt {
+    /// The store has decided it, or has failed.
+    Finished(Result<Outcome, StoreError>),
+    /// The call is still under way, and may yet be applied. The reply gives its true result.
+    Late(StoreReply<Outcome>),
+}
+
 /// What a record is for. Each kind has its own keys.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum RecordKind {
@@ -66,6 +74,11 @@ pub trait Store: Any + Send + Sync {
 
     /// Decides a plan and commits it, in one atomic step.
     fn apply(&self, plan: &Plan) -> StoreReply<Outcome>;
+
+    /// Like [`apply`](Self::apply), for a caller that wants the result even if it comes after the call's deadline.
+    fn attempt(&self, plan: &Plan) -> Reply<Attempt> {
+        self.apply(plan).map(Attempt::Finished)
+    }
 
     /// Writes a record that lasts for `ttl`, which may be as long as [`END_OF_TIME`](weirgate_core::END_OF_TIME).
     fn put(&self, kind: RecordKind, key: u128, value: &[u8], ttl: Micros) -> StoreReply<()>;

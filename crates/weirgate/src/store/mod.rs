@@ -24,7 +24,7 @@ pub(crate) use self::{
     settings::{DEFAULT_MAX_MEMORY, DEFAULT_STORE_TIMEOUT},
 };
 pub use self::{
-    interface::{Listing, RecordKind, Store, StoreError, StoreReply, StoreStatus},
+    interface::{Attempt, Listing, RecordKind, Store, StoreError, StoreReply, StoreStatus},
     memory::MemoryStore,
     open::{check_url, open, rebase_url},
     settings::StoreSettings,
