@@ -65,7 +65,8 @@ impl<T: Send + 'static> Pending<T> {
     pub fn then(self, done: impl FnOnce(Result<T, Error>) + Send + 'static) {
         static RUNTIME: PerProcess<Runtime> = PerProcess::new();
         let start = |_: Option<&Runtime>| {
-            let runtime = Builder::new_multi_thread().worker_threads(1).thread_name("weirgate-host").build();
+            let runtime =
+                Builder::new_multi_thread().worker_threads(1).thread_name("weirgate-host").enable_all().build();
             runtime.map_err(|error| Error::Store(format!("cannot start a thread: {error}")))
         };
         match RUNTIME.with(start, |runtime| runtime.handle().clone()) {

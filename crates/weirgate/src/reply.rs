@@ -1,4 +1,5 @@
 use std::{
+    cell::Cell,
     pin::Pin,
     task::{Context, Poll},
 };
@@ -51,7 +52,7 @@ impl<T> Reply<T> {
     pub fn wait(self) -> T {
         match self.0 {
             Inner::Ready(value) => value,
-            Inner::Pending(future) => pollster::block_on(future),
+            Inner::Pending(future) => block_on(future),
             Inner::Taken => panic!("a reply was waited for after it had finished"),
         }
     }
@@ -110,4 +111,21 @@ impl<T> Future for Reply<T> {
             _ => panic!("a reply was polled after it had finished"),
         }
     }
+}
+
+thread_local! {
+    static IS_BLOCKING: Cell<bool> = const { Cell::new(false) };
+}
+
+fn block_on<T>(future: impl Future<Output = T>) -> T {
+    let was_blocking = IS_BLOCKING.replace(true);
+    let value = pollster::block_on(future);
+    IS_BLOCKING.set(was_blocking);
+    value
+}
+
+/// Whether this thread is inside [`Reply::wait`], so that a runtime which it belongs to cannot wake it.
+#[cfg(feature = "redis")]
+pub(crate) fn is_blocking() -> bool {
+    IS_BLOCKING.get()
 }

@@ -41,7 +41,7 @@ fn locate(url: &str) -> Result<Location, String> {
         #[cfg(not(feature = "redis"))]
         _ if scheme.starts_with("redis") || scheme.starts_with("valkey") => Err(missing_feature("redis")),
         _ => Err("a store is memory, file:FOLDER, or a URL that starts with redis://, rediss://, redis+unix://, \
-                  redis+sentinel:// or redis+cluster://"
+                  redis+sentinel://, redis+cluster:// or redis+sharded://"
             .into()),
     }
 }

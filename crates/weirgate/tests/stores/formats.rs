@@ -87,7 +87,7 @@ fn redis_rows(server: &Redis) -> String {
     let (mut connection, mut all) = (connect(server), String::new());
     let mut keys: Vec<String> = connection.keys("*").unwrap();
     keys.sort();
-    for key in keys.iter().filter(|key| !key.ends_with("probe")) {
+    for key in keys.iter().filter(|key| !key.contains("probe")) {
         let mut read = |verb: &str, more: &[&str]| {
             redis::cmd(verb).arg(key).arg(more).query::<Vec<Vec<u8>>>(&mut connection).unwrap()
         };

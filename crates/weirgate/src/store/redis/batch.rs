@@ -31,7 +31,7 @@ use weirgate_core::{
 
 use super::{
     keys::Keys,
-    script::{CommonArgs, FORMAT, MALFORMED, RUN, number, unknown_format},
+    script::{CommonArgs, FORMAT, MALFORMED, RUN, integer, number, unknown_format},
 };
 
 /// The shape of a plan, which tells the script how much work it needs.
@@ -41,11 +41,13 @@ enum Kind {
     Alone = 0,
     /// One charge, to a key that another plan names too.
     Single = 1,
-    Peek = 2,
+    /// One charge, to a log.
+    SingleLog = 2,
+    Peek = 3,
     /// Each counter is in one group.
-    Disjoint = 3,
+    Disjoint = 4,
     /// Some counter is in several groups.
-    Overlapping = 4,
+    Overlapping = 5,
 }
 
 /// Numbers things from 0, in order of first appearance.
@@ -83,15 +85,14 @@ fn edges(counter: &Counter, now: Micros) -> [Micros; 2] {
     }
 }
 
-/// The cost of a plan that is one charge, which must fit, to a bucket or window.
+/// The cost of a plan that is one charge, which must fit, to a bucket, window or log.
 fn single_cost(plan: &Plan) -> Option<i64> {
     let [counter] = plan.counters() else { return None };
     let (_, options) =
         plan.groups().next().filter(|(_, options)| plan.groups().len() == 1 && options.iter().len() == 1)?;
-    match options.get(0).charges {
-        [Charge { cost: cost @ 0.., forced: false, .. }] if plan.commit && is_string(&counter.limit) => Some(*cost),
-        _ => None,
-    }
+    let [Charge { cost: cost @ 0.., forced: false, .. }] = *options.get(0).charges else { return None };
+    let is_log = counter.limit.algorithm == Algorithm::SlidingLog && !counter.limit.is_closed();
+    (plan.commit && (is_string(&counter.limit) || (is_log && counter.need == cost as u64))).then_some(cost)
 }
 
 pub(super) struct Batch {
@@ -119,6 +120,8 @@ impl Batch {
             self.put_counter(&plan.counters()[0]);
             if let Some(alone) = self.alone.get_mut(known) {
                 (*alone, self.plans[start]) = (Some(start), Kind::Alone as u8);
+            } else if !is_string(&plan.counters()[0].limit) {
+                self.plans[start] = Kind::SingleLog as u8;
             }
             return self.plans.put_f64_le(cost as f64);
         }
@@ -225,7 +228,7 @@ impl Replay<'_> {
         if self.clock > args.deadline(deadline) {
             return Ok(None);
         }
-        if self.numbers.first() == Some(&Value::Int(-self.replayed)) {
+        if self.numbers.first().and_then(integer) == Some(-self.replayed) {
             self.numbers = &self.numbers[1..];
             return Err(unknown_format(self.next_number()? as u32));
         }

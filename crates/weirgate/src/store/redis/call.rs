@@ -1,11 +1,11 @@
-//! A call to Redis: what it asks, its deadline, and its result.
+//! A call to Redis: what it asks, how long its caller waits, and its result.
 
 use std::sync::{
     Arc,
     atomic::{AtomicI64, Ordering::Relaxed},
 };
 
-use redis::{Value, cluster_routing::Slot};
+use redis::Value;
 use tokio::sync::oneshot;
 use weirgate_core::{Micros, Outcome, Plan};
 
@@ -38,23 +38,22 @@ impl Context {
             .map_or_else(|| self.local.now().saturating_add_signed(self.offset.load(Relaxed)), Clock::now)
     }
 
-    /// The deadline of a call that starts now. Its caller may have a timeout of its own.
-    pub fn deadline(&self, timeout: Option<Micros>) -> Deadline {
-        let timeout = timeout.unwrap_or(Micros::MAX).min(self.timeout);
-        Deadline { at: self.local.now().saturating_add(timeout), is_short: timeout < self.timeout }
-    }
-
     pub fn error(&self, cause: &str) -> StoreError {
         StoreError(format!("{}: {cause}", self.name))
     }
 }
 
+/// How long a caller waits, apart from the store's own timeout.
 #[derive(Clone, Copy)]
-pub(super) struct Deadline {
-    /// On this machine's clock.
-    pub at: Micros,
-    /// Whether it is sooner than the store's own timeout, so that missing it says nothing about Redis.
-    pub is_short: bool,
+pub(super) struct Patience {
+    /// On this machine's clock. Missing it says nothing about Redis.
+    pub until: Micros,
+    /// Whether the call goes on when its caller has stopped waiting.
+    pub goes_on: bool,
+}
+
+impl Patience {
+    pub const UNLIMITED: Self = Self { until: Micros::MAX, goes_on: false };
 }
 
 #[derive(Clone)]
@@ -64,6 +63,11 @@ pub(super) enum Operation {
 }
 
 impl Operation {
+    pub fn plan(&self) -> &Plan {
+        let Self::Plan(plan) = self else { unreachable!("only plans are in a batch") };
+        plan
+    }
+
     pub fn tag(&self) -> u16 {
         match self {
             Self::Plan(plan) => plan.counters().first().map_or(0, |counter| tag_of(counter.key)),
@@ -111,7 +115,8 @@ impl CallError {
 /// How a call reaches a node of a cluster.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Route {
-    pub slot: Option<Slot>,
+    /// Only calls of the same [group](Keys::group) may share a script call.
+    pub group: Option<u16>,
     /// Whether to send `ASKING` first, as an `ASK` redirection requires.
     pub asking: bool,
     /// Whether it must have a script call to itself.
@@ -119,29 +124,77 @@ pub(super) struct Route {
 }
 
 pub(super) type CallResult = Result<Response, CallError>;
-pub(super) type Pending = oneshot::Receiver<CallResult>;
+pub(super) type Pending = oneshot::Receiver<Answer>;
 
-pub(super) struct Call {
-    pub operation: Operation,
-    pub deadline: Deadline,
-    pub route: Route,
-    /// `None` once the caller has its result.
-    pub caller: Option<oneshot::Sender<CallResult>>,
+#[expect(clippy::large_enum_variant, reason = "nearly all calls are answered in time")]
+pub(super) enum Answer {
+    Finished(CallResult),
+    /// The caller's time is up, for this reason. The call may still take effect, and its result follows.
+    Late(StoreError, Pending),
 }
 
-impl Call {
-    pub fn is_waiting(&self) -> bool {
-        self.caller.is_some()
+/// The result of a call, however late.
+pub(super) async fn true_result(mut pending: Pending) -> CallResult {
+    loop {
+        match pending.await.or_else(CallError::closed)? {
+            Answer::Finished(result) => return result,
+            Answer::Late(_, rest) => pending = rest,
+        }
+    }
+}
+
+/// Where the answers to a call go. Its receiver may have been dropped.
+pub(super) struct Caller {
+    sender: Option<oneshot::Sender<Answer>>,
+    pub is_waiting: bool,
+}
+
+impl Caller {
+    pub fn new() -> (Self, Pending) {
+        let (sender, pending) = oneshot::channel();
+        (Self { sender: Some(sender), is_waiting: true }, pending)
     }
 
-    pub fn finish(&mut self, result: CallResult) {
-        if let Some(caller) = self.caller.take() {
-            // The caller may have dropped its reply.
-            let _ = caller.send(result);
+    /// Lets the caller stop waiting, unless it has already.
+    pub fn release(&mut self, cause: StoreError) {
+        if std::mem::take(&mut self.is_waiting) {
+            let (sender, rest) = oneshot::channel();
+            if let Some(first) = self.sender.replace(sender) {
+                let _ = first.send(Answer::Late(cause, rest));
+            }
         }
     }
 
-    pub fn fail(&mut self, error: StoreError) {
-        self.finish(Err(CallError::Store(error)));
+    pub fn finish(&mut self, result: CallResult) {
+        self.is_waiting = false;
+        if let Some(sender) = self.sender.take() {
+            let _ = sender.send(Answer::Finished(result));
+        }
+    }
+}
+
+pub(super) struct Call {
+    pub operation: Operation,
+    pub route: Route,
+    pub patience: Patience,
+    pub caller: Caller,
+    /// When it was last sent or, until then, queued.
+    pub since: Micros,
+    /// When it was last sent, the time after which Redis must not run it.
+    pub deadline: Micros,
+    /// How often Redis has answered without running it.
+    pub returns: u8,
+    /// Set when its time is up. It is then not sent again, and fails with this error unless Redis has run it.
+    pub timed_out: Option<StoreError>,
+}
+
+impl Call {
+    pub fn new(operation: Operation, route: Route, patience: Patience, now: Micros) -> (Self, Pending) {
+        let (caller, pending) = Caller::new();
+        (Self { operation, route, patience, caller, since: now, deadline: 0, returns: 0, timed_out: None }, pending)
+    }
+
+    pub fn fail(mut self, error: &StoreError) {
+        self.caller.finish(Err(CallError::Store(error.clone())));
     }
 }

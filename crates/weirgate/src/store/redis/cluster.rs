@@ -13,9 +13,10 @@ use parking_lot::Mutex;
 use redis::{Value, cluster_routing::Slot};
 
 use super::{
-    call::{CallError, CallResult, Context, Deadline, Operation, Route},
-    connector::{Fault, Startup},
+    call::{Answer, CallError, CallResult, Caller, Context, Operation, Patience, Route, true_result},
     endpoint::{Endpoint, Target},
+    fault::{Fault, Startup},
+    io_loop,
     script::MALFORMED,
     seeds::SeedNodes,
     url::Address,
@@ -29,6 +30,8 @@ const POLL_INTERVAL: Duration = Duration::from_millis(500);
 const REDIRECTS_AT_ONCE: u32 = 3;
 const REDIRECT_PAUSE: Duration = Duration::from_millis(2);
 
+const LAST_SLOT: u16 = 16383;
+
 /// Ranges of slots, each with its primary first and then its replicas.
 type Layout = Vec<(u16, u16, Vec<Address>)>;
 
@@ -39,6 +42,16 @@ pub(super) struct Cluster {
     nodes: Mutex<Nodes>,
 }
 
+/// While a clone of it exists, the I/O thread has work to finish before it stops.
+pub(super) type Work = tokio::sync::watch::Receiver<()>;
+
+/// The caller of a plan or a record's operation, which may take several calls to several nodes.
+pub(super) struct Origin {
+    pub patience: Patience,
+    pub caller: Mutex<Caller>,
+    pub work: Work,
+}
+
 #[derive(Default)]
 struct Nodes {
     endpoints: HashMap<Address, Arc<Endpoint>>,
@@ -47,10 +60,10 @@ struct Nodes {
 }
 
 impl Nodes {
-    fn endpoint(&mut self, context: &Arc<Context>, address: &Address) -> Arc<Endpoint> {
+    fn endpoint(&mut self, context: &Arc<Context>, address: &Address, startup: &Startup) -> Arc<Endpoint> {
         let start = || {
             let endpoint = Endpoint::new(context.clone(), Target::ClusterNode(address.clone()));
-            tokio::spawn(endpoint.clone().run(None));
+            tokio::spawn(io_loop::run(endpoint.clone(), startup.clone()));
             endpoint
         };
         self.endpoints.entry(address.clone()).or_insert_with(start).clone()
@@ -83,26 +96,39 @@ impl Cluster {
         owner.ok_or_else(|| self.health.outage().unwrap_or_else(|| self.health.rejected("a slot has no node")))
     }
 
-    /// Follows redirections. The keys of `operation` must share a slot.
-    pub async fn send(&self, operation: Operation, deadline: Deadline) -> CallResult {
-        let slot = self.context.keys.slot(operation.tag());
+    /// Follows redirections. The keys of `operation` must be of one group.
+    pub async fn send(&self, operation: Operation, origin: &Origin) -> CallResult {
+        let (keys, tag) = (&self.context.keys, operation.tag());
+        let slot = keys.slot(tag);
         let mut endpoint = self.owner(slot).map_err(CallError::Store)?;
-        let mut route = Route { slot: Some(slot), ..Route::default() };
-        let mut redirects = 0;
+        let mut route = Route { group: Some(keys.group(tag)), ..Route::default() };
+        let (mut redirects, mut give_up_at) = (0, None);
         loop {
             if redirects > REDIRECTS_AT_ONCE {
+                let now = self.context.local.now();
+                if now > *give_up_at.get_or_insert(now.saturating_add(self.context.timeout)) {
+                    return Err(CallError::Store(self.health.count_error("its nodes keep redirecting to each other")));
+                }
                 tokio::time::sleep(REDIRECT_PAUSE).await;
             }
             redirects += 1;
-            let pending = endpoint.submit(operation.clone(), deadline, route).map_err(CallError::Store)?;
-            match pending.await.unwrap_or_else(CallError::closed) {
+            let (pending, _) = endpoint.submit(operation.clone(), route, origin.patience).map_err(CallError::Store)?;
+            let result = match pending.await.or_else(CallError::closed)? {
+                Answer::Finished(result) => result,
+                Answer::Late(cause, _) if !origin.patience.goes_on => Err(CallError::Store(cause)),
+                Answer::Late(cause, rest) => {
+                    origin.caller.lock().release(cause);
+                    true_result(rest).await
+                }
+            };
+            match result {
                 Err(CallError::Moved(address)) => {
                     let mut nodes = self.nodes.lock();
-                    (endpoint, route.asking) = (nodes.endpoint(&self.context, &address), false);
+                    (endpoint, route.asking) = (nodes.endpoint(&self.context, &address, &None), false);
                     nodes.owners.insert(slot, endpoint.clone());
                 }
                 Err(CallError::Ask(address)) => {
-                    endpoint = self.nodes.lock().endpoint(&self.context, &address);
+                    endpoint = self.nodes.lock().endpoint(&self.context, &address, &None);
                     (route.asking, route.alone) = (true, true);
                 }
                 // The missing keys may belong to another plan of the same batch.
@@ -119,13 +145,13 @@ impl Cluster {
         loop {
             match seeds.query(redis::cmd("CLUSTER").arg("SLOTS"), parse_layout).await {
                 Ok(layout) if layout != known => {
-                    self.set_layout(&layout);
+                    self.set_layout(&layout, &startup);
                     self.health.succeeded();
                     let all: BTreeSet<_> = layout.iter().flat_map(|(.., nodes)| nodes).chain(&configured).collect();
                     seeds.replace(all.into_iter().cloned().collect());
                     known = layout;
                 }
-                Err(fault) if fault.abort_startup(&startup) => return,
+                Err(fault) if with_advice(&fault).abort_startup(&startup) => return,
                 Err(fault) if known.is_empty() => drop(self.health.went_down(&fault.cause)),
                 _ => {}
             }
@@ -134,12 +160,21 @@ impl Cluster {
         }
     }
 
-    fn set_layout(&self, layout: &Layout) {
+    /// Gives every slot to one endpoint, which passes each call on to the right shard.
+    pub fn use_one_endpoint(&self, address: Address, startup: &Startup) {
+        self.set_layout(&vec![(0, LAST_SLOT, vec![address])], startup);
+    }
+
+    fn set_layout(&self, layout: &Layout, startup: &Startup) {
         let nodes = &mut *self.nodes.lock();
         nodes.owners.clear();
         for (first, last, addresses) in layout {
-            let endpoint = nodes.endpoint(&self.context, &addresses[0]);
+            let endpoint = nodes.endpoint(&self.context, &addresses[0], startup);
             nodes.owners.extend((*first..=*last).filter_map(Slot::new).map(|slot| (slot, endpoint.clone())));
+        }
+        // So many tags reach nearly every node. One that they miss is probed with the tag of its last call.
+        for tag in 0..1024 {
+            nodes.owners.get(&self.context.keys.slot(tag)).inspect(|owner| owner.set_probe_tag(tag));
         }
         let is_primary = |address: &Address| layout.iter().any(|(.., nodes)| nodes[0] == *address);
         for (_, endpoint) in nodes.endpoints.extract_if(|address, _| !is_primary(address)) {
@@ -150,6 +185,15 @@ impl Cluster {
             endpoint.close();
         }
     }
+}
+
+fn with_advice(fault: &Fault) -> Fault {
+    let advice = if fault.cause.contains(": ERR ") {
+        ". If it is not a cluster, start the URL with redis://, or with redis+sharded:// for shards behind one endpoint"
+    } else {
+        ""
+    };
+    Fault { cause: format!("{}{advice}", fault.cause), ..*fault }
 }
 
 fn parse_layout(ranges: Vec<Vec<Value>>, source: &Address) -> Result<Layout, Fault> {

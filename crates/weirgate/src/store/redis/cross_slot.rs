@@ -9,26 +9,29 @@ use std::{collections::HashMap, hash::Hash, sync::Arc};
 use weirgate_core::{Charge, Counter, Group, Outcome, Plan, RESET, Reading, Readings, decide};
 
 use super::{
-    call::{CallError, Deadline, Operation},
-    cluster::Cluster,
+    call::{CallError, Caller, Operation, Patience},
+    cluster::{Cluster, Origin, Work},
     keys::tag_of,
 };
 use crate::store::forced::forced;
 
 const GROUP: Group = Group::new("");
 
+/// A round starts again only if another decision took what this one had found free.
+const MAX_ROUNDS: usize = 100;
+
 type Applied = Result<Outcome, CallError>;
 
 /// Applies a plan in one call if it can, or else slot by slot, or key by key while a slot is moving.
-pub(super) async fn apply(cluster: &Arc<Cluster>, plan: Arc<Plan>, deadline: Deadline) -> Applied {
-    let slot_of = |counter: &Counter| cluster.context.keys.slot(tag_of(counter.key));
-    let attempt = if plan.counters().windows(2).all(|pair| slot_of(&pair[0]) == slot_of(&pair[1])) {
-        send(cluster.clone(), plan.clone(), deadline).await
+pub(super) async fn apply(cluster: &Arc<Cluster>, plan: Arc<Plan>, origin: &Arc<Origin>) -> Applied {
+    let group_of = |counter: &Counter| cluster.context.keys.group(tag_of(counter.key));
+    let attempt = if plan.counters().windows(2).all(|pair| group_of(&pair[0]) == group_of(&pair[1])) {
+        send(cluster.clone(), plan.clone(), origin.clone()).await
     } else {
-        apply_in_parts(cluster, &plan, deadline, slot_of).await
+        apply_in_parts(cluster, &plan, origin, group_of).await
     };
     match attempt {
-        Err(CallError::TryAgain) => apply_in_parts(cluster, &plan, deadline, |counter| counter.key).await,
+        Err(CallError::TryAgain) => apply_in_parts(cluster, &plan, origin, |counter| counter.key).await,
         result => result,
     }
 }
@@ -37,10 +40,10 @@ pub(super) async fn apply(cluster: &Arc<Cluster>, plan: Arc<Plan>, deadline: Dea
 async fn apply_in_parts<K: Eq + Hash>(
     cluster: &Arc<Cluster>,
     plan: &Plan,
-    deadline: Deadline,
+    origin: &Arc<Origin>,
     part_of: impl Fn(&Counter) -> K,
 ) -> Applied {
-    loop {
+    for _ in 0..MAX_ROUNDS {
         let mut parts = HashMap::<K, Plan>::new();
         for counter in plan.counters() {
             parts.entry(part_of(counter)).or_default().counter(*counter);
@@ -48,7 +51,7 @@ async fn apply_in_parts<K: Eq + Hash>(
         // A group with no option refuses, so each counter is read and converted to its limit, but not charged.
         parts.values_mut().for_each(|part| part.group(GROUP).commit = plan.commit);
         let (mut readings, mut now) = (HashMap::new(), 0);
-        for (part, result) in send_all(cluster, parts.drain().map(|(_, part)| part).collect(), deadline).await {
+        for (part, result) in send_all(cluster, parts.drain().map(|(_, part)| part).collect(), origin).await {
             let read = result?;
             now = now.max(read.now);
             readings.extend(part.counters().iter().map(|counter| counter.key).zip(read.readings));
@@ -65,7 +68,7 @@ async fn apply_in_parts<K: Eq + Hash>(
             let counter = part.counter(counter);
             part.group(GROUP).option().push(Charge { counter, ..*charge });
         }
-        let results = send_all(cluster, parts.into_values().collect(), deadline).await;
+        let results = send_all(cluster, parts.into_values().collect(), origin).await;
         let charged: Vec<_> = results
             .iter()
             .filter_map(|(part, result)| Some((part, result.as_ref().ok().filter(|outcome| outcome.admitted())?)))
@@ -78,17 +81,18 @@ async fn apply_in_parts<K: Eq + Hash>(
             outcome.readings = plan.counters().iter().map(|counter| readings[&counter.key]).collect();
             return Ok(outcome);
         }
-        charged.into_iter().for_each(|(part, after)| refund(cluster, part, after, &readings));
+        charged.into_iter().for_each(|(part, after)| refund(cluster, part, after, &readings, &origin.work));
         results.into_iter().try_for_each(|(_, result)| result.map(drop))?;
     }
+    Err(CallError::Store(cluster.context.error("other nodes kept changing the counters of a decision")))
 }
 
-async fn send(cluster: Arc<Cluster>, plan: Arc<Plan>, deadline: Deadline) -> Applied {
-    Ok(cluster.send(Operation::Plan(plan), deadline).await?.into_outcome())
+async fn send(cluster: Arc<Cluster>, plan: Arc<Plan>, origin: Arc<Origin>) -> Applied {
+    Ok(cluster.send(Operation::Plan(plan), &origin).await?.into_outcome())
 }
 
-async fn send_all(cluster: &Arc<Cluster>, parts: Vec<Plan>, deadline: Deadline) -> Vec<(Arc<Plan>, Applied)> {
-    let start = |part: Arc<Plan>| (part.clone(), tokio::spawn(send(cluster.clone(), part, deadline)));
+async fn send_all(cluster: &Arc<Cluster>, parts: Vec<Plan>, origin: &Arc<Origin>) -> Vec<(Arc<Plan>, Applied)> {
+    let start = |part: Arc<Plan>| (part.clone(), tokio::spawn(send(cluster.clone(), part, origin.clone())));
     let mut results = Vec::new();
     for (part, task) in parts.into_iter().map(Arc::new).map(start).collect::<Vec<_>>() {
         results.push((part, task.await.unwrap_or_else(CallError::closed)));
@@ -97,13 +101,14 @@ async fn send_all(cluster: &Arc<Cluster>, parts: Vec<Plan>, deadline: Deadline) 
 }
 
 /// Undoes a part's charges, even if the caller's time is up. It goes key by key, which works while a slot is moving.
-fn refund(cluster: &Arc<Cluster>, part: &Plan, charged: &Outcome, before: &HashMap<u128, Reading>) {
+fn refund(cluster: &Arc<Cluster>, part: &Plan, charged: &Outcome, before: &HashMap<u128, Reading>, work: &Work) {
     for charge in charged.chosen(part).filter(|charge| charge.cost > RESET) {
         let counter = Counter { charged_at: Some(charged.now), ..part.counters()[charge.counter.index()] };
         // A concurrency slot is freed only if this charge took it.
         if !matches!(before[&counter.key], Reading::Slots(slots) if slots.holds || charge.cost <= 0) {
             let refund = Arc::new(forced([(counter, -charge.cost)]));
-            tokio::spawn(send(cluster.clone(), refund, cluster.context.deadline(None)));
+            let nobody = Origin { patience: Patience::UNLIMITED, caller: Caller::new().0.into(), work: work.clone() };
+            tokio::spawn(send(cluster.clone(), refund, nobody.into()));
         }
     }
 }

@@ -1,38 +1,25 @@
 //! One Redis server: its queue of calls, its connection and its circuit breaker.
 //!
-//! One round trip is under way at a time. A lone call leaves at once; those that arrive meanwhile share the next trip.
+//! Any thread may [`exchange`](Endpoint::exchange) calls and replies with the server, since that never blocks. So a
+//! lone call leaves at once, from its caller's thread, and those that arrive meanwhile share the next script call.
 
-use std::{
-    pin::{Pin, pin},
-    sync::Arc,
-    time::Duration,
-};
+use std::sync::Arc;
 
 use parking_lot::Mutex;
-use tokio::{
-    sync::{Notify, oneshot},
-    time::{Instant, Sleep, sleep},
-};
-use weirgate_core::{MILLISECOND, Micros, SECOND};
+use weirgate_core::Micros;
 
 use super::{
-    call::{Call, Context, Deadline, Operation, Pending, Route},
+    call::{Call, Context, Operation, Patience, Pending, Route},
     connection::Connection,
-    connector::{Fault, Startup, with_timeout},
+    fault::Fault,
+    queue::Queue,
     sentinel::Sentinels,
     url::Address,
 };
 use crate::store::{health::Health, interface::StoreError};
 
-/// How often a server that is down is tried.
-const PROBE_INTERVAL: Duration = Duration::from_millis(200);
-
-/// A connection is dropped if a reply takes this long. Both limits are raised to the store's timeout, if that is more.
-const REPLY_TIMEOUT: Micros = SECOND;
-const CONNECT_TIMEOUT: Micros = 2 * SECOND;
-
-/// More would keep Redis from its other clients for too long.
-const MAX_CALLS_PER_TRIP: usize = 2048;
+/// Past this many, a call fails at once. Calls wait for as long as Redis keeps answering, so only this bounds them.
+const MAX_QUEUED_CALLS: usize = 100_000;
 
 pub(super) enum Target {
     Server(Address),
@@ -41,201 +28,115 @@ pub(super) enum Target {
 }
 
 pub(super) struct Endpoint {
-    context: Arc<Context>,
-    target: Target,
+    pub context: Arc<Context>,
+    pub target: Target,
     pub health: Health,
-    queue: Mutex<Queue>,
-    queue_changed: Notify,
-    /// A call has arrived whose deadline may be before the timer's.
-    short_deadline: Notify,
-}
-
-#[derive(Default)]
-struct Queue {
-    calls: Vec<Call>,
-    is_closed: bool,
+    /// Whoever needs both locks takes this one first.
+    pub connection: Mutex<Option<Connection>>,
+    /// Apart from the connection, so that no caller waits for another's system call.
+    pub queue: Mutex<Queue>,
 }
 
 impl Endpoint {
     pub fn new(context: Arc<Context>, target: Target) -> Arc<Self> {
-        let health = Health::new(match &target {
-            Target::ClusterNode(address) => format!("node {address} of {}", context.name),
-            _ => context.name.clone(),
-        });
-        let (queue, queue_changed, short_deadline) = Default::default();
-        Arc::new(Self { context, target, health, queue, queue_changed, short_deadline })
+        let (name, probe_tag) = match &target {
+            Target::ClusterNode(address) => (format!("node {address} of {}", context.name), None),
+            _ => (context.name.clone(), Some(0)),
+        };
+        let queue = Mutex::new(Queue { probe_tag, ..Queue::default() });
+        Arc::new(Self { context, target, health: Health::new(name), connection: Mutex::new(None), queue })
     }
 
-    /// Queues a call. It fails at once while the server is down.
-    pub fn submit(&self, operation: Operation, deadline: Deadline, route: Route) -> Result<Pending, StoreError> {
+    /// Queues a call, and says whether it is the only one. It fails at once while the server is down.
+    pub fn submit(
+        &self,
+        operation: Operation,
+        route: Route,
+        patience: Patience,
+    ) -> Result<(Pending, bool), StoreError> {
         self.health.outage().map_or(Ok(()), Err)?;
-        let (caller, pending) = oneshot::channel();
-        match &mut *self.queue.lock() {
-            Queue { is_closed: true, .. } => return Err(self.context.error("the connection is closed")),
-            Queue { calls, .. } => calls.push(Call { operation, deadline, route, caller: Some(caller) }),
+        let (now, tag) = (self.context.local.now(), operation.tag());
+        let (call, pending) = Call::new(operation, route, patience, now);
+        let mut queue = self.queue.lock();
+        if queue.is_closed {
+            return Err(self.context.error("the connection is closed"));
+        } else if queue.calls.len() >= MAX_QUEUED_CALLS {
+            return Err(self.health.rejected(&format!("more than {MAX_QUEUED_CALLS} calls are waiting for it")));
         }
-        self.queue_changed.notify_one();
-        if deadline.is_short {
-            self.short_deadline.notify_one();
+        queue.calls.push_back(call);
+        queue.probe_tag = Some(tag);
+        queue.next_expiry = queue.next_expiry.min(now.saturating_add(self.context.timeout)).min(patience.until);
+        let (send_at, next_expiry) = (queue.send_at, queue.next_expiry);
+        let is_alone = send_at == 0;
+        if !is_alone {
+            queue.end_loan();
         }
-        Ok(pending)
+        if now < send_at {
+            queue.wake_by(send_at.min(next_expiry));
+        } else {
+            queue.send_at = Micros::MAX;
+            drop(queue);
+            self.exchange(&mut self.connection.lock());
+            // Only now, since waking another thread first would delay the call.
+            self.queue.lock().wake_by(next_expiry);
+        }
+        Ok((pending, is_alone))
     }
 
-    /// Refuses new calls, and makes [`run`](Self::run) end once the queued ones are done.
+    pub fn set_probe_tag(&self, tag: u16) {
+        self.queue.lock().probe_tag = Some(tag);
+    }
+
+    /// Refuses new calls, and makes the I/O loop end once the others are done.
     pub fn close(&self) {
-        self.queue.lock().is_closed = true;
-        self.queue_changed.notify_one();
+        let mut queue = self.queue.lock();
+        queue.is_closed = true;
+        queue.wake();
     }
 
-    /// Sends the queued calls, and reconnects when needed, until the endpoint is closed.
-    pub async fn run(self: Arc<Self>, startup: Startup) {
-        let probe_tag = (!matches!(self.target, Target::ClusterNode(_))).then_some(0);
-        let mut io = IoLoop { endpoint: &self, timer: Box::pin(sleep(Duration::ZERO)), timer_at: 0, probe_tag };
-        let connection = io.connect().await;
-        match &connection {
-            Err(fault) if fault.abort_startup(&startup) => return,
-            Err(fault) => self.fail_queued(&self.health.went_down(&fault.cause)),
-            Ok(_) => {}
+    /// Handles the replies that have arrived, and sends the calls that may leave.
+    pub fn exchange(&self, slot: &mut Option<Connection>) {
+        let Some(connection) = slot else { return self.queue.lock().wake() };
+        match connection.receive(&self.health).and_then(|()| self.send_queued(connection)) {
+            Ok(()) if !(connection.is_retired && connection.is_idle()) => {}
+            result => self.disconnect(slot, result.err()),
         }
-        drop(startup);
-        let (mut connection, mut calls) = (connection.ok(), Vec::new());
+    }
+
+    fn send_queued(&self, connection: &mut Connection) -> Result<(), Fault> {
+        let is_replaced = matches!(&self.target, Target::PrimaryOf(group) if !group.is_primary(&connection.address));
+        connection.is_retired |= is_replaced || self.health.outage().is_some();
         loop {
-            let (is_idle, is_closed) = {
-                let queue = self.queue.lock();
-                (queue.calls.is_empty(), queue.is_closed)
-            };
-            match self.health.outage() {
-                Some(outage) if is_closed => return self.fail_queued(&outage),
-                Some(_) => connection = io.probe().await,
-                None if !is_idle => connection = io.round_trip(connection, &mut calls).await,
-                None if is_closed => return,
-                None => self.queue_changed.notified().await,
+            let mut queue = self.queue.lock();
+            if connection.is_idle() {
+                queue.put_back(&mut connection.returned);
             }
+            let send_at = connection.send_at();
+            queue.progress_at = queue.progress_at.max(connection.progress_at);
+            if queue.calls.is_empty() || self.context.local.now() < send_at {
+                queue.send_at = send_at;
+                if !queue.calls.is_empty() {
+                    queue.wake_by(send_at);
+                }
+                return Ok(());
+            }
+            let count = queue.calls.len().min(connection.room());
+            let calls = queue.calls.drain(..count).collect();
+            queue.send_at = Micros::MAX;
+            drop(queue);
+            connection.send(calls)?;
         }
     }
 
-    /// Fails and removes the queued calls whose time is up, and returns the next deadline among the rest.
-    fn expire_queued(&self, now: Micros) -> Micros {
-        let calls = &mut self.queue.lock().calls;
-        let next = self.expire(calls, now);
-        calls.retain(Call::is_waiting);
-        next
-    }
-
-    /// Fails the calls whose time is up, and returns the next deadline among the rest.
-    fn expire(&self, calls: &mut [Call], now: Micros) -> Micros {
-        let mut next = Micros::MAX;
-        for call in calls.iter_mut().filter(|call| call.is_waiting()) {
-            if call.deadline.at > now {
-                next = next.min(call.deadline.at);
-            } else if call.deadline.is_short {
-                call.fail(self.health.count_error("no answer before the caller's deadline"));
-            } else {
-                call.fail(self.health.failed(&format!("no answer in {} ms", self.context.timeout / MILLISECOND)));
-            }
+    /// Drops the connection, and has the I/O loop make another. That is a failure only if calls were in flight.
+    pub fn disconnect(&self, slot: &mut Option<Connection>, fault: Option<Fault>) {
+        let Some(mut connection) = slot.take() else { return };
+        if let Some(fault) = fault.filter(|_| connection.calls_in_flight > 0) {
+            connection.fail_in_flight(&self.health.failed(&fault.cause));
         }
-        next
-    }
-
-    fn fail_queued(&self, error: &StoreError) {
-        let calls = std::mem::take(&mut self.queue.lock().calls);
-        calls.into_iter().for_each(|mut call| call.fail(error.clone()));
-    }
-}
-
-/// The state of [`Endpoint::run`].
-struct IoLoop<'a> {
-    endpoint: &'a Endpoint,
-    /// Kept from trip to trip, because setting a timer costs a system call.
-    timer: Pin<Box<Sleep>>,
-    timer_at: Micros,
-    /// A hash tag that this server owns, for the key that tests whether it takes writes.
-    probe_tag: Option<u16>,
-}
-
-impl IoLoop<'_> {
-    async fn connect(&mut self) -> Result<Connection, Fault> {
-        let (Endpoint { context, target, .. }, tag) = (self.endpoint, self.probe_tag);
-        let connecting = async {
-            let address = match target {
-                Target::Server(address) | Target::ClusterNode(address) => address.clone(),
-                Target::PrimaryOf(sentinels) => sentinels.find_primary().await?,
-            };
-            let opening = Connection::open(context.clone(), address, matches!(target, Target::ClusterNode(_)), tag);
-            with_timeout(Duration::from_micros(context.timeout.max(CONNECT_TIMEOUT)), opening).await
-        };
-        self.enforce_deadlines(&mut [], Micros::MAX, connecting).await.expect("it has a timeout of its own")
-    }
-
-    /// Waits, and then ends the outage if the server can be used again.
-    async fn probe(&mut self) -> Option<Connection> {
-        self.enforce_deadlines(&mut [], Micros::MAX, sleep(PROBE_INTERVAL)).await;
-        let connection = self.connect().await;
-        match &connection {
-            Ok(_) => self.endpoint.health.succeeded(),
-            Err(fault) => drop(self.endpoint.health.went_down(&fault.cause)),
-        }
-        connection.ok()
-    }
-
-    /// Sends the queued calls and answers them, or first connects. Returns the connection if it is still usable.
-    async fn round_trip(&mut self, connection: Option<Connection>, calls: &mut Vec<Call>) -> Option<Connection> {
-        let endpoint @ Endpoint { context, target, health, queue, .. } = self.endpoint;
-        let Some(mut connection) = connection.filter(|connection| match target {
-            Target::PrimaryOf(sentinels) => sentinels.is_primary(&connection.address),
-            _ => true,
-        }) else {
-            return self.connect().await.inspect_err(|fault| endpoint.fail_queued(&health.failed(&fault.cause))).ok();
-        };
-        let now = context.local.now();
-        {
-            let queued = &mut queue.lock().calls;
-            calls.extend(queued.drain(..queued.len().min(MAX_CALLS_PER_TRIP)));
-        }
-        endpoint.expire(calls, now);
-        calls.retain(Call::is_waiting);
-        let Some(first) = calls.first() else { return Some(connection) };
-        self.probe_tag = Some(first.operation.tag());
-
-        let (trip, give_up_at) = (connection.encode(calls), now.saturating_add(context.timeout.max(REPLY_TIMEOUT)));
-        let error = match self.enforce_deadlines(calls, give_up_at, connection.send(&trip)).await {
-            Some(Ok(replies)) => {
-                let is_usable = connection.handle_replies(trip, replies, calls, health);
-                // Calls that Redis did not run go first in the next trip.
-                queue.lock().calls.splice(..0, calls.drain(..).filter(Call::is_waiting));
-                return is_usable.then_some(connection);
-            }
-            Some(Err(fault)) => health.failed(&fault.cause),
-            None => health.went_down("it has stopped answering"),
-        };
-        calls.drain(..).for_each(|mut call| call.fail(error.clone()));
-        None
-    }
-
-    /// Runs `work`, or gives up at `until`. Meanwhile no caller, queued or `sent`, waits past its deadline.
-    async fn enforce_deadlines<F: Future>(&mut self, sent: &mut [Call], until: Micros, work: F) -> Option<F::Output> {
-        let (endpoint, mut work) = (self.endpoint, pin!(work));
-        loop {
-            if let Some(outage) = endpoint.health.outage() {
-                endpoint.fail_queued(&outage);
-            }
-            let now = endpoint.context.local.now();
-            // A call that arrives while we sleep has the whole timeout, or wakes us through `short_deadline`.
-            let latest = now.saturating_add(endpoint.context.timeout).min(until);
-            let next = endpoint.expire_queued(now).min(endpoint.expire(sent, now)).min(latest);
-            if now >= until {
-                return None;
-            }
-            if self.timer.is_elapsed() || next < self.timer_at {
-                self.timer.as_mut().reset(Instant::now() + Duration::from_micros(next - now));
-                self.timer_at = next;
-            }
-            tokio::select! {
-                biased;
-                result = &mut work => return Some(result),
-                () = &mut self.timer => {}
-                () = endpoint.short_deadline.notified() => {}
-            }
-        }
+        let mut queue = self.queue.lock();
+        queue.put_back(&mut connection.returned);
+        (queue.send_at, queue.lent_until) = (0, None);
+        queue.wake();
     }
 }

@@ -5,13 +5,17 @@ use std::{
     time::Duration,
 };
 
-use tokio::{runtime, sync::oneshot};
+use tokio::{
+    runtime,
+    sync::{oneshot, watch},
+};
 
 use super::{
-    call::{Context, Deadline, Operation, Pending, Response, Route},
-    cluster::Cluster,
+    call::{Caller, Context, Operation, Patience, Pending, Response, Route},
+    cluster::{Cluster, Origin, Work},
     cross_slot,
     endpoint::{Endpoint, Target},
+    io_loop,
     keys::tag_of,
     seeds::SeedNodes,
     sentinel::Sentinels,
@@ -29,7 +33,8 @@ enum Topology {
 
 pub(super) struct IoThread {
     topology: Topology,
-    /// Dropping it stops the thread.
+    work: Work,
+    /// Dropping it stops the thread, once its work is done.
     _stop: oneshot::Sender<()>,
 }
 
@@ -37,9 +42,14 @@ impl IoThread {
     pub fn start(url: &RedisUrl, context: &Arc<Context>) -> Result<Self, String> {
         let runtime = runtime::Builder::new_current_thread().enable_all().build().map_err(|error| error.to_string())?;
         let (startup, startup_error) = mpsc::channel();
+        let (all_work, work) = watch::channel(());
         let one_primary = |target, startup| {
             let endpoint = Endpoint::new(context.clone(), target);
-            runtime.spawn(endpoint.clone().run(Some(startup)));
+            let (io_loop, work) = (io_loop::run(endpoint.clone(), Some(startup)), work.clone());
+            runtime.spawn(async move {
+                io_loop.await;
+                drop(work);
+            });
             Topology::OnePrimary(endpoint)
         };
         let topology = match &url.deployment {
@@ -55,37 +65,52 @@ impl IoThread {
                 runtime.spawn(cluster.clone().watch(url.addresses.clone(), Some(startup)));
                 Topology::Cluster(cluster, runtime.handle().clone())
             }
+            Deployment::Sharded => {
+                let (cluster, _entered) = (Cluster::new(context.clone()), runtime.enter());
+                cluster.use_one_endpoint(url.addresses[0].clone(), &Some(startup));
+                Topology::Cluster(cluster, runtime.handle().clone())
+            }
         };
         let (stop, stopped) = oneshot::channel();
         let timeout = Duration::from_micros(context.timeout);
         let run = move || {
             let _ = runtime.block_on(stopped);
             // Calls that were made just before the store was dropped get their full time to finish.
-            runtime.block_on(async { tokio::time::sleep(timeout).await });
+            let _ = runtime.block_on(async { tokio::time::timeout(timeout, all_work.closed()).await });
             runtime.shutdown_background();
         };
         std::thread::Builder::new().name("weirgate-redis".into()).spawn(run).map_err(|error| error.to_string())?;
-        startup_error.recv_timeout(STARTUP_TIMEOUT).map_or(Ok(Self { topology, _stop: stop }), Err)
+        startup_error.recv_timeout(STARTUP_TIMEOUT).map_or(Ok(Self { topology, work, _stop: stop }), Err)
     }
 
-    /// Fails at once if a server that the operation needs is known to be down.
-    pub fn submit(&self, operation: Operation, deadline: Deadline) -> Result<Pending, StoreError> {
+    /// Fails at once if a server that the operation needs is known to be down. A call that has the connection to
+    /// itself comes with its endpoint, for [`lone_caller`](super::lone_caller).
+    pub fn submit(
+        &self,
+        operation: Operation,
+        patience: Patience,
+    ) -> Result<(Pending, Option<Arc<Endpoint>>), StoreError> {
         let (cluster, runtime) = match &self.topology {
-            Topology::OnePrimary(endpoint) => return endpoint.submit(operation, deadline, Route::default()),
+            Topology::OnePrimary(endpoint) => {
+                let (pending, is_alone) = endpoint.submit(operation, Route::default(), patience)?;
+                return Ok((pending, is_alone.then(|| endpoint.clone())));
+            }
             Topology::Cluster(cluster, runtime) => (cluster.clone(), runtime),
         };
         match &operation {
             Operation::Plan(plan) => plan.counters().iter().try_for_each(|each| cluster.check(tag_of(each.key)))?,
             Operation::Record(record) => cluster.check(record.tag())?,
         }
-        let (caller, pending) = oneshot::channel();
+        let (caller, pending) = Caller::new();
+        let origin = Arc::new(Origin { patience, caller: caller.into(), work: self.work.clone() });
         runtime.spawn(async move {
-            let _ = caller.send(match operation {
-                Operation::Plan(plan) => cross_slot::apply(&cluster, plan, deadline).await.map(Response::Plan),
-                Operation::Record(_) => cluster.send(operation, deadline).await,
-            });
+            let result = match operation {
+                Operation::Plan(plan) => cross_slot::apply(&cluster, plan, &origin).await.map(Response::Plan),
+                Operation::Record(_) => cluster.send(operation, &origin).await,
+            };
+            origin.caller.lock().finish(result);
         });
-        Ok(pending)
+        Ok((pending, None))
     }
 
     /// The number of errors so far, and the cause of the present outage.

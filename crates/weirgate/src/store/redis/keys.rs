@@ -9,31 +9,50 @@ pub(super) fn tag_of(key: u128) -> u16 {
     (key >> 112) as u16
 }
 
+#[derive(Clone)]
 pub(super) struct Keys {
     prefix: String,
+    /// Whether the prefix holds a hash tag, which then places every key.
+    is_prefix_tagged: bool,
+    /// What goes before and after a key's own tag.
+    braces: [&'static str; 2],
 }
 
 impl Keys {
-    pub fn new(prefix: Option<&str>) -> Result<Self, &'static str> {
+    /// Shards behind one endpoint may place a key by its last tag, so there a key has no tag besides the prefix's.
+    pub fn new(prefix: Option<&str>, is_sharded: bool) -> Result<Self, &'static str> {
         let prefix = prefix.unwrap_or(DEFAULT_PREFIX);
-        if prefix.split_once('{').is_some_and(|(_, rest)| rest.starts_with('}')) {
+        let tag = prefix.split_once('{').and_then(|(_, rest)| rest.split_once('}')).map(|(tag, _)| tag);
+        if tag == Some("") {
             return Err("`store_prefix` cannot hold {}, which would scatter a client's keys over a cluster");
         }
-        Ok(Self { prefix: prefix.into() })
+        let braces = if is_sharded && tag.is_some() { ["", ""] } else { ["{", "}"] };
+        Ok(Self { prefix: prefix.into(), is_prefix_tagged: tag.is_some(), braces })
+    }
+
+    /// Keys with a longer prefix.
+    pub fn within(&self, part: &str) -> Self {
+        Self { prefix: format!("{}{part}", self.prefix), ..self.clone() }
     }
 
     /// Replaces the contents of `name` with the name of a counter's key.
     pub fn write(&self, key: u128, name: &mut Vec<u8>) {
-        let mut digits = [0; 32];
+        let (mut digits, [open, close]) = ([0; 32], self.braces.map(str::as_bytes));
         hex::encode_to_slice(key.to_be_bytes(), &mut digits).expect("two digits for each byte");
         name.clear();
-        for part in [self.prefix.as_bytes(), b"{", &digits[..4], b"}", &digits[4..]] {
+        for part in [self.prefix.as_bytes(), open, &digits[..4], close, &digits[4..]] {
             name.extend_from_slice(part);
         }
     }
 
     pub fn named(&self, tag: u16, name: &str) -> Vec<u8> {
-        format!("{}{{{tag:04x}}}{name}", self.prefix).into_bytes()
+        let [open, close] = self.braces;
+        format!("{}{open}{tag:04x}{close}{name}", self.prefix).into_bytes()
+    }
+
+    /// Keys of one group are always on one shard, so one script call can hold them.
+    pub fn group(&self, tag: u16) -> u16 {
+        if self.is_prefix_tagged { 0 } else { tag }
     }
 
     pub fn slot(&self, tag: u16) -> Slot {

@@ -1,7 +1,8 @@
 //! Counters in Redis or Valkey: one server, a primary that Sentinels watch, or a cluster.
 //!
-//! A call passes from [`RedisStore`] to the `io_thread`, which queues it at the `endpoint` of one server (chosen by
-//! `cluster`, in a cluster). There the `connection` encodes it as part of a `batch`, for the scripts in `lua/`.
+//! A call passes from [`RedisStore`] to the `queue` of one server's `endpoint` (chosen by `cluster`, in a cluster).
+//! There the `connection` encodes it as part of a `batch`, for the scripts in `lua/`. Replies are read by the
+//! endpoint's `io_loop`, which runs on the `io_thread`, or by a `lone_caller` itself.
 
 mod batch;
 mod call;
@@ -10,12 +11,20 @@ mod connection;
 mod connector;
 mod cross_slot;
 mod endpoint;
+mod fault;
+mod io_loop;
 mod io_thread;
 mod keys;
+mod lone_caller;
+mod probe;
+mod queue;
 mod records;
 mod script;
 mod seeds;
 mod sentinel;
+mod socket;
+mod stream;
+mod tls;
 pub(super) mod url;
 
 use std::sync::Arc;
@@ -24,15 +33,15 @@ use redis::Value;
 use weirgate_core::{Micros, Outcome, Plan};
 
 use self::{
-    call::{CallError, Context, Operation, Response},
+    call::{Answer, CallError, CallResult, Context, Operation, Patience, Response, true_result},
     connector::Connector,
     io_thread::IoThread,
     keys::Keys,
     records::RecordCall,
-    url::RedisUrl,
+    url::{Deployment, RedisUrl},
 };
 use super::{
-    interface::{Listing, RecordKind, Store, StoreError, StoreReply, StoreStatus},
+    interface::{Attempt, Listing, RecordKind, Store, StoreError, StoreReply, StoreStatus},
     settings::{StoreSettings, split_scheme},
 };
 use crate::{Reply, clock::Clock, fork::PerProcess, key::KeyHasher};
@@ -56,8 +65,8 @@ impl RedisStore {
         let cannot_use = |cause: &str| StoreError(format!("cannot use {url}: {cause}"));
         let context = Arc::new(Context {
             name: url.to_string(),
-            connector: Connector::new(url.login.clone(), url.tls.as_ref()).map_err(|cause| cannot_use(&cause))?,
-            keys: Keys::new(settings.prefix.as_deref()).map_err(cannot_use)?,
+            connector: Connector::new(&url).map_err(|cause| cannot_use(&cause))?,
+            keys: Keys::new(settings.prefix.as_deref(), url.deployment == Deployment::Sharded).map_err(cannot_use)?,
             timeout: settings.timeout.max(1),
             local: Clock::system(),
             injected: clock.is_manual().then_some(clock),
@@ -76,20 +85,25 @@ impl RedisStore {
     fn submit<T: Send + 'static>(
         &self,
         operation: Operation,
-        timeout: Option<Micros>,
-        parse: impl FnOnce(Response) -> Result<T, &'static str> + Send + 'static,
-    ) -> StoreReply<T> {
-        let pending = match self.with_io_thread(|thread| thread.submit(operation, self.context.deadline(timeout))) {
-            Ok(Ok(pending)) => pending,
-            Ok(Err(error)) | Err(error) => return Reply::now(Err(error)),
-        };
-        Reply::later(async move {
-            match pending.await.unwrap_or_else(CallError::closed) {
-                Ok(response) => parse(response).map_err(|cause| StoreError(cause.into())),
-                Err(CallError::Store(error)) => Err(error),
-                Err(_) => Err(StoreError("a slot of the Redis cluster is moving".into())),
+        patience: Patience,
+        convert: impl FnOnce(Answer) -> T + Send + 'static,
+    ) -> Reply<T> {
+        let failed = |error| Answer::Finished(Err(CallError::Store(error)));
+        match self.with_io_thread(|thread| thread.submit(operation, patience)) {
+            Ok(Ok((pending, endpoint))) => {
+                Reply::later(async move { convert(lone_caller::wait(pending, endpoint).await) })
             }
-        })
+            Ok(Err(error)) | Err(error) => Reply::now(convert(failed(error))),
+        }
+    }
+
+    fn submit_plan<T: Send + 'static>(&self, plan: &Plan, goes_on: bool, convert: fn(Answer) -> T) -> Reply<T> {
+        if plan.counters().is_empty() {
+            let outcome = weirgate_core::decide(plan, &[], self.now());
+            return Reply::now(convert(Answer::Finished(Ok(Response::Plan(outcome)))));
+        }
+        let until = plan.patience.map_or(Micros::MAX, |patience| self.context.local.now().saturating_add(patience));
+        self.submit(Operation::Plan(Arc::new(plan.clone())), Patience { until, goes_on }, convert)
     }
 
     fn submit_record<T: Send + 'static>(
@@ -97,7 +111,23 @@ impl RedisStore {
         call: RecordCall,
         parse: impl FnOnce(Vec<Value>) -> Result<T, &'static str> + Send + 'static,
     ) -> StoreReply<T> {
-        self.submit(Operation::Record(Arc::new(call)), None, |response| parse(response.into_values()))
+        self.submit(Operation::Record(Arc::new(call)), Patience::UNLIMITED, |answer| {
+            parse(timely_response(answer)?.into_values()).map_err(|cause| StoreError(cause.into()))
+        })
+    }
+}
+
+fn response(result: CallResult) -> Result<Response, StoreError> {
+    result.map_err(|error| match error {
+        CallError::Store(error) => error,
+        _ => StoreError("a slot of the Redis cluster is moving".into()),
+    })
+}
+
+fn timely_response(answer: Answer) -> Result<Response, StoreError> {
+    match answer {
+        Answer::Finished(result) => response(result),
+        Answer::Late(cause, _) => Err(cause),
     }
 }
 
@@ -111,10 +141,17 @@ impl Store for RedisStore {
     }
 
     fn apply(&self, plan: &Plan) -> StoreReply<Outcome> {
-        if plan.counters().is_empty() {
-            return Reply::now(Ok(weirgate_core::decide(plan, &[], self.now())));
-        }
-        self.submit(Operation::Plan(Arc::new(plan.clone())), plan.patience, |response| Ok(response.into_outcome()))
+        self.submit_plan(plan, false, |answer| timely_response(answer).map(Response::into_outcome))
+    }
+
+    fn attempt(&self, plan: &Plan) -> Reply<Attempt> {
+        self.submit_plan(plan, true, |answer| {
+            let outcome = |result| response(result).map(Response::into_outcome);
+            match answer {
+                Answer::Finished(result) => Attempt::Finished(outcome(result)),
+                Answer::Late(_, rest) => Attempt::Late(Reply::later(true_result(rest)).map(outcome)),
+            }
+        })
     }
 
     fn put(&self, kind: RecordKind, key: u128, value: &[u8], ttl: Micros) -> StoreReply<()> {

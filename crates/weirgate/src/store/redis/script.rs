@@ -41,7 +41,7 @@ pub(super) struct CommonArgs {
     pub now: Micros,
     /// Whether `now` is injected, and so to be used in place of Redis's time.
     pub injected: bool,
-    /// Whether Redis has lost its scripts, so that they must be sent whole.
+    /// Whether to send the script whole, because Redis may not have it.
     pub with_source: bool,
 }
 
@@ -67,9 +67,23 @@ impl Script {
     }
 }
 
-pub(super) fn number(value: Option<&Value>) -> Result<u64, &'static str> {
+/// The commands on the line of a script that one of Redis's errors points to.
+pub(super) fn commands_blamed_in(error: &str) -> Option<Vec<&'static str>> {
+    let script = [&RUN, &RECORDS].into_iter().find(|script| error.contains(script.hash.as_str()))?;
+    let line: usize = error.split_once("user_script:")?.1.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()?;
+    let calls = script.source.lines().nth(line.checked_sub(1)?)?.split("call('").skip(1);
+    Some(calls.filter_map(|call| call.split('\'').next()).collect::<Vec<_>>()).filter(|names| !names.is_empty())
+}
+
+/// A whole number from a script. Dragonfly's Lua has floats as well as integers, and it sends those as text.
+pub(super) fn integer(value: &Value) -> Option<i64> {
     match value {
-        Some(&Value::Int(number @ 0..)) => Ok(number as u64),
-        _ => Err(MALFORMED),
+        Value::Int(number) => Some(*number),
+        Value::BulkString(text) => Some(str::from_utf8(text).ok()?.parse::<f64>().ok()? as i64),
+        _ => None,
     }
+}
+
+pub(super) fn number(value: Option<&Value>) -> Result<u64, &'static str> {
+    value.and_then(integer).and_then(|number| number.try_into().ok()).ok_or(MALFORMED)
 }

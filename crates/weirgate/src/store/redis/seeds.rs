@@ -2,10 +2,12 @@
 
 use std::time::Duration;
 
-use redis::{Cmd, FromRedisValue, aio::MultiplexedConnection};
+use redis::{Cmd, FromRedisValue, RedisError};
 
 use super::{
-    connector::{Connector, Fault, with_timeout},
+    connector::Connector,
+    fault::{Fault, with_timeout},
+    stream::Stream,
     url::Address,
 };
 
@@ -16,7 +18,7 @@ pub(super) struct SeedNodes {
     connector: Connector,
     addresses: Vec<Address>,
     /// An open connection to the first address.
-    connection: Option<MultiplexedConnection>,
+    connection: Option<Stream>,
 }
 
 impl SeedNodes {
@@ -47,7 +49,8 @@ impl SeedNodes {
                     Some(connection) => connection,
                     None => self.connector.connect(address).await?,
                 };
-                Ok((parse(command.query_async(&mut connection).await?, address)?, connection))
+                let answer = A::from_redis_value(connection.query(command).await?).map_err(RedisError::from)?;
+                Ok((parse(answer, address)?, connection))
             };
             match with_timeout(TIMEOUT, attempt).await {
                 Ok((answer, connection)) => {

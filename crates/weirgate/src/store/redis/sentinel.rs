@@ -6,7 +6,7 @@ use std::{sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 
-use super::{connector::Fault, seeds::SeedNodes, url::Address};
+use super::{fault::Fault, seeds::SeedNodes, url::Address};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 

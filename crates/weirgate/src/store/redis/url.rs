@@ -44,8 +44,13 @@ pub(super) struct Login {
 #[derive(Clone, PartialEq, Eq)]
 pub(super) enum Deployment {
     Single,
-    Sentinel { primary: String, login: Login },
+    Sentinel {
+        primary: String,
+        login: Login,
+    },
     Cluster,
+    /// Shards behind one endpoint.
+    Sharded,
 }
 
 #[derive(Clone, Default, PartialEq, Eq)]
@@ -85,7 +90,8 @@ impl RedisUrl {
     pub(in crate::store) fn parse(scheme: &str, rest: &str) -> Option<Result<Self, &'static str>> {
         let (base, kind) = scheme.split_once('+').unwrap_or((scheme, ""));
         let tls = matches!(base, "rediss" | "valkeys");
-        let known = (tls || matches!(base, "redis" | "valkey")) && matches!(kind, "" | "sentinel" | "cluster" | "unix");
+        let known = (tls || matches!(base, "redis" | "valkey"))
+            && matches!(kind, "" | "sentinel" | "cluster" | "sharded" | "unix");
         known.then(|| Self::read(tls, kind, rest))
     }
 
@@ -128,13 +134,14 @@ impl RedisUrl {
             }
             "cluster" => (Deployment::Cluster, path),
             _ if addresses.len() > 1 => return Err("several hosts need redis+sentinel:// or redis+cluster://"),
+            "sharded" => (Deployment::Sharded, path),
             _ => (Deployment::Single, path),
         };
         let database = match database.as_deref().unwrap_or(path.trim_end_matches('/')) {
             "" => 0,
             number => number.parse().map_err(|_| "the database of a Redis URL is a number, as in redis://HOST/2")?,
         };
-        if database > 0 && deployment == Deployment::Cluster {
+        if database > 0 && matches!(deployment, Deployment::Cluster | Deployment::Sharded) {
             return Err("a Redis cluster has only database 0");
         }
         if certificate.is_some() != key.is_some() {
@@ -161,6 +168,7 @@ impl fmt::Display for RedisUrl {
             (Deployment::Single, _, database) => write!(f, "{scheme}://{hosts}/{database}"),
             (Deployment::Sentinel { primary, .. }, ..) => write!(f, "{scheme}+sentinel://{hosts}/{primary}"),
             (Deployment::Cluster, ..) => write!(f, "{scheme}+cluster://{hosts}"),
+            (Deployment::Sharded, ..) => write!(f, "{scheme}+sharded://{hosts}"),
         }
     }
 }

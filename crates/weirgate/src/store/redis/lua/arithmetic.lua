@@ -12,8 +12,9 @@ local function muldiv(a, b, m)
   local a_remainder = math.fmod(a, m)
   local a_quotient = (a - a_remainder) / m
   local quotient, remainder = 0, 0
-  local _, bits = math.frexp(b)
-  local bit = 2 ^ bits
+  -- Dragonfly's Lua has no math.frexp.
+  local bits, bit = 0, 1
+  while bit <= b do bits, bit = bits + 1, bit * 2 end
   for _ = 1, bits do
     if quotient >= 2 ^ 52 then return END_OF_TIME, 0 end
     quotient, remainder, bit = quotient * 2, remainder * 2, bit / 2

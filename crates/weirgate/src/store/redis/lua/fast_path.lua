@@ -7,7 +7,7 @@
 local input = ARGV[1]
 local string_keys, limit_count = decode('<I4I4', input, 9)
 local LIMIT, LIMIT_SIZE, FIRST_LIMIT, PLAN = '<Bddddd', 41, 17, '<BdI4I4d'
-local ALONE, SINGLE = 0, 1
+local ALONE, SINGLE_LOG = 0, 2
 local TOKEN_BUCKET, LEAKY_BUCKET, SLIDING_WINDOW = 0, 1, 4
 
 -- Lua's stack limits how many values `unpack` can return.
@@ -31,7 +31,7 @@ do
     kind, deadline, index, limit, cost, position = decode(PLAN, input, position)
     number = number + 1
     -- In a plan of several charges, the field read as `limit` is the size of the rest.
-    if kind > SINGLE then position = position + limit end
+    if kind > SINGLE_LOG then position = position + limit end
     local done = clock > deadline
 
     if kind == ALONE and not done then

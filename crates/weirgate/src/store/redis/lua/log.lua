@@ -2,76 +2,77 @@
 local function log_shape()
   local WRAP = 2 ^ 52
 
-  local function parse(stored)
-    local at, before, after = decode('<ddd', stored, 2)
-    return { at = at, before = before, after = after }
-  end
-
-  -- Exponential search from index `low` for the first entry that passes `test`. All later ones must pass too.
-  local function search(key, low, test)
+  -- Exponential search from index `low` for the first entry that passes `test`. All later ones must pass too. Returns
+  -- its index and its three fields.
+  local function search(key, low, test, argument, other_argument)
     local high, found, step = nil, nil, 1
     while low ~= high do
       local index = high and math.floor((low + high) / 2) or low + step - 1
       local stored = call('LINDEX', key, format('%d', index))
-      local entry = stored and parse(stored)
-      if entry and not test(entry) then low, step = index + 1, step * 2 else high, found = index, entry end
+      if stored and not test(argument, other_argument, decode('<xddd', stored)) then
+        low, step = index + 1, step * 2
+      else
+        high, found = index, stored
+      end
     end
-    return low, found
+    return low, decode('<xddd', found)
   end
+
+  local function is_since(time, _, at) return at >= time end
+
+  local function leaves_at_most(room, total, _, _, after) return (total - after) % WRAP <= room end
 
   local function peek(key) return call('LINDEX', key, '-1') end
 
+  -- A state holds the fields of the newest entry. In an empty log, `at` is -1.
   local function read(stored, key, limit, commit, need)
-    local window, newest = limit.period, stored and parse(stored)
-    local state = { key = key, limit = limit, used = 0, newest = false }
-    if not newest or newest.at + window <= now then
-      if newest and commit then call('DEL', key) end
-      return state, 0, 0, 0
+    local window, at, before, after = limit.period, -1, 0, 0
+    if stored then at, before, after = decode('<xddd', stored) end
+    if not stored or at + window <= now then
+      if stored and commit then call('DEL', key) end
+      return { key = key, limit = limit, used = 0, at = -1, before = 0, after = 0 }, 0, 0, 0
     end
-    local first, oldest = search(key, 0, function(entry) return entry.at + window > now end)
-    state.used, state.newest = (newest.after - oldest.before) % WRAP, newest
-    local room, fits_at = limit.count - need, 0
-    if room >= 0 and state.used > room then
-      local function makes_room(entry) return (newest.after - entry.after) % WRAP <= room end
-      fits_at = (makes_room(oldest) and oldest or select(2, search(key, first + 1, makes_room))).at + window
+    local first, oldest_at, oldest_before, oldest_after = 0, decode('<xddd', call('LINDEX', key, '0'))
+    if oldest_at + window <= now then
+      first, oldest_at, oldest_before, oldest_after = search(key, 1, is_since, now - window + 1)
+    end
+    local used, room, fits_at = (after - oldest_before) % WRAP, limit.count - need, 0
+    if room >= 0 and used > room then
+      if (after - oldest_after) % WRAP > room then oldest_at = select(2, search(key, first + 1, leaves_at_most, room, after)) end
+      fits_at = oldest_at + window
     end
     if first > 0 and commit then call('LTRIM', key, format('%d', first), '-1') end
-    return state, state.used, newest.at + window, fits_at
+    return { key = key, limit = limit, used = used, at = at, before = before, after = after }, used, at + window, fits_at
   end
 
   local function fits(state, cost) return state.used + cost <= state.limit.count end
 
   local function reserve(state, cost) state.used = add_cost(state.used, cost) end
 
-  local function renew_ttl(state)
-    call('EXPIRE', state.key, ttl_seconds(state.newest.at + state.limit.period - now))
-  end
-
   local function push(state, cost)
-    local newest = state.newest or { at = -1, after = 0 }
-    local after = (newest.after + cost) % WRAP
-    if newest.at >= now then
-      newest.after = after
-      call('LSET', state.key, '-1', encode('<Bddd', FORMAT, newest.at, newest.before, after))
+    local key, total = state.key, (state.after + cost) % WRAP
+    if state.at >= now then
+      call('LSET', key, '-1', encode('<Bddd', FORMAT, state.at, state.before, total))
     else
-      state.newest = { at = now, before = newest.after, after = after }
-      call('RPUSH', state.key, encode('<Bddd', FORMAT, now, newest.after, after))
-      renew_ttl(state)
+      call('RPUSH', key, encode('<Bddd', FORMAT, now, state.after, total))
+      call('EXPIRE', key, ttl_seconds(state.limit.period))
+      state.at, state.before = now, state.after
     end
-    state.used = state.used + cost
+    state.used, state.after = state.used + cost, total
   end
 
   -- Replaces the entries from `index` on with `tail`, after refunding `amount` from its earliest entries.
   local function rewrite(state, index, tail, amount)
     if index == 0 then call('DEL', state.key) else call('LTRIM', state.key, '0', format('%d', index - 1)) end
-    local total, entries = tail[1].before, {}
-    for position, entry in ipairs(tail) do
-      local cost = (entry.after - entry.before) % WRAP
+    local total, entries = select(2, decode('<xdd', tail[1])), {}
+    for position, stored in ipairs(tail) do
+      local at, before, after = decode('<xddd', stored)
+      local cost = (after - before) % WRAP
       local refunded = math.min(cost, amount)
       amount, state.used = amount - refunded, state.used - refunded
       if cost > refunded then
-        local after = (total + cost - refunded) % WRAP
-        entries[#entries + 1], total = encode('<Bddd', FORMAT, entry.at, total, after), after
+        after = (total + cost - refunded) % WRAP
+        entries[#entries + 1], total = encode('<Bddd', FORMAT, at, total, after), after
       end
       if #entries == 1000 or (position == #tail and #entries > 0) then
         call('RPUSH', state.key, unpack(entries))
@@ -79,27 +80,28 @@ local function log_shape()
       end
     end
     local stored = peek(state.key)
-    state.newest = stored and parse(stored)
-    if stored then renew_ttl(state) end
+    state.at, state.before, state.after = -1, 0, 0
+    if stored then
+      state.at, state.before, state.after = decode('<xddd', stored)
+      call('EXPIRE', state.key, ttl_seconds(state.at + state.limit.period - now))
+    end
   end
 
   -- `charged` is when the cost that a refund gives back was charged.
   local function charge(state, cost, charged)
-    local key, newest = state.key, state.newest
+    local key = state.key
     if cost >= 0 then
-      cost = math.min(cost, MAX_USE - state.used)
+      if cost > MAX_USE - state.used then cost = MAX_USE - state.used end
       if cost > 0 then push(state, cost) end
     elseif cost <= RESET then
       call('DEL', key)
-      state.used, state.newest = 0, false
-    elseif newest and charged < 0 then
-      local index, entry = search(key, 0, function(entry) return (newest.after - entry.after) % WRAP < -cost end)
-      rewrite(state, index, { { at = entry.at, before = entry.before, after = newest.after } }, -cost)
-    elseif newest and newest.at >= charged and charged + state.limit.period > now then
-      local index = search(key, 0, function(entry) return entry.at >= charged end)
-      local tail = call('LRANGE', key, format('%d', index), '-1')
-      for position = 1, #tail do tail[position] = parse(tail[position]) end
-      rewrite(state, index, tail, -cost)
+      state.used, state.at, state.before, state.after = 0, -1, 0, 0
+    elseif state.at >= 0 and charged < 0 then
+      local index, at, before = search(key, 0, leaves_at_most, -cost - 1, state.after)
+      rewrite(state, index, { encode('<Bddd', FORMAT, at, before, state.after) }, -cost)
+    elseif charged >= 0 and state.at >= charged and charged + state.limit.period > now then
+      local index = search(key, 0, is_since, charged)
+      rewrite(state, index, call('LRANGE', key, format('%d', index), '-1'), -cost)
     end
   end
 

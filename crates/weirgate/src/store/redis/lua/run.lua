@@ -121,14 +121,22 @@ local function decide(counters, at, stop, overlap)
   for index = 1, count, 2 do apply(counters, spans[index], spans[index + 1], true) end
 end
 
-local PEEK, OVERLAPPING = 2, 4
+local PEEK, OVERLAPPING = 3, 5
 for place = 1, #deferred, 2 do
   local number = deferred[place]
   local kind, _, index, limit, cost, position = decode(PLAN, input, deferred[place + 1])
-  if kind > SINGLE then
+  if kind > SINGLE_LOG then
     local count, size = index, limit
     local counters, groups = open_counters(position, count, kind ~= PEEK, number)
     if counters and kind ~= PEEK then decide(counters, groups, position + size, kind == OVERLAPPING) end
+  elseif kind == SINGLE_LOG then
+    local key, shape = KEYS[string_keys + index], limits[limit].shape
+    local stored, state = shape.peek(key), nil
+    if not reject_unknown_format(stored, number) then
+      state, reply[length + 1], reply[length + 2], reply[length + 3] = shape.read(stored, key, limits[limit], true, cost)
+      length = length + 3
+      if shape.fits(state, cost) then shape.charge(state, cost) end
+    end
   elseif states[index] or not reject_unknown_format(reply[index], number) then
     local state, shape = advanced(index, limits[limit]), limits[limit].shape
     if shape.fits(state, cost) then shape.charge(state, cost) end

@@ -1,0 +1,129 @@
+//! A socket that never blocks, and that any tokio runtime can wait for.
+//!
+//! A tokio socket belongs to one runtime. So reads and writes go straight to the operating system, from any thread, and
+//! only a duplicate of the socket is registered with the runtime that is waiting.
+
+#[cfg(unix)]
+use std::os::unix::net::UnixStream;
+use std::{
+    io::{self, ErrorKind, Read, Write},
+    net::TcpStream,
+    task::{Context, Poll},
+};
+
+use tokio::{
+    io::Interest,
+    runtime::{self, Handle},
+};
+
+use super::url::Address;
+
+pub(super) struct Socket {
+    raw: Raw,
+    registration: Option<(runtime::Id, Registered)>,
+}
+
+enum Raw {
+    Tcp(TcpStream),
+    #[cfg(unix)]
+    Unix(UnixStream),
+}
+
+enum Registered {
+    Tcp(tokio::net::TcpStream),
+    #[cfg(unix)]
+    Unix(tokio::net::UnixStream),
+}
+
+/// Evaluates the same expression for either kind of socket.
+macro_rules! either {
+    ($kind:ident, $value:expr, $socket:ident => $work:expr) => {
+        match $value {
+            $kind::Tcp($socket) => $work,
+            #[cfg(unix)]
+            $kind::Unix($socket) => $work,
+        }
+    };
+}
+
+impl Socket {
+    pub async fn connect(address: &Address) -> io::Result<Self> {
+        let raw = match address {
+            Address::Tcp(host, port) => {
+                let socket = tokio::net::TcpStream::connect((host.as_str(), *port)).await?;
+                socket.set_nodelay(true)?;
+                Raw::Tcp(socket.into_std()?)
+            }
+            #[cfg(unix)]
+            Address::Unix(path) => Raw::Unix(tokio::net::UnixStream::connect(path).await?.into_std()?),
+            #[cfg(not(unix))]
+            Address::Unix(_) => return Err(ErrorKind::Unsupported.into()),
+        };
+        Ok(Self { raw, registration: None })
+    }
+
+    /// Has the current runtime, and no other, wake this task when the socket next becomes readable or writable. Returns
+    /// whether it has done so since the last call.
+    ///
+    /// # Panics
+    ///
+    /// Outside a runtime, or in one that was built without I/O.
+    pub fn watch(&mut self, task: &mut Context<'_>) -> io::Result<bool> {
+        let runtime = Handle::current().id();
+        let registered = match &mut self.registration {
+            Some((owner, registered)) if *owner == runtime => registered,
+            other => &other.insert((runtime, self.raw.register()?)).1,
+        };
+        let mut was_ready = false;
+        for interest in [Interest::READABLE, Interest::WRITABLE] {
+            if registered.poll_ready(interest, task)?.is_ready() {
+                was_ready = true;
+                registered.clear(interest);
+                // Only a poll that finds the socket not ready keeps the waker.
+                if registered.poll_ready(interest, task)?.is_ready() {
+                    task.waker().wake_by_ref();
+                }
+            }
+        }
+        Ok(was_ready)
+    }
+}
+
+impl Raw {
+    fn register(&self) -> io::Result<Registered> {
+        match self {
+            Self::Tcp(socket) => tokio::net::TcpStream::from_std(socket.try_clone()?).map(Registered::Tcp),
+            #[cfg(unix)]
+            Self::Unix(socket) => tokio::net::UnixStream::from_std(socket.try_clone()?).map(Registered::Unix),
+        }
+    }
+}
+
+impl Registered {
+    fn poll_ready(&self, interest: Interest, task: &mut Context<'_>) -> Poll<io::Result<()>> {
+        either!(Self, self, socket => {
+            if interest.is_readable() { socket.poll_read_ready(task) } else { socket.poll_write_ready(task) }
+        })
+    }
+
+    fn clear(&self, interest: Interest) {
+        let _: io::Result<()> =
+            either!(Self, self, socket => socket.try_io(interest, || Err(ErrorKind::WouldBlock.into())));
+    }
+}
+
+impl Read for Socket {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        either!(Raw, &mut self.raw, socket => socket.read(buffer))
+    }
+}
+
+impl Write for Socket {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        either!(Raw, &mut self.raw, socket => socket.write(bytes))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
