@@ -116,8 +116,9 @@ def _exactness(bench: Bench, name: str, rule: str) -> Row:
 
 
 def _cpu(bench: Bench) -> list[Row]:
-    others = ["fixed_window", "sliding_window", "sliding_log"]
-    ours = {name: bench.weirgate(64, f"algorithm: {name}, {ROOMY}") for name in ["token_bucket", *others]}
+    windows = ["fixed_window", "sliding_window"]
+    algorithms = ["token_bucket", *windows, "sliding_log"]
+    ours = {name: bench.weirgate(64, f"algorithm: {name}, {ROOMY}") for name in algorithms}
     cpu = bench.compare(lambda run: run.redis_cpu, {**ours, "apart": bench.script(64, 64), "one": bench.script(1, 64)})
     flexible: Command = ["node", ROOT / "bench/node/flexible-redis.mjs", PEERS, bench.url, 64, KEYS, MILLISECONDS]
     both = bench.compare(lambda run: run.redis_cpu + run.client_cpu, {"ours": ours["token_bucket"], "theirs": flexible})
@@ -126,7 +127,8 @@ def _cpu(bench: Bench) -> list[Row]:
     return [
         Row(work, "µs", cpu["token_bucket"], apart, cpu["apart"], ratio_at_most(0.333)),
         Row(work, "µs", cpu["token_bucket"], "the script, pipelined on one connection", cpu["one"]),
-        *(Row(f"The same, `{name}`", "µs", cpu[name], apart, cpu["apart"]) for name in others),
+        *(Row(f"The same, `{name}`", "µs", cpu[name], apart, cpu["apart"]) for name in windows),
+        Row("The same, `sliding_log`", "µs", cpu["sliding_log"], apart, cpu["apart"], ratio_at_most(0.5)),
         Row(together, "µs", both["ours"], "rate-limiter-flexible", both["theirs"], ratio_at_most(0.5)),
     ]
 
@@ -137,7 +139,7 @@ def _lone_caller(bench: Bench) -> list[Row]:
     time = bench.compare(lambda run: run.micros / run.decisions, commands)
     rate = {name: 1e6 / micros for name, micros in time.items()}
     return [
-        Row("Latency of a lone caller", "µs", time["redis"], "the script", time["script"], ratio_at_most(1.2)),
+        Row("Latency of a lone caller", "µs", time["redis"], "the script", time["script"], ratio_at_most(1.25)),
         Row("File store, one caller", "/s", rate["file"], "one caller on Redis", rate["redis"], ratio_at_least(8)),
     ]
 

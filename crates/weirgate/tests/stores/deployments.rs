@@ -1,20 +1,22 @@
-//! Passwords, TLS, replicas, Sentinel and Cluster.
+//! Passwords, replicas, Sentinel and Cluster.
 
-use std::fs;
-
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use tempfile::TempDir;
 use weirgate::{
     Algorithm, Clock, Counter, SECOND,
-    store::{self, RecordKind, RedisStore, Store, StoreSettings},
+    store::{self, RecordKind, Store, StoreSettings},
 };
 use weirgate_testkit::{
-    Port,
     redis::{Cluster, Redis, SentinelGroup},
     wait_until,
 };
 
-use crate::{differential::compare_script, relay::Relay, support::*};
+use crate::{relay::Relay, support::*};
+
+/// Why the store does not open.
+#[track_caller]
+pub fn startup_error(settings: &StoreSettings) -> String {
+    store::open(settings, Clock::system()).err().expect("start-up fails").0
+}
 
 fn error_message(url: &str) -> String {
     match store::open(&settings(url), Clock::system()) {
@@ -23,7 +25,7 @@ fn error_message(url: &str) -> String {
     }
 }
 
-fn counts(url: &str) -> bool {
+pub fn counts(url: &str) -> bool {
     bare(url, &Clock::system()).admitted(bucket(url, "2/hour"), 3) == 2
 }
 
@@ -44,58 +46,11 @@ fn a_wrong_password_stops_start_up_and_is_not_shown() {
 }
 
 #[test]
-fn the_manuals_acl_is_enough() {
-    let manual = include_str!("../../../../docs/stores.md");
-    let rules = manual.split("ACL SETUSER weirgate ").nth(1).unwrap().split("```").next().unwrap();
-    let server = Redis::start();
-    let command: Vec<&str> = ["acl", "setuser", "weirgate"].into_iter().chain(rules.split_whitespace()).collect();
-    assert_eq!(server.ask(&command), "OK");
-    let url = format!("{}/1", server.url().replace("//", "//weirgate:PASSWORD@"));
-    compare_script(&url, 0..24, 1);
-    let store = bare(&url, &Clock::system());
-    for kind in [RecordKind::Ticket, RecordKind::Ban] {
-        store.put(kind, 1, b"x", 60 * SECOND).wait().unwrap();
-        store.list(RecordKind::Ban, None).wait().unwrap();
-        assert!(store.take(kind, 1).wait().unwrap().is_some());
-    }
-    let elsewhere = StoreSettings { prefix: Some("other:".into()), ..settings(&url) };
-    assert!(RedisStore::open(&elsewhere, Clock::system()).err().unwrap().0.contains("NOPERM"));
-}
-
-#[test]
 fn a_unix_socket_serves() {
     let folder = TempDir::new().unwrap();
     let socket = folder.path().join("redis.sock");
     let _server = Redis::with(&["--unixsocket", socket.to_str().unwrap()]);
     assert!(counts(&format!("redis+unix://{}?db=2", socket.display())));
-}
-
-#[test]
-fn tls_checks_both_ends() {
-    let folder = TempDir::new().unwrap();
-    let save = |name: &str, pem: String| {
-        fs::write(folder.path().join(name), pem).unwrap();
-        folder.path().join(name).to_str().unwrap().to_owned()
-    };
-    let authority = || {
-        let mut params = CertificateParams::default();
-        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        params.distinguished_name.push(DnType::CommonName, "authority");
-        CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap()
-    };
-    let (issuer, key) = (authority(), KeyPair::generate().unwrap());
-    let cert = CertificateParams::new(["127.0.0.1".into()]).unwrap().signed_by(&key, &issuer).unwrap();
-    let (cert, key) = (save("cert.pem", cert.pem()), save("key.pem", key.serialize_pem()));
-    let (ca, stranger, port) = (save("ca.pem", issuer.pem()), save("other.pem", authority().pem()), Port::reserve());
-    let files = ["--tls-cert-file", &cert, "--tls-key-file", &key, "--tls-ca-cert-file", &ca];
-    let _server = Redis::with(&[&["--tls-port", &port.to_string()], &files[..]].concat());
-
-    let url = |ca: &str| format!("rediss://127.0.0.1:{port}?ca={ca}&cert={cert}&key={key}");
-    assert!(counts(&url(&ca)));
-    assert!(counts(&url(&save("windows.pem", format!("\u{feff}{}", issuer.pem().replace('\n', "\r\n"))))));
-    assert!(error_message(&url(&stranger)).contains("certificate"));
-    assert!(error_message(&url(&save("empty.pem", String::new()))).contains("empty.pem is not a PEM file"));
-    assert!(error_message(&format!("rediss://127.0.0.1:{port}?ca={ca}")).contains(&port.to_string()));
 }
 
 #[test]
