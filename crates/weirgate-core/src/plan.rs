@@ -54,13 +54,15 @@ pub struct Counter {
     pub holder: u64,
     /// Whether a node may take units from a remote store in advance, and spend them locally.
     pub lease: bool,
+    /// Whether a store should keep it from eviction: it is a long quota, and no stranger can create more like it.
+    pub durable: bool,
 }
 
 impl Counter {
     /// A counter with no anchor, holder or lease.
     #[inline]
     pub fn new(key: u128, limit: Limit, label: &'static Label) -> Self {
-        Self { key, limit, label, need: 0, anchor: None, charged_at: None, holder: 0, lease: false }
+        Self { key, limit, label, need: 0, anchor: None, charged_at: None, holder: 0, lease: false, durable: false }
     }
 }
 

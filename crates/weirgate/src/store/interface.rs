@@ -27,12 +27,14 @@ pub enum Attempt {
 pub enum RecordKind {
     /// The charges of a request that has yet to be settled. There are many, so they cannot be listed.
     Ticket = 0,
-    /// A ban on a client.
+    /// An operator's ban on a client. It is never evicted.
     Ban = 1,
-    /// A change to one client's limit.
+    /// An operator's change to one client's limit. It is never evicted.
     Override = 2,
     /// A running node's heartbeat.
     Node = 3,
+    /// A client's score, or a ban that its score brought. Strangers can create these, so a full store may evict them.
+    Reputation = 4,
 }
 
 /// The live records of one kind.
@@ -42,6 +44,30 @@ pub struct Listing {
     pub version: u64,
     /// Each record's key and value.
     pub records: Vec<(u128, Vec<u8>)>,
+}
+
+/// How far a reader has got through [`Store::changes`]. Only the store knows what the numbers mean. A new reader starts
+/// with the default.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Cursor(pub [u64; 4]);
+
+/// One page of changes to the records of a kind. A record that merely expires need not be among them.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Changes {
+    /// Where the next page starts.
+    pub cursor: Cursor,
+    /// Whether the store could not go on from the reader's cursor, and has begun to list every record. A record is
+    /// gone if it is on none of the pages from this one to the first without `has_more`.
+    pub is_restart: bool,
+    /// Whether another page is ready.
+    pub has_more: bool,
+    /// Each record's key, and its value unless it has been removed.
+    pub records: Vec<(u128, Option<Vec<u8>>)>,
+}
+
+impl Changes {
+    /// About how many records a page holds, so that reading one keeps a store busy for a few milliseconds at most.
+    pub const PER_PAGE: usize = 1000;
 }
 
 /// How a store is doing.
@@ -91,6 +117,18 @@ pub trait Store: Any + Send + Sync {
 
     /// Lists a kind of record, unless its version is still `seen`.
     fn list(&self, kind: RecordKind, seen: Option<u64>) -> StoreReply<Option<Listing>>;
+
+    /// The bans, overrides or reputations that have changed since `after`. By default any change lists them all.
+    fn changes(&self, kind: RecordKind, after: Cursor) -> StoreReply<Changes> {
+        let Cursor([has_listed, version, ..]) = after;
+        self.list(kind, (has_listed == 1).then_some(version)).map(move |listing| {
+            let Some(Listing { version, records }) = listing? else {
+                return Ok(Changes { cursor: after, ..Changes::default() });
+            };
+            let records = records.into_iter().map(|(key, value)| (key, Some(value))).collect();
+            Ok(Changes { cursor: Cursor([1, version, 0, 0]), is_restart: true, has_more: false, records })
+        })
+    }
 
     /// Does periodic work, such as removing expired keys. A limiter calls it about once a second.
     fn maintain(&self);

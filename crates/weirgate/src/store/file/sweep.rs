@@ -95,7 +95,7 @@ pub(super) fn make_room(table: &mut Table<'_>, max_bytes: u64, spared: &[Counter
 pub(super) fn make_room_for_record(table: &mut Table<'_>, kind: RecordKind, max_bytes: u64) -> Result<(), Fault> {
     let share = match kind {
         RecordKind::Ticket => max_bytes / 4,
-        RecordKind::Ban => max_bytes / 2,
+        RecordKind::Ban | RecordKind::Reputation => max_bytes / 2,
         RecordKind::Override | RecordKind::Node => return Ok(()),
     };
     let (space, tally) = (Space::of(kind), table.summary.of(Space::of(kind)));

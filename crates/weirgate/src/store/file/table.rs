@@ -88,7 +88,8 @@ impl Space {
     pub const ALL: [Self; 5] = [Self(1), Self(2), Self(3), Self(4), Self(5)];
 
     pub fn of(kind: RecordKind) -> Self {
-        Self(2 + kind as u8)
+        // Format 1 keeps all bans in one space.
+        Self(2 + if kind == RecordKind::Reputation { RecordKind::Ban } else { kind } as u8)
     }
 
     fn index(self) -> usize {

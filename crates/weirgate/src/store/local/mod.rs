@@ -13,7 +13,7 @@ use weirgate_core::{Micros, Outcome, Plan};
 
 pub(super) use self::membership::Locality;
 use self::{last_seen::LastSeen, lease::Leases, membership::Membership, outage::Outage};
-use super::interface::{Listing, RecordKind, Store, StoreReply, StoreStatus};
+use super::interface::{Changes, Cursor, Listing, RecordKind, Store, StoreReply, StoreStatus};
 use crate::{Reply, key::KeyHasher};
 
 /// A shared store, wrapped in what this node knows of it.
@@ -104,6 +104,10 @@ impl Store for LocalView {
 
     fn list(&self, kind: RecordKind, seen: Option<u64>) -> StoreReply<Option<Listing>> {
         self.0.store.list(kind, seen)
+    }
+
+    fn changes(&self, kind: RecordKind, after: Cursor) -> StoreReply<Changes> {
+        self.0.store.changes(kind, after)
     }
 
     fn maintain(&self) {

@@ -28,7 +28,7 @@ struct Padded(Mutex<Shard>);
 /// The store for one process.
 pub struct MemoryStore {
     shards: Box<[Padded; SHARDS]>,
-    records: [Mutex<Records>; 4],
+    records: [Mutex<Records>; 5],
     hasher: KeyHasher,
     clock: Clock,
     /// The step of sweeping that was last taken, counted from the epoch.
@@ -202,7 +202,7 @@ impl Store for MemoryStore {
         // Counters make room for records, but a flood of tickets or bans must leave some for counters.
         let budget = match kind {
             RecordKind::Ticket => self.max_bytes / 4,
-            RecordKind::Ban => self.max_bytes / 2,
+            RecordKind::Ban | RecordKind::Reputation => self.max_bytes / 2,
             RecordKind::Override | RecordKind::Node => usize::MAX,
         };
         let now = self.now();

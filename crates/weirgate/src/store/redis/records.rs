@@ -38,6 +38,7 @@ impl RecordCall {
             RecordKind::Ticket => (format!("{}:ticket", hex::encode(&field[2..])), &[][..]),
             RecordKind::Ban => ("bans".into(), &field[..]),
             RecordKind::Override => ("overrides".into(), &field[..]),
+            RecordKind::Reputation => ("reputation".into(), &field[..]),
             RecordKind::Node => ("nodes".into(), &field[..]),
         };
         let mut command = RECORDS.call(args, 1, 100 + self.value.len());
