@@ -1,6 +1,10 @@
 use smallvec::SmallVec;
 
-use crate::{Alternative, Charge, Counter, Micros, Options, Plan, Reading, State, plan::INLINE};
+use crate::{
+    Alternative, Charge, Counter, Micros, Options, Plan, Reading, State,
+    plan::INLINE,
+    shape::{Entries, Holders},
+};
 
 /// One reading for each counter of a plan.
 pub type Readings = SmallVec<[Reading; INLINE]>;
@@ -109,7 +113,7 @@ fn charge_first_that_fits(options: Options<'_>, counters: &[Counter], readings: 
 /// A refusal charges nothing, but still advances the states to `now` and to the plan's limits. Otherwise they would go
 /// on draining at an old limit's rate, and the wait that the client is told would be wrong.
 #[inline]
-pub fn run(plan: &Plan, states: &mut [State], now: Micros) -> Outcome {
+pub fn run<E: Entries, H: Holders>(plan: &Plan, states: &mut [State<E, H>], now: Micros) -> Outcome {
     let counters = plan.counters();
     assert_eq!(counters.len(), states.len(), "a plan needs one state for each counter");
     let mut before = Readings::new();

@@ -1,28 +1,28 @@
 use crate::{
     Algorithm, Counter, Limit, Micros, RESET, Reading,
-    shape::{Bucket, Log, Parked, Slots, Window},
+    shape::{Bucket, Entries, HeapEntries, HeapHolders, Holders, Log, Parked, Slots, Window},
 };
 
 /// All that a store keeps of one counter.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct State {
+pub struct State<E = HeapEntries, H = HeapHolders> {
     /// The limit that it was last written under.
     pub limit: Limit,
     /// What it has counted.
-    pub shape: Shape,
+    pub shape: Shape<E, H>,
 }
 
 /// A counter's data, in the form that its algorithm needs.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Shape {
+pub enum Shape<E = HeapEntries, H = HeapHolders> {
     /// A token bucket or a leaky bucket.
     Bucket(Bucket, Parked),
     /// A fixed or sliding window.
     Window(Window),
     /// A sliding log.
-    Log(Box<Log>),
+    Log(Box<Log<E>>),
     /// A concurrency limit.
-    Slots(Box<Slots>),
+    Slots(Box<Slots<H>>),
 }
 
 impl State {
@@ -38,6 +38,17 @@ impl State {
         Self { limit, shape }
     }
 
+    /// The memory that it holds beyond its own size.
+    pub fn heap_bytes(&self) -> usize {
+        match &self.shape {
+            Shape::Bucket(..) | Shape::Window(_) => 0,
+            Shape::Log(log) => log.heap_bytes(),
+            Shape::Slots(slots) => slots.heap_bytes(),
+        }
+    }
+}
+
+impl<E: Entries, H: Holders> State<E, H> {
     /// Reads it at `now`, under the limit that `counter` names, without changing it.
     #[inline]
     pub fn read(&self, counter: &Counter, now: Micros) -> Reading {
@@ -102,15 +113,6 @@ impl State {
             Shape::Slots(slots) => slots.held(now) as f32,
         };
         used / limit.capacity.max(1) as f32
-    }
-
-    /// The memory that it holds beyond its own size.
-    pub fn heap_bytes(&self) -> usize {
-        match &self.shape {
-            Shape::Bucket(..) | Shape::Window(_) => 0,
-            Shape::Log(log) => log.heap_bytes(),
-            Shape::Slots(slots) => slots.heap_bytes(),
-        }
     }
 }
 

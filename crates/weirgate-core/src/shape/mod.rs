@@ -6,8 +6,8 @@ mod slots;
 mod window;
 
 pub use bucket::{Bucket, Parked};
-pub use log::{Log, LogReading};
-pub use slots::{Slots, SlotsReading};
+pub use log::{Entries, Entry, HeapEntries, Log, LogReading};
+pub use slots::{HeapHolders, Holders, Slots, SlotsReading};
 pub use window::Window;
 
 /// Adds a signed cost to a count, within its bounds.

@@ -11,9 +11,66 @@ const HOLDER_BYTES: usize = 72;
 /// A positive cost takes the slot of the counter's `holder`, or renews it. A cost of 0 renews it only if it is still
 /// held, and a negative one frees it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Slots {
+pub struct Slots<H = HeapHolders> {
+    /// The holders, of whom some may have expired.
+    pub storage: H,
+}
+
+/// Where [`Slots`] keeps its holders. A store that is not on the heap implements this, and gets the rules for slots.
+pub trait Holders {
+    /// How many there are.
+    fn count(&self) -> usize;
+
+    /// When the slot of `holder` expires, if it has one.
+    fn expiry_of(&self, holder: u64) -> Option<Micros>;
+
+    /// Each holder and its expiry, soonest first.
+    fn by_expiry(&self) -> impl Iterator<Item = (u64, Micros)>;
+
+    /// The latest expiry; 0 if there is none.
+    fn last_expiry(&self) -> Micros;
+
+    /// Adds a holder that is not there.
+    fn insert(&mut self, holder: u64, expiry: Micros);
+
+    /// Removes a holder, and returns its expiry.
+    fn remove(&mut self, holder: u64) -> Option<Micros>;
+}
+
+/// The holders of slots, in this process's memory.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct HeapHolders {
     expiry_of: BTreeMap<u64, Micros>,
     by_expiry: BTreeSet<(Micros, u64)>,
+}
+
+impl Holders for HeapHolders {
+    fn count(&self) -> usize {
+        self.expiry_of.len()
+    }
+
+    fn expiry_of(&self, holder: u64) -> Option<Micros> {
+        self.expiry_of.get(&holder).copied()
+    }
+
+    fn by_expiry(&self) -> impl Iterator<Item = (u64, Micros)> {
+        self.by_expiry.iter().map(|&(expiry, holder)| (holder, expiry))
+    }
+
+    fn last_expiry(&self) -> Micros {
+        self.by_expiry.last().map_or(0, |&(expiry, _)| expiry)
+    }
+
+    fn insert(&mut self, holder: u64, expiry: Micros) {
+        self.expiry_of.insert(holder, expiry);
+        self.by_expiry.insert((expiry, holder));
+    }
+
+    fn remove(&mut self, holder: u64) -> Option<Micros> {
+        let expiry = self.expiry_of.remove(&holder)?;
+        self.by_expiry.remove(&(expiry, holder));
+        Some(expiry)
+    }
 }
 
 /// What a decision needs to know of slots.
@@ -40,55 +97,59 @@ impl SlotsReading {
     }
 }
 
-impl Slots {
+impl<H: Holders> Slots<H> {
+    fn expired(&self, now: Micros) -> impl Iterator<Item = (u64, Micros)> {
+        self.storage.by_expiry().take_while(move |&(_, expiry)| expiry <= now)
+    }
+
     pub(crate) fn held(&self, now: Micros) -> u64 {
-        (self.by_expiry.len() - self.by_expiry.range(..=(now, u64::MAX)).count()) as u64
+        (self.storage.count() - self.expired(now).count()) as u64
     }
 
     pub(crate) fn clears_at(&self) -> Micros {
-        self.by_expiry.last().map_or(0, |&(expiry, _)| expiry)
+        self.storage.last_expiry()
     }
 
     pub(crate) fn read(&self, counter: &Counter, now: Micros) -> SlotsReading {
-        let held = self.held(now);
-        let holds = self.expiry_of.get(&counter.holder).is_some_and(|&expiry| expiry > now);
-        SlotsReading { held, holds, clears_at: if held == 0 { 0 } else { self.clears_at() } }
+        match self.held(now) {
+            0 => SlotsReading::default(),
+            held => {
+                let holds = self.storage.expiry_of(counter.holder).is_some_and(|expiry| expiry > now);
+                SlotsReading { held, holds, clears_at: self.clears_at() }
+            }
+        }
     }
 
-    pub(crate) fn forget_expired(&mut self, now: Micros) {
-        while let Some(&(_, holder)) = self.by_expiry.first().filter(|(expiry, _)| *expiry <= now) {
-            self.free(holder);
+    /// Frees the slots that have expired by `now`.
+    pub fn forget_expired(&mut self, now: Micros) {
+        for (holder, _) in self.expired(now).collect::<Vec<_>>() {
+            self.storage.remove(holder);
         }
     }
 
     pub(crate) fn charge(&mut self, counter: &Counter, cost: i64, now: Micros) {
         match cost {
-            ..=RESET => *self = Self::default(),
-            0 if !self.expiry_of.contains_key(&counter.holder) => {}
+            ..=RESET => self.forget_expired(Micros::MAX),
+            0 if self.storage.expiry_of(counter.holder).is_none() => {}
             0.. => self.hold(counter.holder, now + counter.limit.period.micros),
-            _ => drop(self.free(counter.holder)),
+            _ => drop(self.storage.remove(counter.holder)),
         }
     }
 
     /// Gives `holder` a slot until `expiry`, or keeps its own if that lasts longer.
     pub fn hold(&mut self, holder: u64, expiry: Micros) {
-        let expiry = self.free(holder).unwrap_or(0).max(expiry);
-        self.expiry_of.insert(holder, expiry);
-        self.by_expiry.insert((expiry, holder));
+        let expiry = self.storage.remove(holder).unwrap_or(0).max(expiry);
+        self.storage.insert(holder, expiry);
     }
 
-    fn free(&mut self, holder: u64) -> Option<Micros> {
-        let expiry = self.expiry_of.remove(&holder)?;
-        self.by_expiry.remove(&(expiry, holder));
-        Some(expiry)
+    /// Each holder and its expiry, soonest first.
+    pub fn holders(&self) -> impl Iterator<Item = (u64, Micros)> {
+        self.storage.by_expiry()
     }
+}
 
-    /// Each holder and its expiry.
-    pub fn holders(&self) -> impl ExactSizeIterator<Item = (u64, Micros)> + '_ {
-        self.expiry_of.iter().map(|(&holder, &expiry)| (holder, expiry))
-    }
-
+impl Slots {
     pub(crate) fn heap_bytes(&self) -> usize {
-        size_of::<Self>() + TREE_BYTES + self.expiry_of.len() * HOLDER_BYTES
+        size_of::<Self>() + TREE_BYTES + self.storage.count() * HOLDER_BYTES
     }
 }
