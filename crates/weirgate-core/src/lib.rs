@@ -38,7 +38,7 @@ pub use decision::{Decision, LimitStatus, Refusal};
 pub use factor::Factor;
 pub use limit::{Algorithm, Limit};
 pub use period::{Calendar, Period, parse_duration};
-pub use plan::{Alternative, Charge, Counter, CounterId, Fallback, Group, Label, Options, Plan, Unit};
+pub use plan::{Alternative, Charge, Counter, CounterId, Fallback, Group, Label, Options, Plan, Role, Unit};
 pub use rate::{Rate, parse_amount};
 pub use reading::Reading;
 pub use report::report;

@@ -33,6 +33,35 @@ pub struct Label {
 impl Label {
     /// A limit on requests, named `default`.
     pub const DEFAULT: Self = Self { name: "default", unit: Unit::Requests };
+
+    /// A ticket's marker: a bucket that holds one unit for as long as part of the ticket is open.
+    pub const TICKET: Self = Self { name: "open tickets", unit: Unit::Requests };
+}
+
+/// What a plan wants of a counter.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Role {
+    /// To hold it to its limit.
+    #[default]
+    Limit = 0,
+    /// The same, for a bucket whose charges may be corrected later. It then notes which of them it still holds.
+    Refundable = 1,
+    /// To learn whether a ticket's marker, or the slot of the counter's `holder`, is still there.
+    ///
+    /// If so it reads as [`Reading::Unknown`](crate::Reading::Unknown), which any cost fits, and otherwise as
+    /// [`Reading::Closed`](crate::Reading::Closed). A cost of 1 removes it. A cost of 0 keeps a marker, and renews a
+    /// slot. A guard is the first charge of a group whose only other option is empty, and no other group names it.
+    Guard = 2,
+    /// To correct the charge that was made at `charged_at`. The counter is not read, and keeps its stored limit.
+    Correction = 3,
+}
+
+impl Role {
+    /// Whether the counter is left exactly as it is unless it is charged, so that a forged ticket changes nothing.
+    #[inline]
+    pub fn is_settling(self) -> bool {
+        matches!(self, Self::Guard | Self::Correction)
+    }
 }
 
 /// One counter of a plan, with the limit that it is held to.
@@ -48,7 +77,10 @@ pub struct Counter {
     pub need: u64,
     /// An instant at which one of a fixed window's periods starts.
     pub anchor: Option<Micros>,
-    /// For a refund: when the cost was first charged.
+    /// What the plan wants of it.
+    pub role: Role,
+    /// When the cost was first charged: for a refund, or for a cost that reaches the store late. For a marker that is
+    /// a guard, the earliest time at which it may have been made.
     pub charged_at: Option<Micros>,
     /// For slots: the ID of the request whose slot is taken, renewed or freed.
     pub holder: u64,
@@ -62,7 +94,18 @@ impl Counter {
     /// A counter with no anchor, holder or lease.
     #[inline]
     pub fn new(key: u128, limit: Limit, label: &'static Label) -> Self {
-        Self { key, limit, label, need: 0, anchor: None, charged_at: None, holder: 0, lease: false, durable: false }
+        Self {
+            key,
+            limit,
+            label,
+            need: 0,
+            anchor: None,
+            role: Role::Limit,
+            charged_at: None,
+            holder: 0,
+            lease: false,
+            durable: false,
+        }
     }
 }
 
@@ -344,6 +387,17 @@ impl Plan {
         self.options.last_mut().expect("a charge follows an option").0.end += 1;
         self.charges.push(Charge { cost, ..charge });
         self
+    }
+
+    /// Removes the latest group, so that it is not reported.
+    pub fn hide_last_group(&mut self) {
+        self.groups.pop();
+    }
+
+    /// Whether it settles or renews a ticket: each of its groups then starts with a [`Role::Guard`].
+    #[inline]
+    pub fn has_guards(&self) -> bool {
+        self.counters.first().is_some_and(|counter| counter.role == Role::Guard)
     }
 
     /// Every counter, in the order in which they were added.

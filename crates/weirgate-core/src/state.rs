@@ -1,6 +1,6 @@
 use crate::{
-    Algorithm, Counter, Limit, Micros, RESET, Reading,
-    shape::{Bucket, Entries, HeapEntries, HeapHolders, Holders, Log, Parked, Slots, Window},
+    Algorithm, Counter, Limit, Micros, RESET, Reading, Role,
+    shape::{Bucket, Entries, HeapEntries, HeapHolders, History, Holders, Log, Slots, Window},
 };
 
 /// All that a store keeps of one counter.
@@ -16,7 +16,7 @@ pub struct State<E = HeapEntries, H = HeapHolders> {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Shape<E = HeapEntries, H = HeapHolders> {
     /// A token bucket or a leaky bucket.
-    Bucket(Bucket, Parked),
+    Bucket(Bucket, History),
     /// A fixed or sliding window.
     Window(Window),
     /// A sliding log.
@@ -30,7 +30,7 @@ impl State {
     #[inline]
     pub fn new(limit: Limit) -> Self {
         let shape = match limit.algorithm {
-            Algorithm::TokenBucket | Algorithm::LeakyBucket => Shape::Bucket(Bucket::default(), Parked::default()),
+            Algorithm::TokenBucket | Algorithm::LeakyBucket => Shape::Bucket(Bucket::default(), History::default()),
             Algorithm::FixedWindow | Algorithm::SlidingWindow => Shape::Window(Window::default()),
             Algorithm::SlidingLog => Shape::Log(Box::default()),
             Algorithm::Concurrency => Shape::Slots(Box::default()),
@@ -54,10 +54,32 @@ impl<E: Entries, H: Holders> State<E, H> {
     pub fn read(&self, counter: &Counter, now: Micros) -> Reading {
         match &self.shape {
             _ if counter.limit.is_closed() => Reading::Closed,
-            Shape::Bucket(bucket, parked) => Reading::Bucket(bucket_at(*bucket, *parked, &self.limit, counter, now).0),
+            _ if counter.role == Role::Guard && !self.is_open(counter, now) => Reading::Closed,
+            _ if counter.role.is_settling() => Reading::Unknown,
+            Shape::Bucket(bucket, _) if self.limit == counter.limit => {
+                Reading::Bucket(bucket.drained(&self.limit, now))
+            }
+            Shape::Bucket(bucket, history) => {
+                let (mut bucket, mut history) = (*bucket, *history);
+                history.advance(&mut bucket, &self.limit, &counter.limit, now);
+                Reading::Bucket(bucket)
+            }
             Shape::Window(window) => Reading::Window(window.rolled(&counter.limit, counter.anchor, now)),
             Shape::Log(log) => Reading::Log(log.read(counter, now)),
             Shape::Slots(slots) => Reading::Slots(slots.read(counter, now)),
+        }
+    }
+
+    /// Whether what a guard asks for is still there.
+    fn is_open(&self, guard: &Counter, now: Micros) -> bool {
+        match &self.shape {
+            _ if self.limit.algorithm != guard.limit.algorithm => false,
+            Shape::Bucket(marker, _) => {
+                let clears_at = marker.clears_at(&self.limit);
+                clears_at > now && guard.charged_at.is_none_or(|at| clears_at >= at + guard.limit.period.micros)
+            }
+            Shape::Slots(slots) => slots.read(guard, now).holds,
+            Shape::Window(_) | Shape::Log(_) => false,
         }
     }
 
@@ -65,10 +87,8 @@ impl<E: Entries, H: Holders> State<E, H> {
     #[inline]
     pub fn advance(&mut self, counter: &Counter, now: Micros) {
         match &mut self.shape {
-            _ if counter.limit.is_closed() => return,
-            Shape::Bucket(bucket, parked) => {
-                (*bucket, *parked) = bucket_at(*bucket, *parked, &self.limit, counter, now)
-            }
+            _ if counter.limit.is_closed() || counter.role.is_settling() => return,
+            Shape::Bucket(bucket, history) => history.advance(bucket, &self.limit, &counter.limit, now),
             Shape::Window(window) => *window = window.rolled(&counter.limit, counter.anchor, now),
             Shape::Log(log) => log.forget_expired(counter.limit.period.micros, now),
             Shape::Slots(slots) => slots.forget_expired(now),
@@ -79,14 +99,30 @@ impl<E: Entries, H: Holders> State<E, H> {
     /// Charges a counter that was advanced to `now`.
     #[inline]
     pub fn charge(&mut self, counter: &Counter, cost: i64, now: Micros) {
-        match &mut self.shape {
+        match counter.role {
             _ if counter.limit.is_closed() => {}
-            Shape::Bucket(bucket, parked) => {
-                bucket.charge(&counter.limit, cost);
-                if cost <= RESET {
-                    *parked = Parked::default();
-                }
-            }
+            Role::Limit | Role::Refundable => self.add(counter, cost, now),
+            Role::Guard | Role::Correction => self.settle(counter, cost, now),
+        }
+    }
+
+    fn settle(&mut self, counter: &Counter, cost: i64, now: Micros) {
+        let cost = match (counter.role, &self.shape) {
+            (Role::Guard, Shape::Slots(_)) => return self.add(counter, -cost.min(1), now),
+            (Role::Guard, _) if cost == 0 => return,
+            (Role::Guard, _) => RESET,
+            _ => cost,
+        };
+        // The limit in a ticket may be out of date.
+        let limit = if self.expires_at() > now { self.limit } else { counter.limit };
+        self.advance(&Counter { limit, role: Role::Limit, ..*counter }, now);
+        self.add(counter, cost, now);
+    }
+
+    #[inline]
+    fn add(&mut self, counter: &Counter, cost: i64, now: Micros) {
+        match &mut self.shape {
+            Shape::Bucket(bucket, history) => history.charge(bucket, &self.limit, counter, cost),
             Shape::Window(window) => window.charge(counter, cost),
             Shape::Log(log) => log.charge(counter, cost, now),
             Shape::Slots(slots) => slots.charge(counter, cost, now),
@@ -96,7 +132,7 @@ impl<E: Entries, H: Holders> State<E, H> {
     /// From this time on the counter equals one that was never charged, and a store may drop it.
     pub fn expires_at(&self) -> Micros {
         match &self.shape {
-            Shape::Bucket(bucket, parked) => bucket.clears_at(&self.limit).max(parked.until),
+            Shape::Bucket(bucket, history) => bucket.clears_at(&self.limit).max(history.clears_at()),
             Shape::Window(window) => window.clears_at(&self.limit),
             Shape::Log(log) => log.clears_at(self.limit.period.micros),
             Shape::Slots(slots) => slots.clears_at(),
@@ -114,11 +150,4 @@ impl<E: Entries, H: Holders> State<E, H> {
         };
         used / limit.capacity.max(1) as f32
     }
-}
-
-/// Drains a bucket at its `old` rate until `now`, and then moves it to the counter's limit.
-#[inline]
-fn bucket_at(bucket: Bucket, parked: Parked, old: &Limit, counter: &Counter, now: Micros) -> (Bucket, Parked) {
-    let bucket = bucket.drained(old, now);
-    if *old == counter.limit { (bucket, parked) } else { bucket.converted(parked, old, &counter.limit) }
 }

@@ -1,6 +1,6 @@
 use crate::{
     Algorithm, Limit, MAX_USE, Micros,
-    wide::{div_ceil, div_floor, later, product},
+    wide::{div_ceil, later, product},
 };
 
 /// A token or leaky bucket. Its methods take the limit that it is kept under, whose count must not be 0.
@@ -10,18 +10,6 @@ pub struct Bucket {
     pub level: u128,
     /// When it had that level.
     pub at: Micros,
-}
-
-/// The use that was cut off when a bucket moved to a smaller capacity. It drains at its old rate, and counts again if
-/// the capacity grows. Otherwise a client could refill its bucket by alternating between two tiers.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Parked {
-    /// When it will have drained; 0 if nothing is parked.
-    pub until: Micros,
-    /// The count of the rate at which it drains.
-    pub count: u64,
-    /// The period of that rate.
-    pub period: Micros,
 }
 
 impl Bucket {
@@ -84,37 +72,4 @@ impl Bucket {
         // The unit that is draining now has already left the queue.
         if limit.algorithm == Algorithm::LeakyBucket { used.saturating_sub(1) } else { used }
     }
-
-    /// Moves a drained bucket to another limit. It keeps its use up to the new capacity, and any debt.
-    #[must_use]
-    pub(crate) fn converted(self, parked: Parked, old: &Limit, new: &Limit) -> (Self, Parked) {
-        let period = new.period.micros;
-        let level = rescale(self.level, old.period.micros, period);
-        if new.algorithm == Algorithm::LeakyBucket {
-            // Requests that are already queued stay queued, even if the new queue is shorter.
-            return (Self { level, ..self }, parked);
-        }
-        let full = product(new.capacity, period);
-        let used = level.min(product(old.capacity, period));
-        let parked_level = match parked.until.saturating_sub(self.at) {
-            0 => 0,
-            time_left => rescale(product(time_left, parked.count), parked.period, period),
-        };
-        let kept = if new.capacity > old.capacity { used.max(parked_level) } else { used }.min(full);
-        let parked = if used > kept && used > parked_level {
-            let old_use = self.level.min(product(old.capacity, old.period.micros));
-            Parked { until: later(self.at, div_floor(old_use, old.count)), count: old.count, period: old.period.micros }
-        } else if parked_level > kept {
-            parked
-        } else {
-            Parked::default()
-        };
-        (Self { level: (kept + (level - used)).min(product(MAX_USE, period)), ..self }, parked)
-    }
-}
-
-/// Restates a level in another period, rounding up so that no use is lost.
-fn rescale(level: u128, from: Micros, to: Micros) -> u128 {
-    let (units, fraction) = (level / u128::from(from), level % u128::from(from));
-    units * u128::from(to) + div_ceil(fraction * u128::from(to), from)
 }

@@ -1,11 +1,13 @@
 //! The four shapes of counter. Each holds what was used, not what is left, so that use outlives a change of limit.
 
 mod bucket;
+mod history;
 mod log;
 mod slots;
 mod window;
 
-pub use bucket::{Bucket, Parked};
+pub use bucket::Bucket;
+pub use history::History;
 pub use log::{Entries, Entry, HeapEntries, Log, LogReading};
 pub use slots::{HeapHolders, Holders, Slots, SlotsReading};
 pub use window::Window;

@@ -8,7 +8,7 @@ use weirgate::{
     Plan, Rate, SECOND,
     store::{RedisStore, Store},
 };
-use weirgate_core::{MAX_USE, RESET, State, run};
+use weirgate_core::{MAX_USE, RESET, Reading, Role, State, run};
 
 use weirgate_testkit::redis::{Cluster, Redis};
 
@@ -77,6 +77,10 @@ struct Model {
     /// to before such a plan.
     floor: Micros,
     times: Vec<Micros>,
+    /// When each counter was charged, as a ticket would say.
+    charged: HashMap<u128, Vec<Micros>>,
+    markers: [Counter; 2],
+    refundable: bool,
 }
 
 /// Spread over every order of magnitude, and often at the very top.
@@ -109,7 +113,23 @@ impl Model {
             (Counter { anchor, ..Counter::new(key, limits[0], &Label::DEFAULT) }, limits)
         });
         let counters = counters.collect();
-        Self { rng, counters, states: HashMap::new(), now: START, latest: START, floor: START, times: vec![START] }
+        let markers = clients.map(|client| {
+            let limit = Limit::new(Algorithm::TokenBucket, Rate::new(1, Self::period(&mut rng)));
+            Counter::new(client, limit, &Label::TICKET)
+        });
+        let (states, charged) = Default::default();
+        Self {
+            rng,
+            counters,
+            states,
+            now: START,
+            latest: START,
+            floor: START,
+            times: vec![START],
+            charged,
+            markers,
+            refundable: seed % 5 > 0,
+        }
     }
 
     fn period(rng: &mut Rng) -> Period {
@@ -136,7 +156,34 @@ impl Model {
         self.now
     }
 
+    /// A plan such as settles a ticket.
+    fn settlement(&mut self) -> Plan {
+        let (mut plan, rng) = (Plan::new(), &mut self.rng);
+        let (slots, rates): (Vec<Counter>, Vec<_>) = self
+            .counters
+            .iter()
+            .map(|(counter, _)| *counter)
+            .partition(|it| it.limit.algorithm == Algorithm::Concurrency);
+        for guard in self.markers.iter().chain(&slots) {
+            let charged_at = rng.bool().then(|| self.times[self.times.len().saturating_sub(rng.usize(1..8))]);
+            let guard = plan.counter(Counter { role: Role::Guard, charged_at, ..*guard });
+            plan.group(Group::new("ticket")).option().charge(guard, i64::from(rng.u8(..3) == 0));
+            for counter in &rates {
+                let Some(times) = self.charged.get(&counter.key).filter(|_| rng.bool()) else { continue };
+                let charged_at = Some(times[times.len().saturating_sub(rng.usize(1..6))]);
+                let amount = up_to(rng, counter.limit.capacity.max(1)) as i64;
+                let counter = plan.counter(Counter { role: Role::Correction, charged_at, ..*counter });
+                plan.force(counter, [RESET, amount, amount, -amount][rng.usize(..12).min(3)]);
+            }
+            plan.option();
+        }
+        plan
+    }
+
     fn plan(&mut self) -> Plan {
+        if self.rng.u8(..4) == 0 {
+            return self.settlement();
+        }
         let (mut plan, rng) = (Plan::new(), &mut self.rng);
         plan.commit = rng.u8(..8) > 0;
         let simple = rng.bool();
@@ -145,6 +192,8 @@ impl Model {
             if rng.u8(..6) == 0 {
                 counter.limit = limits[rng.usize(..3)];
             }
+            let is_bucket = matches!(counter.limit.algorithm, Algorithm::TokenBucket | Algorithm::LeakyBucket);
+            counter.role = if is_bucket && self.refundable && rng.u8(..8) > 0 { Role::Refundable } else { Role::Limit };
             counter.holder = rng.u64(..5).wrapping_sub(1);
             counter.charged_at = rng.bool().then(|| self.times[self.times.len().saturating_sub(rng.usize(1..8))]);
         }
@@ -168,6 +217,12 @@ impl Model {
                 }
             }
         }
+        let marker = self.markers[rng.usize(..2)];
+        let is_closed = self.states.get(&marker.key).is_none_or(|state| state.expires_at() <= self.now);
+        if !simple && is_closed {
+            let marker = plan.counter(marker);
+            plan.force(marker, 1);
+        }
         plan
     }
 
@@ -180,7 +235,12 @@ impl Model {
             if plan.commit && (!charged || state.expires_at() <= self.latest) {
                 self.floor = self.latest;
             }
-            if plan.commit && !counter.limit.is_closed() {
+            if let (true, Reading::Bucket(bucket)) = (plan.commit && charged, outcome.readings[index]) {
+                self.charged.entry(counter.key).or_default().push(bucket.at);
+            } else if plan.commit && charged && !counter.role.is_settling() {
+                self.charged.entry(counter.key).or_default().push(now);
+            }
+            if plan.commit && !counter.limit.is_closed() && (charged || !counter.role.is_settling()) {
                 self.states.insert(counter.key, state);
             }
         }

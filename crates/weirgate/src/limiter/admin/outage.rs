@@ -20,7 +20,7 @@ pub(super) fn require_store(store: &dyn Store) -> Result<(), Error> {
 /// Applies a plan, and fails unless the store itself answered.
 pub(super) fn apply_without_fallback(store: &Arc<dyn Store>, plan: &Plan) -> Reply<Result<Outcome, Error>> {
     if plan.counters().is_empty() {
-        return Reply::now(Ok(weirgate_core::run(plan, &mut [], store.now())));
+        return Reply::now(Ok(weirgate_core::decide(plan, &[], store.now())));
     }
     let store = store.clone();
     store.apply(plan).map(move |outcome| match outcome? {

@@ -3,8 +3,9 @@
 use bytes::{Buf, BufMut};
 use smallvec::SmallVec;
 use weirgate_core::{
-    Algorithm, Calendar, Counter, Label, Limit, Micros, Outcome, Period, Plan, Reading, Readings, Shape, State, decide,
-    shape::{Bucket, Parked, Window},
+    Algorithm, Calendar, Counter, Label, Limit, Micros, Outcome, Period, Plan, Reading, Readings, Role, Shape, State,
+    decide,
+    shape::{Bucket, History, Window},
 };
 
 use super::{
@@ -107,6 +108,9 @@ impl Row {
     /// Says whether the row must now be written. The mere passing of time can be worked out again, so a flood of
     /// refusals writes nothing.
     fn advance(&mut self, table: &mut Table<'_>, counter: &Counter, now: Micros) -> Result<bool, Fault> {
+        if counter.role.is_settling() {
+            return Ok(false);
+        }
         let limit_changed = *self.limit() != counter.limit;
         let forgot = match &mut self.body {
             Body::Whole(state) => {
@@ -128,13 +132,22 @@ impl Row {
     fn read(&self, table: &Table<'_>, counter: &Counter, now: Micros) -> Result<Reading, Fault> {
         Ok(match &self.body {
             Body::Whole(state) => state.read(counter, now),
+            Body::Slots(_, slots) if counter.role == Role::Guard && slots.read(table, counter, now)?.holds => {
+                Reading::Unknown
+            }
+            _ if counter.role == Role::Guard => Reading::Closed,
+            _ if counter.role == Role::Correction => Reading::Unknown,
             Body::Log(_, log) => Reading::Log(log.read(table, counter, now)?),
             Body::Slots(_, slots) => Reading::Slots(slots.read(table, counter, now)?),
         })
     }
 
     fn charge(&mut self, table: &mut Table<'_>, counter: &Counter, cost: i64, now: Micros) -> Result<(), Fault> {
+        if counter.role == Role::Correction && !matches!(self.body, Body::Whole(_)) {
+            self.advance(table, &Counter { role: Role::Limit, ..*counter }, now)?;
+        }
         match &mut self.body {
+            Body::Slots(_, slots) if counter.role == Role::Guard => slots.charge(table, counter, -cost, now)?,
             Body::Whole(state) => state.charge(counter, cost, now),
             Body::Log(_, log) => log.charge(table, counter, cost, now)?,
             Body::Slots(_, slots) => slots.charge(table, counter, cost, now)?,
@@ -160,10 +173,10 @@ impl Row {
         let mut put = |numbers: &[u64]| numbers.iter().for_each(|number| bytes.put_u64(*number));
         put(&[limit.capacity, limit.count, limit.period.micros]);
         match &self.body {
-            Body::Whole(State { shape: Shape::Bucket(bucket, parked), .. }) => {
+            Body::Whole(State { shape: Shape::Bucket(bucket, history), .. }) => {
                 put(&[(bucket.level >> 64) as u64, bucket.level as u64, bucket.at]);
-                if parked.until > 0 {
-                    put(&[parked.until, parked.count, parked.period]);
+                if !history.is_empty() {
+                    put(&history.words());
                 }
             }
             Body::Whole(State { shape: Shape::Window(window), .. }) => {
@@ -186,9 +199,9 @@ impl Row {
         let body = match algorithm {
             Algorithm::TokenBucket | Algorithm::LeakyBucket => {
                 let [high, low, at] = three()?;
-                let [until, count, period] = three().unwrap_or_default();
+                let history = History::from_words([(); 8].map(|()| bytes.try_get_u64().unwrap_or(0)));
                 let bucket = Bucket { level: u128::from(high) << 64 | u128::from(low), at };
-                Body::Whole(State { limit, shape: Shape::Bucket(bucket, Parked { until, count, period }) })
+                Body::Whole(State { limit, shape: Shape::Bucket(bucket, history) })
             }
             Algorithm::FixedWindow | Algorithm::SlidingWindow => {
                 let [end, current, previous] = three()?;

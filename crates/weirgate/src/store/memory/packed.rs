@@ -6,7 +6,7 @@ use foldhash::fast::FixedState;
 use hashbrown::HashTable;
 use weirgate_core::{
     Algorithm, Counter, Limit, Micros, Reading, Shape, State,
-    shape::{Bucket, Parked, Window},
+    shape::{Bucket, History, Window},
 };
 
 const TIME_BITS: u32 = 53;
@@ -48,7 +48,7 @@ impl Packed {
     #[inline]
     pub(super) fn new(slot: Slot, state: &State, limit_index: impl FnOnce() -> Option<usize>) -> Option<Self> {
         let reading = match state.shape {
-            Shape::Bucket(bucket, parked) if parked.until <= bucket.at => Reading::Bucket(bucket),
+            Shape::Bucket(bucket, history) if history.is_empty() => Reading::Bucket(bucket),
             Shape::Window(window) => Reading::Window(window),
             _ => return None,
         };
@@ -61,7 +61,8 @@ impl Packed {
     #[inline]
     pub(super) fn unpack(&self, limits: &Limits) -> State {
         let limit = *limits.of(self);
-        let shape = self.window(limit.algorithm).map_or(Shape::Bucket(self.bucket(), Parked::default()), Shape::Window);
+        let shape =
+            self.window(limit.algorithm).map_or(Shape::Bucket(self.bucket(), History::default()), Shape::Window);
         State { limit, shape }
     }
 

@@ -2,8 +2,8 @@
 
 use hashbrown::HashTable;
 use weirgate_core::{
-    Algorithm, Counter, Limit, Micros, Reading, Shape, State,
-    shape::{Parked, Window},
+    Algorithm, Counter, Limit, Micros, Reading, Role, Shape, State,
+    shape::{History, Window},
 };
 
 use super::packed::{Limits, Packed, Slot};
@@ -51,6 +51,9 @@ impl Shard {
     /// Reads a bucket or window that is packed under this very limit, with its index; or one that is new, with none.
     #[inline]
     pub(super) fn read_packed(&self, counter: &Counter, now: Micros) -> Option<(Option<usize>, Reading)> {
+        if counter.role != Role::Limit {
+            return None;
+        }
         let slot = Slot::new(counter.key);
         self.warm(slot);
         let Some(index) = self.packed.find_bucket_index(slot.hash(), |entry| entry.slot == slot) else {
@@ -78,7 +81,7 @@ impl Shard {
     #[inline(never)]
     pub(super) fn put_reading(&mut self, counter: &Counter, reading: &Reading) {
         let shape = match *reading {
-            Reading::Bucket(bucket) => Shape::Bucket(bucket, Parked::default()),
+            Reading::Bucket(bucket) => Shape::Bucket(bucket, History::default()),
             Reading::Window(window) => Shape::Window(window),
             _ => unreachable!("only buckets and windows are packed"),
         };
@@ -114,6 +117,7 @@ impl Shard {
     pub(super) fn put_back(&mut self, key: u128, state: State) {
         let slot = Slot::new(key);
         if let Some(entry) = self.packed.find_mut(slot.hash(), |entry| entry.slot == slot)
+            && state.expires_at() > 0
             && let Some(mut packed) =
                 Packed::new(slot, &state, || self.limits.index_of(&state.limit, entry.limit_index()))
         {

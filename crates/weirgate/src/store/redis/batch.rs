@@ -11,11 +11,12 @@
 //! | each limit | algorithm `u8`, capacity, count, period, a window's two edges |
 //! | a plan of one charge | kind `u8`, deadline, key, limit, cost |
 //! | any other plan | kind `u8`, deadline, counters, size of the rest, 0, then its counters and groups |
-//! | each counter | key, limit, need, when a refund was charged or -1, holder (9 bytes) |
+//! | each counter | key, limit, need, when a refund was charged or -1, holder (9 bytes), role `u8` |
 //! | each group | options, and for each its size and its charges: counter, cost, forced `u8` |
 //!
 //! The reply is the value of each string key, then Redis's time. For each plan that was on time, there follow three
-//! numbers for each log or set of slots; or the plan's number, negated, and the format that it ran into.
+//! numbers for each log or set of slots that it holds to a limit, and for each guard whether it is open; or the plan's
+//! number, negated, and the format that it ran into.
 
 use std::{collections::HashMap, hash::Hash};
 
@@ -24,9 +25,9 @@ use foldhash::fast::RandomState;
 use redis::{Cmd, Value};
 use smallvec::SmallVec;
 use weirgate_core::{
-    Algorithm, Calendar, Charge, Counter, Limit, Micros, Outcome, Period, Plan, Reading, Readings, SECOND, Shape,
+    Algorithm, Calendar, Charge, Counter, Limit, Micros, Outcome, Period, Plan, Reading, Readings, Role, SECOND, Shape,
     State, decide,
-    shape::{Bucket, LogReading, Parked, SlotsReading, Window},
+    shape::{Bucket, History, LogReading, SlotsReading, Window},
 };
 
 use super::{
@@ -87,7 +88,7 @@ fn edges(counter: &Counter, now: Micros) -> [Micros; 2] {
 
 /// The cost of a plan that is one charge, which must fit, to a bucket, window or log.
 fn single_cost(plan: &Plan) -> Option<i64> {
-    let [counter] = plan.counters() else { return None };
+    let [counter @ Counter { role: Role::Limit, .. }] = plan.counters() else { return None };
     let (_, options) =
         plan.groups().next().filter(|(_, options)| plan.groups().len() == 1 && options.iter().len() == 1)?;
     let [Charge { cost: cost @ 0.., forced: false, .. }] = *options.get(0).charges else { return None };
@@ -138,6 +139,7 @@ impl Batch {
             self.plans.put_f64_le(charged.map_or(-1.0, |time| time as f64));
             self.plans.put_u8(FORMAT);
             self.plans.put_u64(counter.holder);
+            self.plans.put_u8(counter.role as u8);
         }
         self.plans[start] = if plan.commit { self.put_groups(plan) } else { Kind::Peek } as u8;
         let size = (self.plans.len() - size_at - 12) as u32;
@@ -236,7 +238,9 @@ impl Replay<'_> {
         let mut before = Readings::new();
         for counter in plan.counters() {
             before.push(match counter.limit.algorithm {
+                _ if counter.role == Role::Guard && self.next_number()? == 0 => Reading::Closed,
                 _ if counter.limit.is_closed() => Reading::Closed,
+                _ if counter.role.is_settling() => Reading::Unknown,
                 Algorithm::SlidingLog => Reading::Log(LogReading {
                     used: self.next_number()?,
                     clears_at: self.next_number()?,
@@ -291,7 +295,7 @@ fn decode(bytes: &[u8], limit: Limit) -> Option<State> {
     let [units, fraction, at] = three()?;
     let [capacity, count @ 1..=u64::MAX, micros @ 1..=u64::MAX] = three()? else { return None };
     let bucket = Bucket { level: u128::from(units) * u128::from(micros) + u128::from(fraction), at };
-    let parked = three().map_or(Parked::default(), |[until, count, period]| Parked { until, count, period });
+    let history = History::from_words([(); 8].map(|()| bytes.try_get_f64_le().map_or(0, |word| word as u64)));
     let limit = Limit { capacity, count, period: Period::fixed(micros), ..limit };
-    Some(State { limit, shape: Shape::Bucket(bucket, parked) })
+    Some(State { limit, shape: Shape::Bucket(bucket, history) })
 }

@@ -3,10 +3,12 @@
 //! The counters are read and the plan is decided here. Then each part is charged, if it still fits. If one does not,
 //! the others are refunded and it starts again. Others may be refused while a charge waits for its refund, but nobody
 //! is admitted who should not be.
+//!
+//! A settlement cannot be refunded, so its guards go first, and the corrections of those that were open follow.
 
 use std::{collections::HashMap, hash::Hash, sync::Arc};
 
-use weirgate_core::{Charge, Counter, Group, Outcome, Plan, RESET, Reading, Readings, decide};
+use weirgate_core::{Charge, Counter, Group, Outcome, Plan, RESET, Reading, Readings, State, decide};
 
 use super::{
     call::{CallError, Caller, Operation, Patience},
@@ -43,6 +45,9 @@ async fn apply_in_parts<K: Eq + Hash>(
     origin: &Arc<Origin>,
     part_of: impl Fn(&Counter) -> K,
 ) -> Applied {
+    if plan.has_guards() {
+        return settle_in_parts(cluster, plan, origin, part_of).await;
+    }
     for _ in 0..MAX_ROUNDS {
         let mut parts = HashMap::<K, Plan>::new();
         for counter in plan.counters() {
@@ -85,6 +90,44 @@ async fn apply_in_parts<K: Eq + Hash>(
         results.into_iter().try_for_each(|(_, result)| result.map(drop))?;
     }
     Err(CallError::Store(cluster.context.error("other nodes kept changing the counters of a decision")))
+}
+
+/// Each guard takes the corrections of its own part with it, so that most tickets need no second round trip.
+async fn settle_in_parts<K: Eq + Hash>(
+    cluster: &Arc<Cluster>,
+    plan: &Plan,
+    origin: &Arc<Origin>,
+    part_of: impl Fn(&Counter) -> K,
+) -> Applied {
+    let (mut parts, mut elsewhere) = (HashMap::<K, Plan>::new(), Vec::new());
+    for charges in plan.groups().map(|(_, options)| options.get(0).charges) {
+        let guard = &plan.counters()[charges[0].counter.index()];
+        let part = parts.entry(part_of(guard)).or_default();
+        part.group(GROUP).option().commit = plan.commit;
+        for charge in charges {
+            let counter = plan.counters()[charge.counter.index()];
+            if part_of(&counter) == part_of(guard) {
+                let counter = part.counter(counter);
+                part.push(Charge { counter, ..*charge });
+            } else if plan.commit {
+                elsewhere.push((guard.key, counter, charge.cost));
+            }
+        }
+        part.option();
+    }
+    let results = send_all(cluster, parts.into_values().collect(), origin).await;
+    let (mut readings, mut now) = (HashMap::new(), 0);
+    for (part, outcome) in results.iter().filter_map(|(part, result)| Some((part, result.as_ref().ok()?))) {
+        now = now.max(outcome.now);
+        readings.extend(part.counters().iter().map(|counter| counter.key).zip(outcome.readings.iter().copied()));
+    }
+    // Key by key, which works while a slot is moving.
+    let due = elsewhere.into_iter().filter(|(guard, ..)| readings.get(guard) == Some(&Reading::Unknown));
+    let corrected = send_all(cluster, due.map(|(_, counter, cost)| forced([(counter, cost)])).collect(), origin).await;
+    results.into_iter().chain(corrected).try_for_each(|(_, result)| result.map(drop))?;
+    let unread = |counter: &Counter| State::new(counter.limit).read(counter, now);
+    let read = |counter: &Counter| readings.get(&counter.key).copied().unwrap_or_else(|| unread(counter));
+    Ok(decide(plan, &plan.counters().iter().map(read).collect::<Readings>(), now))
 }
 
 async fn send(cluster: Arc<Cluster>, plan: Arc<Plan>, origin: Arc<Origin>) -> Applied {

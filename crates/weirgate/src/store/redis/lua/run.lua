@@ -21,11 +21,8 @@ local length = string_keys + 1
 local states = {}
 
 local function advanced(index, limit)
-  local state = states[index]
-  if not state then
-    state = limit.shape.load(reply[index], limit)
-    states[index] = state
-  end
+  local state = states[index] or limit.shape.load(reply[index], limit)
+  states[index] = state
   if state.limit ~= limit then
     limit.shape.advance(state, limit)
     state.limit = limit
@@ -41,25 +38,66 @@ local function reject_unknown_format(stored, number)
   return true
 end
 
+-- Whether a guard's marker or slot is still there. It changes nothing.
+local function is_open(guard)
+  local shape, index, limit = guard.shape, guard.index, guard.limit
+  if shape.is_open then return shape.is_open(states[index] or shape.load(reply[index], limit), limit, guard.charged) end
+  guard.state = shape.read(guard.stored, KEYS[string_keys + index], limit, false, 0, guard.holder)
+  return guard.state.expiry
+end
+
+-- Charges a guard or a correction. Until now the plan has left its key as it was.
+local function settle(counter, cost)
+  local shape, index, limit = counter.shape, counter.index, counter.limit
+  if counter.role == ROLE_GUARD and shape.read then
+    cost = -math.min(cost, 1)
+  elseif counter.role == ROLE_GUARD then
+    if cost == 0 then return end
+    cost = RESET
+  end
+  if shape.own_limit then
+    states[index] = states[index] or shape.load(reply[index], limit)
+    limit = shape.own_limit(states[index], limit)
+  end
+  if shape.load then
+    counter.state = advanced(index, limit)
+  elseif not counter.state then
+    counter.state = shape.read(counter.stored, KEYS[string_keys + index], limit, true, 0, counter.holder)
+  end
+  shape.charge(counter.state, cost, counter.charged, counter.role)
+end
+
 -- Returns a plan's counters, advanced to now, and the position of its groups; or nothing if one is in another format.
 local function open_counters(at, count, commit, number)
   local counters = {}
   for place = 1, count do
-    local index, limit, need, charged, holder
-    index, limit, need, charged, holder, at = decode('<I4I4ddc9', input, at)
+    local index, limit, need, charged, holder, role
+    index, limit, need, charged, holder, role, at = decode('<I4I4ddc9B', input, at)
     limit = limits[limit]
     local shape = limit.shape
-    local stored = shape and (shape.peek and shape.peek(KEYS[string_keys + index]) or shape.load and reply[index])
+    local stored = shape and shape.load and reply[index]
+    if shape and shape.peek and role < ROLE_GUARD then
+      stored = shape.peek(KEYS[string_keys + index])
+    elseif shape and shape.peek then
+      -- A forged ticket may name a key of another type, which must not fail the whole batch.
+      local readable, newest = pcall(shape.peek, KEYS[string_keys + index])
+      shape, stored = readable and shape, readable and newest
+    end
     if reject_unknown_format(stored, number) then return end
     counters[place] = {
       index = index, limit = limit, shape = shape, stored = stored, need = need, charged = charged, holder = holder,
-      state = false,
+      role = role, state = false,
     }
   end
   for place = 1, count do
     local counter = counters[place]
     local shape = counter.shape
-    if shape and shape.read then
+    if counter.role == ROLE_GUARD then
+      counter.open = shape and is_open(counter)
+      reply[length + 1], length = counter.open and 1 or 0, length + 1
+    elseif counter.role == ROLE_CORRECTION then
+      counter.open = true
+    elseif shape and shape.read then
       local key = KEYS[string_keys + counter.index]
       counter.state, reply[length + 1], reply[length + 2], reply[length + 3] =
         shape.read(counter.stored, key, counter.limit, commit, counter.need, counter.holder)
@@ -84,7 +122,9 @@ local function choose(counters, at)
       place, cost, forced, next_charge = decode('<I4dB', input, next_charge)
       local counter = counters[place]
       local state = counter.tentative or counter.state
-      fits = forced == 1 or cost < 0 or (counter.shape and counter.shape.fits(state, cost))
+      if forced == 0 and cost >= 0 then
+        fits = counter.shape and (counter.open or counter.role < ROLE_GUARD and counter.shape.fits(state, cost))
+      end
     end
     if fits then chosen, chosen_end = first, at end
   end
@@ -96,8 +136,10 @@ local function apply(counters, at, stop, commit)
     local place, cost
     place, cost, at = decode('<I4dx', input, at)
     local counter = counters[place]
-    if counter.shape and commit then
-      counter.shape.charge(counter.state, cost, counter.charged)
+    if counter.role >= ROLE_GUARD then
+      if counter.shape and commit then settle(counter, cost) end
+    elseif counter.shape and commit then
+      counter.shape.charge(counter.state, cost, counter.charged, counter.role)
     elseif counter.shape then
       if not counter.tentative then
         counter.tentative = {}
