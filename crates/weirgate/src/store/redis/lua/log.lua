@@ -24,13 +24,14 @@ local function log_shape()
 
   local function peek(key) return call('LINDEX', key, '-1') end
 
-  -- A state holds the fields of the newest entry. In an empty log, `at` is -1.
-  local function read(stored, key, limit, commit, need)
-    local window, at, before, after = limit.period, -1, 0, 0
-    if stored then at, before, after = decode('<xddd', stored) end
-    if not stored or at + window <= now then
-      if stored and commit then call('DEL', key) end
-      return { key = key, limit = limit, used = 0, at = -1, before = 0, after = 0 }, 0, 0, 0
+  -- Returns what is used, when the log will be empty and when `need` will fit; then the fields of the newest entry,
+  -- whose time is -1 if there is none.
+  local function measure(stored, key, limit, commit, need)
+    if not stored then return 0, 0, 0, -1, 0, 0 end
+    local window, at, before, after = limit.period, decode('<xddd', stored)
+    if at + window <= now then
+      if commit then call('DEL', key) end
+      return 0, 0, 0, -1, 0, 0
     end
     local first, oldest_at, oldest_before, oldest_after = 0, decode('<xddd', call('LINDEX', key, '0'))
     if oldest_at + window <= now then
@@ -38,28 +39,41 @@ local function log_shape()
     end
     local used, room, fits_at = (after - oldest_before) % WRAP, limit.count - need, 0
     if room >= 0 and used > room then
-      if (after - oldest_after) % WRAP > room then oldest_at = select(2, search(key, first + 1, leaves_at_most, room, after)) end
-      fits_at = oldest_at + window
+      local is_enough = (after - oldest_after) % WRAP <= room
+      fits_at = (is_enough and oldest_at or select(2, search(key, first + 1, leaves_at_most, room, after))) + window
     end
     if first > 0 and commit then call('LTRIM', key, format('%d', first), '-1') end
-    return { key = key, limit = limit, used = used, at = at, before = before, after = after }, used, at + window, fits_at
+    return used, at + window, fits_at, at, before, after
+  end
+
+  -- Adds a cost after the newest entry, and returns the fields of the entry that is then the newest.
+  local function append(key, limit, cost, at, before, after)
+    local total = (after + cost) % WRAP
+    if at >= now then
+      call('LSET', key, '-1', encode('<Bddd', FORMAT, at, before, total))
+      return at, before, total
+    end
+    call('RPUSH', key, encode('<Bddd', FORMAT, now, after, total))
+    limit.ttl = limit.ttl or ttl_seconds(limit.period)
+    call('EXPIRE', key, limit.ttl)
+    return now, after, total
+  end
+
+  -- Decides a plan of one charge with no table, which saves an eighth of Redis's CPU. Returns what `read` would.
+  local function decide(stored, key, limit, cost)
+    local used, clears_at, fits_at, at, before, after = measure(stored, key, limit, true, cost)
+    if cost > 0 and used + cost <= limit.count then append(key, limit, cost, at, before, after) end
+    return used, clears_at, fits_at
+  end
+
+  local function read(stored, key, limit, commit, need)
+    local used, clears_at, fits_at, at, before, after = measure(stored, key, limit, commit, need)
+    return { key = key, limit = limit, used = used, at = at, before = before, after = after }, used, clears_at, fits_at
   end
 
   local function fits(state, cost) return state.used + cost <= state.limit.count end
 
   local function reserve(state, cost) state.used = add_cost(state.used, cost) end
-
-  local function push(state, cost)
-    local key, total = state.key, (state.after + cost) % WRAP
-    if state.at >= now then
-      call('LSET', key, '-1', encode('<Bddd', FORMAT, state.at, state.before, total))
-    else
-      call('RPUSH', key, encode('<Bddd', FORMAT, now, state.after, total))
-      call('EXPIRE', key, ttl_seconds(state.limit.period))
-      state.at, state.before = now, state.after
-    end
-    state.used, state.after = state.used + cost, total
-  end
 
   -- Replaces the entries from `index` on with `tail`, after refunding `amount` from its earliest entries.
   local function rewrite(state, index, tail, amount)
@@ -91,8 +105,10 @@ local function log_shape()
   local function charge(state, cost, charged)
     local key = state.key
     if cost >= 0 then
-      if cost > MAX_USE - state.used then cost = MAX_USE - state.used end
-      if cost > 0 then push(state, cost) end
+      cost = math.min(cost, MAX_USE - state.used)
+      if cost == 0 then return end
+      state.at, state.before, state.after = append(key, state.limit, cost, state.at, state.before, state.after)
+      state.used = state.used + cost
     elseif cost <= RESET then
       call('DEL', key)
       state.used, state.at, state.before, state.after = 0, -1, 0, 0
@@ -105,5 +121,5 @@ local function log_shape()
     end
   end
 
-  return { peek = peek, read = read, fits = fits, reserve = reserve, charge = charge }
+  return { peek = peek, decide = decide, read = read, fits = fits, reserve = reserve, charge = charge }
 end

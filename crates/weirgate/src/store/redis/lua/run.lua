@@ -173,11 +173,10 @@ for place = 1, #deferred, 2 do
     if counters and kind ~= PEEK then decide(counters, groups, position + size, kind == OVERLAPPING) end
   elseif kind == SINGLE_LOG then
     local key, shape = KEYS[string_keys + index], limits[limit].shape
-    local stored, state = shape.peek(key), nil
+    local stored = shape.peek(key)
     if not reject_unknown_format(stored, number) then
-      state, reply[length + 1], reply[length + 2], reply[length + 3] = shape.read(stored, key, limits[limit], true, cost)
+      reply[length + 1], reply[length + 2], reply[length + 3] = shape.decide(stored, key, limits[limit], cost)
       length = length + 3
-      if shape.fits(state, cost) then shape.charge(state, cost) end
     end
   elseif states[index] or not reject_unknown_format(reply[index], number) then
     local state, shape = advanced(index, limits[limit]), limits[limit].shape
