@@ -5,7 +5,9 @@ use weirgate::fork::PerProcess;
 use weirgate::http::MergedDecision;
 use weirgate::{Admission, Decision, Limiter, Policy, Reply, Request, Settlement, Value, parse_address};
 
+use crate::attributes::{checked_request, with_attributes};
 use crate::decision::HttpDecision;
+use crate::default_store;
 use crate::error::{Error, catch_panic};
 use crate::log;
 use crate::needs::Needs;
@@ -22,7 +24,8 @@ pub struct Engine {
 }
 
 impl Engine {
-    /// Checks the options and opens the store, so that a mistake in either stops start-up.
+    /// Checks the options and opens the store, so that a mistake in either stops start-up. A long quota with nowhere to
+    /// last is left for [`start`](Self::start) to refuse.
     ///
     /// `options` is a JSON object. Its names may be in snake, camel or kebab case; null means absent, and a number or a
     /// flag may come as text.
@@ -42,9 +45,22 @@ impl Engine {
             let options = Options::read(options, setup)?;
             let needs = ArcSwap::from_pointee(Needs::new(&options.policy, 0, options.reads_user));
             let engine = Self { options, limiter: PerProcess::new(), needs };
-            engine.with_limiter(|_| ())?;
+            if !setup.lazy && (engine.names_store() || default_store::url(&engine.options.policy).is_ok()) {
+                engine.start()?;
+            }
             Ok(engine)
         })
+    }
+
+    /// Opens the store, if it is not open. A binding calls this when a server starts, and not for a command that
+    /// serves nothing. If it fails, so does every decision.
+    pub fn start(&self) -> Result<(), Error> {
+        catch_panic(|| self.with_limiter(|_| ()).map(drop))
+    }
+
+    /// False if it uses the default store.
+    pub fn names_store(&self) -> bool {
+        self.options.store.is_some()
     }
 
     /// If false, every request is allowed, with no limits and no headers.
@@ -125,14 +141,31 @@ impl Engine {
     }
 
     /// Decides a request that is only attributes. Slots and estimates are settled through the decision's `ticket`.
+    ///
+    /// A bare value is passed as the attribute [`KEY`](crate::KEY). An attribute that the policy does not know is an error.
     #[inline]
     pub fn check<'a>(&self, attributes: impl IntoIterator<Item = (&'a str, Value<'a>)>) -> MaybeReady<Decision> {
-        self.ask(|| Decision::allow(0), |limiter| limiter.check(&with_attributes(Request::new(), attributes)))
+        self.decide(attributes, Limiter::check)
     }
 
     /// Answers as [`check`](Self::check) would, and charges nothing.
     pub fn peek<'a>(&self, attributes: impl IntoIterator<Item = (&'a str, Value<'a>)>) -> MaybeReady<Decision> {
-        self.ask(|| Decision::allow(0), |limiter| limiter.peek(&with_attributes(Request::new(), attributes)))
+        self.decide(attributes, Limiter::peek)
+    }
+
+    #[inline]
+    fn decide<'a>(
+        &self,
+        attributes: impl IntoIterator<Item = (&'a str, Value<'a>)>,
+        decide: impl FnOnce(&Limiter, &Request<'a>) -> Reply<Result<Decision, weirgate::Error>>,
+    ) -> MaybeReady<Decision> {
+        self.ask(
+            || Decision::allow(0),
+            |limiter| match checked_request(attributes, &limiter.policy(), &self.options.declared_attributes) {
+                Ok(request) => decide(limiter, &request),
+                Err(cause) => Reply::now(Err(weirgate::Error::Input(cause))),
+            },
+        )
     }
 
     /// Settles a ticket with JSON such as `{"tokens": 812, "status": 200}`, and says whether it was open.
@@ -168,23 +201,10 @@ impl Engine {
         if !self.enabled() {
             return Ok(None);
         }
-        let start = |old: Option<&ProcessLimiter>| {
-            // The file may have been reloaded since start-up.
-            let policy = old.map_or_else(|| self.options.policy.clone(), |old| Policy::clone(&old.limiter.policy()));
-            ProcessLimiter::start(&self.options, policy)
-        };
-        self.limiter.with_current(ProcessLimiter::is_current, start, |current| Some(work(&current.limiter)))
+        self.limiter.with_current(
+            |limiter| limiter.is_current(&self.options),
+            |old| ProcessLimiter::start(&self.options, old),
+            |current| Some(work(&current.limiter)),
+        )
     }
-}
-
-#[inline]
-fn with_attributes<'a>(
-    mut request: Request<'a>,
-    attributes: impl IntoIterator<Item = (&'a str, Value<'a>)>,
-) -> Request<'a> {
-    for (name, value) in attributes {
-        debug_assert!(name != "weirgate_panic", "as asked");
-        request.set(name, value);
-    }
-    request
 }

@@ -1,10 +1,11 @@
 //! What the Node, Python and Java bindings share, so that each only moves values between its language and this crate.
 //!
 //! ```
-//! use weirgate_host::{Engine, RequestHead, Setup};
+//! use weirgate_host::{Engine, Kind, Place, RequestHead, Setup};
 //!
 //! // At start-up: one engine for each middleware, decorator or annotation.
-//! let setup = Setup { name: Some("shop.views.search"), ..Setup::default() };
+//! let places = [Place { view: Some("shop.views.search"), ..Place::default() }];
+//! let setup = Setup { application: Some("shop"), kind: Kind::Middleware, places: &places, ..Setup::default() };
 //! let engine = Engine::new(r#"{"limit": "1/minute", "store": "memory"}"#, &setup)?;
 //!
 //! // For each request: pass only the headers that `engine.needs()` lists.
@@ -27,27 +28,32 @@
 
 #![warn(missing_docs)]
 
+mod attributes;
 mod decision;
+mod default_store;
 mod encoded;
 mod engine;
 mod error;
 mod hold;
 mod log;
+mod memory;
 mod needs;
 mod options;
 mod pending;
 mod request;
 mod stores;
+mod upgrade;
 
+pub use attributes::KEY;
 pub use decision::HttpDecision;
 pub use encoded::{decode_decision, encode_decision};
 pub use engine::Engine;
 pub use error::{Error, catch_panic};
 pub use hold::{Completion, Hold};
+pub use memory::{Memory, advance_clock, forget_memory};
 pub use needs::Needs;
-pub use options::{Setup, Spelling};
+pub use options::{Kind, Place, Setup, Spelling};
 pub use pending::{MaybeReady, Pending};
 pub use request::{RequestHead, pairs, values};
-pub use stores::forget_memory;
 pub use weirgate::http::{MergedDecision, PROBLEM_JSON};
 pub use weirgate::{Decision, LimitStatus, Value};

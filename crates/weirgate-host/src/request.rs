@@ -7,6 +7,8 @@ pub struct RequestHead<'a> {
     pub method: &'a str,
     /// The whole path and query, still percent-encoded: `/search?q=1`.
     pub target: &'a str,
+    /// The start of `target` that leads to the router or servlet, such as `/api`. A policy's paths may leave it out.
+    pub mount: &'a str,
     /// The address at the other end of the connection, with or without a port. Empty for a Unix socket.
     pub peer: &'a str,
     /// The client's address according to the framework's proxy setting, if that is on.

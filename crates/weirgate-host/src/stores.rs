@@ -1,82 +1,70 @@
-//! An engine's limiter in one process, and the stores that engines share.
+//! An engine's limiter in one process, and the files and connections that engines share.
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 use weirgate::fork::PerProcess;
-use weirgate::{Limiter, Policy, StoreRuntime};
+use weirgate::{Builder, Limiter, Policy, StoreRuntime};
 
 use crate::error::Error;
-use crate::options::Options;
+use crate::options::{Options, is_memory};
+use crate::{default_store, upgrade};
 
-/// How many times [`forget_memory`] has been called.
-static RESETS: AtomicU32 = AtomicU32::new(0);
+/// By their URL and settings. By sharing, a hundred views have one thread and one connection to Redis.
+type Stores = HashMap<String, Weak<StoreRuntime>>;
+
 static STORES: PerProcess<Mutex<Stores>> = PerProcess::new();
-
-/// By sharing, limits of one name count together in memory too, and a hundred views have one thread and one
-/// connection to Redis.
-#[derive(Default)]
-struct Stores {
-    open: HashMap<String, Weak<StoreRuntime>>,
-    /// Counts in memory must outlive an engine, as they would in any other store.
-    kept: Vec<Arc<StoreRuntime>>,
-    resets: u32,
-}
-
-/// Gives every engine on a memory store an empty one, for use between an application's tests.
-pub fn forget_memory() {
-    RESETS.fetch_add(1, Ordering::Relaxed);
-}
 
 pub(crate) struct ProcessLimiter {
     pub limiter: Limiter,
-    /// For a memory store, the value of [`RESETS`] when it was opened.
+    /// A forked worker must find the same store, even if it has changed its working folder or its user.
+    url: String,
+    /// For a memory store, how many times memory had been forgotten when it was opened.
     resets: Option<u32>,
 }
 
 impl ProcessLimiter {
-    pub fn start(options: &Options, policy: Policy) -> Result<Self, Error> {
-        let url = options.store.as_deref().or(policy.store()).map(str::to_owned);
-        let resets = (url.as_deref() == Some("memory")).then(|| RESETS.load(Ordering::Relaxed));
-        let mut builder = Limiter::builder(policy).shared(true).watch(options.watch);
-        if let Some(url) = &options.store {
-            builder = builder.store_url(url);
-        }
-        let key = format!("{} {resets:?} {}", url.unwrap_or_else(default_folder_inputs), options.store_settings);
-        let build = |stores: &Mutex<Stores>| {
-            let mut stores = stores.lock();
-            if let Some(runtime) = stores.open.get(&key).and_then(Weak::upgrade) {
-                return builder.runtime(runtime).build();
-            }
-            let limiter = builder.build()?;
-            stores.add(key, limiter.runtime(), resets);
-            Ok(limiter)
+    /// `old` is the limiter from before a fork, or from before memory was forgotten.
+    pub fn start(options: &Options, old: Option<&Self>) -> Result<Self, Error> {
+        // The file may have been reloaded since start-up.
+        let policy = old.map_or_else(|| options.policy.clone(), |old| Policy::clone(&old.limiter.policy()));
+        let url = match old.map(|old| &old.url).or(options.store.as_ref()) {
+            Some(url) => url.clone(),
+            None => default_store::url(&policy)?,
         };
-        Ok(Self { limiter: STORES.with(|_| Ok::<_, Error>(Mutex::default()), build)??, resets })
+        let mut builder = Limiter::builder(policy).watch(options.watch);
+        // A reload can refuse a change to the policy's own store only if no other has been put in its place.
+        if options.policy.store() != Some(&url) {
+            builder = builder.store_url(&url);
+        }
+        if is_memory(&url) {
+            let resets = Some(options.memory.resets());
+            return Ok(Self { limiter: options.memory.build(builder, &options.store_settings)?, url, resets });
+        }
+        options.memory.note_other_store();
+        let key = format!("{url} {}", options.store_settings);
+        let make = |_: Option<&_>| Ok::<_, Error>(Mutex::default());
+        let limiter = STORES.with(make, |stores| build(builder, key, &mut stores.lock()))??;
+        if old.is_none() {
+            upgrade::check(options, &limiter)?;
+        }
+        Ok(Self { limiter, url, resets: None })
     }
 
     #[inline]
-    pub fn is_current(&self) -> bool {
-        self.resets.is_none_or(|resets| resets == RESETS.load(Ordering::Relaxed))
+    pub fn is_current(&self, options: &Options) -> bool {
+        self.resets.is_none_or(|resets| resets == options.memory.resets())
     }
 }
 
-/// What the default folder depends on, beside the policy's path. An application's tests may change any of it.
-fn default_folder_inputs() -> String {
-    format!("{:?}", (std::env::current_dir().ok(), ["STATE_DIRECTORY", "XDG_STATE_HOME"].map(std::env::var_os)))
-}
-
-impl Stores {
-    fn add(&mut self, key: String, runtime: &Arc<StoreRuntime>, resets: Option<u32>) {
-        if let Some(resets) = resets {
-            if std::mem::replace(&mut self.resets, resets) != resets {
-                self.kept.clear();
-            }
-            self.kept.push(runtime.clone());
-        }
-        self.open.retain(|_, open| open.strong_count() > 0);
-        self.open.insert(key, Arc::downgrade(runtime));
+fn build(builder: Builder, key: String, stores: &mut Stores) -> Result<Limiter, Error> {
+    if let Some(runtime) = stores.get(&key).and_then(Weak::upgrade) {
+        return Ok(builder.runtime(runtime).build()?);
     }
+    let limiter = builder.build()?;
+    upgrade::mark(limiter.store());
+    stores.retain(|_, open| open.strong_count() > 0);
+    stores.insert(key, Arc::downgrade(limiter.runtime()));
+    Ok(limiter)
 }

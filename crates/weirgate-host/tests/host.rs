@@ -1,6 +1,6 @@
 use serde_json::{Value as Json, json};
 use weirgate_host::{
-    Completion, Engine, Error, HttpDecision, RequestHead, Setup, Spelling, decode_decision, encode_decision,
+    Completion, Engine, Error, HttpDecision, KEY, RequestHead, Setup, Spelling, decode_decision, encode_decision,
 };
 
 fn open(mut options: Json, setup: Setup<'_>) -> Result<Engine, Error> {
@@ -8,8 +8,9 @@ fn open(mut options: Json, setup: Setup<'_>) -> Result<Engine, Error> {
     Engine::new(&options.to_string(), &setup)
 }
 
-fn named(name: &str, options: Json) -> Engine {
-    open(options, Setup { name: Some(name), ..Setup::default() }).unwrap()
+fn named(name: &str, mut options: Json) -> Engine {
+    options["name"] = name.into();
+    open(options, Setup::default()).unwrap()
 }
 
 fn mistake(options: Json, spelling: Spelling) -> String {
@@ -68,21 +69,25 @@ fn an_option_is_never_read_from_the_environment() {
 }
 
 #[test]
-fn limits_of_one_name_count_together_on_any_store() {
-    let folder = tempfile::tempdir().unwrap();
-    for store in ["memory".to_owned(), format!("file:{}", folder.path().display())] {
-        let engine = |name| named(name, json!({"limit": "1/hour", "store": store}));
-        let long = "x".repeat(300);
-        let names = ["View.<locals>.é", "View.<locals>.è", &long, &long[1..]];
-        assert_eq!(names.map(|name| allows(&engine(name))), [true; 4]);
-        assert_eq!(names.map(|name| allows(&engine(name))), [false; 4]);
+fn a_bare_value_is_the_value_of_the_key() {
+    let setup = Setup { custom_attributes: true, ..Setup::default() };
+    for key in [json!("user"), json!("ip"), json!("org"), json!("header.x-org"), json!(["org", "session"])] {
+        let engine = open(json!({"name": "bare", "limit": "1/hour", "key": key}), setup).unwrap();
+        let allows = |value: &'static str| engine.check([(KEY, value.into())]).wait().unwrap().allowed;
+        assert_eq!(["192.0.2.1", "192.0.2.2", "192.0.2.1"].map(allows), [true, true, false], "{key}");
     }
+    let rules = json!({"rules": [{"limit": "1/s", "key": "ip"}, {"limit": "1/s", "key": "session"}]});
+    let error = open(rules, setup).unwrap().check([(KEY, "ann".into())]).wait().unwrap_err();
+    assert!(error.to_string().contains("`ip` and `session`, so a bare value is ambiguous"), "{error}");
 }
 
 #[test]
-fn unnamed_limits_count_together_only_if_they_are_equal() {
-    let engine = |limit| open(json!({"limit": limit}), Setup::default()).unwrap();
-    assert_eq!(["1/7h", "2/7h", "2/7h", "1/7h"].map(|limit| allows(&engine(limit))), [true, true, true, false]);
+fn an_attribute_that_would_be_ignored_is_an_error() {
+    let engine = named("unknown", json!({"key": "ip", "attribute_names": ["org"]}));
+    let check = |names: &[&'static str]| engine.check(names.iter().map(|&name| (name, "192.0.2.1".into()))).wait();
+    assert!(matches!(check(&["userId"]), Err(Error::Input(cause)) if cause.contains(r#"unknown attribute "userId""#)));
+    assert_eq!(check(&["user"]), Err(Error::Input("the limit counts by `ip`, but only `user` was given".into())));
+    assert!(check(&["ip", "user", "org"]).is_ok() && check(&[]).is_ok());
 }
 
 #[test]

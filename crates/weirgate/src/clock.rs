@@ -12,6 +12,8 @@ const SYNC_EVERY: Micros = 1_000_000;
 const SLEW_EVERY: Micros = 10_000;
 const PAUSE: Micros = 100;
 
+static SYSTEM: LazyLock<SystemClock> = LazyLock::new(SystemClock::new);
+
 /// A source of Unix time in microseconds. Clones tell the same time.
 #[derive(Clone, Debug)]
 pub struct Clock(Source);
@@ -20,12 +22,13 @@ pub struct Clock(Source);
 enum Source {
     System(&'static SystemClock),
     Manual(Arc<AtomicU64>),
+    /// The system's time, and how far ahead of it this clock is.
+    Ahead(&'static SystemClock, Arc<AtomicU64>),
 }
 
 impl Clock {
     /// The machine's time. It follows the operating system's clock forward at once, and back only by running slow.
     pub fn system() -> Self {
-        static SYSTEM: LazyLock<SystemClock> = LazyLock::new(SystemClock::new);
         Self(Source::System(&SYSTEM))
     }
 
@@ -34,12 +37,18 @@ impl Clock {
         Self(Source::Manual(Arc::new(AtomicU64::new(start))))
     }
 
+    /// A clock that runs as the system's does, and that [`advance`](Self::advance) moves ahead of it.
+    pub fn adjustable() -> Self {
+        Self(Source::Ahead(&SYSTEM, Arc::default()))
+    }
+
     /// The present time.
     #[inline]
     pub fn now(&self) -> Micros {
         match &self.0 {
             Source::System(system) => system.now(),
             Source::Manual(time) => time.load(Relaxed),
+            Source::Ahead(system, by) => system.now().saturating_add(by.load(Relaxed)),
         }
     }
 
@@ -48,6 +57,7 @@ impl Clock {
         match &self.0 {
             Source::System(_) => wall_time(),
             Source::Manual(time) => time.load(Relaxed),
+            Source::Ahead(_, by) => wall_time().saturating_add(by.load(Relaxed)),
         }
     }
 
@@ -56,16 +66,16 @@ impl Clock {
         matches!(self.0, Source::Manual(_))
     }
 
-    /// Moves a manual clock to `now`, even backwards. The system clock ignores this.
+    /// Moves a manual clock to `now`, even backwards. Other clocks ignore this.
     pub fn set(&self, now: Micros) {
         if let Source::Manual(time) = &self.0 {
             time.store(now, Relaxed);
         }
     }
 
-    /// Moves a manual clock forward. The system clock ignores this.
+    /// Moves a manual or adjustable clock forward. The system clock ignores this.
     pub fn advance(&self, by: Duration) {
-        if let Source::Manual(time) = &self.0 {
+        if let Source::Manual(time) | Source::Ahead(_, time) = &self.0 {
             time.update(Relaxed, Relaxed, |now| now.saturating_add(micros(by)));
         }
     }

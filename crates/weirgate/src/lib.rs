@@ -87,6 +87,8 @@ pub use weirgate_core::{
 
 // Shared with Weirgate's own server and bindings. They are no part of the library's interface, and may change.
 #[doc(hidden)]
+pub mod deployment;
+#[doc(hidden)]
 pub mod fork;
 #[doc(hidden)]
 pub mod watch;

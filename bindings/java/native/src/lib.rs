@@ -121,7 +121,8 @@ impl NativeNativeInterface for NativeAPI {
         let (method, target, peer) = (text(&method)?, text(&target)?, text(&peer)?);
         let (headers, attributes) = (texts(env, &headers)?, texts(env, &attributes)?);
         let headers: Vec<_> = pairs(&headers).collect();
-        let head = RequestHead { method: &method, target: &target, peer: &peer, client: None, headers: &headers };
+        let head =
+            RequestHead { method: &method, target: &target, peer: &peer, headers: &headers, ..RequestHead::default() };
         let earlier = (!earlier.is_null()).then(|| env.convert_byte_array(&earlier)).transpose()?;
         let earlier = or_throw(env, earlier.as_deref().map(decode_decision).transpose())?;
         let result = engine.admit(&head, values(&attributes), earlier.as_ref());

@@ -75,8 +75,14 @@ impl Engine {
         }
         let (headers, attributes) = (headers.unwrap_or_default(), attributes.unwrap_or_default());
         let headers: Vec<_> = pairs(&headers).collect();
-        let head =
-            RequestHead { method: &method, target: &target, peer: &peer, client: client.as_deref(), headers: &headers };
+        let head = RequestHead {
+            method: &method,
+            target: &target,
+            peer: &peer,
+            client: client.as_deref(),
+            headers: &headers,
+            ..RequestHead::default()
+        };
         let earlier = earlier.map(|text| decode_decision(text.as_bytes())).transpose().map_err(to_js_error)?;
         let result = self.0.admit(&head, values(&attributes), earlier.as_ref());
         let translate = |HttpDecision { merged, wait_ms, hold, body }| {

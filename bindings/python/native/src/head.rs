@@ -108,7 +108,7 @@ impl<'needs> OwnedHead<'needs> {
     pub fn with_borrowed<R>(&self, work: impl FnOnce(&RequestHead<'_>) -> R) -> R {
         let headers: SmallVec<[_; 4]> = self.headers.iter().map(|(name, value)| (*name, value.as_str())).collect();
         let [method, peer] = [&self.method, &self.peer].map(|text| text.as_deref().unwrap_or_default());
-        work(&RequestHead { method, target: &self.target, peer, client: None, headers: &headers })
+        work(&RequestHead { method, target: &self.target, peer, headers: &headers, ..RequestHead::default() })
     }
 }
 

@@ -27,6 +27,10 @@ pub(crate) fn inherit(given: &mut Given, defaults: &str, setup: &Setup<'_>) -> R
             defaults.entry(option_of(key)).or_insert_with(|| value.clone());
         }
     }
+    if setup.formerly_alone && given.contains_key("store") {
+        // These say where in the application's store its counts are. In this one they would hide what 0.1.0 counted.
+        defaults.retain(|option, _| !["namespace", "store_prefix"].contains(option));
+    }
     let is_inherited = |option: &str| match &own_file {
         Some(file) => SWITCHES.contains(&option) && file.get(option).is_none_or(Json::is_null),
         None => SWITCHES.contains(&option) || settings().any(|key| option_of(key) == option),

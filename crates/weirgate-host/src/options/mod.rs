@@ -1,21 +1,31 @@
 //! The options that every binding takes.
 
+mod alike;
+mod default_name;
 mod inherit;
 mod inline;
 mod names;
 mod setup;
 
+use std::sync::Arc;
+
 use serde_json::Value as Json;
 use weirgate::{Policy, TrustedProxies, store};
 
-pub use self::setup::{Setup, Spelling};
-use self::{inherit::inherit, names::known_options};
+pub(crate) use self::default_name::{DefaultName, is_long};
+pub use self::setup::{Kind, Place, Setup, Spelling};
+use self::{
+    inherit::inherit,
+    names::{ATTRIBUTE_NAMES, Given, known_options, texts},
+};
 use crate::error::Error;
+use crate::memory::Memory;
 
 const TESTING_VARIABLE: &str = "WEIRGATE_TESTING";
 
 pub(crate) struct Options {
     pub policy: Policy,
+    /// `None` means the default store.
     pub store: Option<String>,
     /// Engines for which this and `store` are equal can use one open store.
     pub store_settings: String,
@@ -24,15 +34,28 @@ pub(crate) struct Options {
     pub proxies: Option<TrustedProxies>,
     /// Whether the `user` attribute can make a difference.
     pub reads_user: bool,
+    /// The attributes that the policy lists, whether or not it reads them.
+    pub declared_attributes: Vec<String>,
+    /// The limits that have no `name`.
+    pub default_names: Vec<DefaultName>,
+    /// Whether counts are meant to survive a restart.
+    pub lasts: bool,
+    /// Whether version 0.1.0 counted in the default store, and inherited settings now put the counts elsewhere.
+    pub has_moved: bool,
+    pub memory: Arc<Memory>,
+    pub spelling: Spelling,
 }
 
 impl Options {
     pub fn read(json: &str, setup: &Setup<'_>) -> Result<Self, Error> {
         let spelling = setup.spelling;
         let mut given = known_options(json, spelling)?;
+        let place_of = |given: &Given| ["store", "namespace"].map(|option| given.get(option).cloned());
+        let own_place = place_of(&given);
         if let Some(defaults) = setup.defaults {
             inherit(&mut given, defaults, setup)?;
         }
+        let has_moved = setup.formerly_alone && own_place[0].is_none() && own_place != place_of(&given);
         let mut text = |option| match given.remove(option) {
             None => Ok(None),
             Some(Json::String(text)) => Ok(Some(text)),
@@ -64,7 +87,7 @@ impl Options {
             }
         }
 
-        let (policy, store_settings) = match (&path, given.keys().next()) {
+        let ((policy, default_names), store_settings) = match (&path, given.keys().next()) {
             (Some(_), Some(option)) => {
                 return Err(spelling.mistake(option, "it cannot stand beside `policy`: put it in the policy file"));
             }
@@ -75,7 +98,7 @@ impl Options {
                 };
                 let policy = policy.map_err(|cause| spelling.mistake("policy", cause))?;
                 let settings = format!("{:?}", (path, policy.path()));
-                (policy, settings)
+                ((policy, Vec::new()), settings)
             }
             (None, _) => (inline::policy(&given, setup)?, inline::store_settings(&given)),
         };
@@ -85,8 +108,37 @@ impl Options {
             .map(|(setting, value)| value.parse().map_err(|cause| Error::Option(format!("`{setting}`: {cause}"))));
         // Looking up the user can cost a query, which a limit by address should not pay for. A file may be reloaded.
         let reads_user = path.is_some() || policy.limits_by_user();
-        Ok(Self { proxies: proxies.transpose()?, policy, store, store_settings, enabled, watch, reads_user })
+        let declared_attributes = declared_attributes(&given, path.as_deref(), setup);
+        let store = store.or(policy.store().or(setup.test_run.then_some("memory")).map(str::to_owned));
+        let lasts = enabled && !setup.test_run && !store.as_deref().is_some_and(is_memory);
+        default_names.iter().try_for_each(|name| name.confirm(lasts, spelling))?;
+        Ok(Self {
+            proxies: proxies.transpose()?,
+            memory: setup.memory.map_or_else(Memory::of_process, Arc::clone),
+            policy,
+            store,
+            store_settings,
+            enabled,
+            watch,
+            reads_user,
+            declared_attributes,
+            default_names,
+            lasts,
+            has_moved,
+            spelling,
+        })
     }
+}
+
+pub(crate) fn is_memory(url: &str) -> bool {
+    url.trim().split(':').next().is_some_and(|scheme| scheme.eq_ignore_ascii_case("memory"))
+}
+
+fn declared_attributes(given: &Given, path: Option<&str>, setup: &Setup<'_>) -> Vec<String> {
+    let read = |path| setup.policy_text.map_or_else(|| Policy::document(path), Policy::parse_document).ok();
+    let file = path.and_then(read);
+    let names = file.as_ref().map_or(given.get(ATTRIBUTE_NAMES), |file| file.get("attributes"));
+    names.into_iter().flat_map(texts).map(str::to_owned).collect()
 }
 
 /// A forked worker must find the same folder, even if it has changed its working folder.

@@ -60,3 +60,8 @@ pub(crate) fn known_options(json: &str, spelling: Spelling) -> Result<Given, Err
     }
     Ok(given)
 }
+
+/// The texts of a value that is one text or a list of them.
+pub(crate) fn texts(value: &Json) -> impl Iterator<Item = &str> {
+    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice).iter().filter_map(Json::as_str)
+}
