@@ -494,7 +494,7 @@ components:
       oneOf: [{$ref: "#/components/schemas/Pseudonym"}, {type: "null"}]
     Outcome:
       type: string
-      enum: [allowed, delayed, degraded, unchecked, refused, shadow, unavailable, blocked, banned]
+      enum: [allowed, delayed, degraded, unchecked, refused, shadow, unavailable, blocked, banned, unauthenticated]
     Counts:
       type: object
       propertyNames: {$ref: "#/components/schemas/Outcome"}

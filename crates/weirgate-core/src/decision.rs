@@ -12,6 +12,8 @@ pub enum Refusal {
     Blocked,
     /// The client is banned for a time.
     Banned,
+    /// The policy requires a credential, and the request has no valid one.
+    Unauthenticated,
     /// The store cannot be reached, and a rule says to deny.
     Unavailable,
 }
@@ -122,6 +124,7 @@ impl Decision {
             None => 200,
             Some(Refusal::Limited) => 429,
             Some(Refusal::Blocked | Refusal::Banned) => 403,
+            Some(Refusal::Unauthenticated) => 401,
             Some(Refusal::Unavailable) => 503,
         }
     }

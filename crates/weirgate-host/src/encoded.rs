@@ -48,6 +48,7 @@ pub fn decode_decision(text: &[u8]) -> Result<MergedDecision, Error> {
         serde_json::from_slice(text).map_err(|error| Error::Input(format!("not a decision: {error}")))?;
     let refusal = match status {
         200 => None,
+        401 => Some(Refusal::Unauthenticated),
         429 => Some(Refusal::Limited),
         503 => Some(Refusal::Unavailable),
         _ if retry_after_ms.is_some() => Some(Refusal::Banned),

@@ -8,6 +8,8 @@ use std::{
 
 use foldhash::{SharedSeed, fast::FoldHasher};
 
+use crate::address::client_network;
+
 /// IPv6 clients are grouped by this prefix unless a policy says otherwise.
 pub const DEFAULT_IPV6_PREFIX: u8 = 56;
 
@@ -39,10 +41,7 @@ impl<'a> Part<'a> {
     /// An address; or for IPv6, the network of `ipv6_prefix` bits that it is in.
     #[inline]
     pub fn address(address: IpAddr, ipv6_prefix: u8) -> Self {
-        Self::Address(match address.to_canonical() {
-            IpAddr::V4(address) => address.to_ipv6_mapped().to_bits(),
-            IpAddr::V6(address) => address.to_bits() & !u128::MAX.checked_shr(ipv6_prefix.into()).unwrap_or(0),
-        })
+        Self::Address(client_network(address, ipv6_prefix).to_bits())
     }
 
     /// Feeds a hasher the part's kind and length, and then its bytes.
@@ -139,7 +138,7 @@ impl KeyHasher {
     }
 
     /// The hash of the parts, in order.
-    #[inline(always)] // With the five others on this path, gains 5% of a decision in memory.
+    #[inline(always)] // With the four others on this path, gains 5% of a decision in memory.
     pub fn hash(&self, parts: &[Part<'_>]) -> u128 {
         let Some([high, low]) = &self.0 else { return stable_hash(parts) };
         let (mut high, mut low) = (FoldHasher::with_seed(high.0, &high.1), FoldHasher::with_seed(low.0, &low.1));

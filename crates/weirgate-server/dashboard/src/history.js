@@ -5,7 +5,7 @@ export const BARS = 60;
 const BAR_MS = SPAN_MS / BARS;
 
 export const ADMITTED = ['allowed', 'delayed', 'degraded', 'unchecked', 'shadow'];
-export const TURNED_AWAY = ['refused', 'unavailable', 'blocked', 'banned'];
+export const TURNED_AWAY = ['refused', 'unavailable', 'blocked', 'banned', 'unauthenticated'];
 export const OUTCOMES = [...ADMITTED, ...TURNED_AWAY];
 
 /** @typedef {{seconds: number, counts: Counts}} Total */

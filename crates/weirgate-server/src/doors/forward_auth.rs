@@ -3,9 +3,9 @@
 use std::borrow::Cow;
 use std::time::Duration;
 
-use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode};
-use weirgate::http::{DEGRADED, PROBLEM_JSON, TICKET, refusal_body, write_headers};
+use weirgate::http::{RefusalResponse, each_request_header, write_headers};
+use weirgate::request::Identified;
 use weirgate::{Decision, Error, Limiter, Peer, Reply, Request, TrustedProxies};
 
 use crate::net::auth::Token;
@@ -20,6 +20,8 @@ const TARGET: &str = "x-forwarded-uri";
 static TOKEN: HeaderName = HeaderName::from_static("weirgate-token");
 static STATUS: HeaderName = HeaderName::from_static("weirgate-status");
 static BODY: HeaderName = HeaderName::from_static("weirgate-body");
+
+type Checked = Reply<Result<Decision, Error>>;
 
 /// How a refusal reaches the client.
 #[derive(Clone, Copy, PartialEq)]
@@ -51,13 +53,23 @@ impl ForwardAuth {
         dialect: Dialect,
     ) -> Result<Response<Body>, Problem> {
         self.authorize(&headers)?;
-        let decision = self.check(&headers, gateway)?.await?;
+        let (reply, caller) = self.check(&headers, gateway)?;
+        let decision = reply.await?;
+        if !decision.allowed {
+            return Ok(self.refuse(&decision, &headers, dialect));
+        }
         if decision.delay_ms > 0 {
             Box::pin(tokio::time::sleep(Duration::from_millis(decision.delay_ms))).await;
         }
         // Reusing the request's header map saves an allocation.
         headers.clear();
-        Ok(self.respond(decision, headers, dialect))
+        write_headers(&decision, self.limiter.policy().headers(), &mut headers);
+        each_request_header(&decision, caller.as_ref(), |name, value| {
+            headers.extend(HeaderValue::try_from(value).map(|value| (name, value)));
+        });
+        let mut response = Response::new(Body::default());
+        *response.headers_mut() = headers;
+        Ok(response)
     }
 
     fn authorize(&self, headers: &HeaderMap) -> Result<(), Problem> {
@@ -70,7 +82,7 @@ impl ForwardAuth {
         }
     }
 
-    fn check(&self, headers: &HeaderMap, gateway: Peer) -> Result<Reply<Result<Decision, Error>>, Problem> {
+    fn check(&self, headers: &HeaderMap, gateway: Peer) -> Result<(Checked, Option<Identified>), Problem> {
         let Forwarded { method, target, host } = Forwarded::find(headers)?;
         let mut request = Request::from_headers(&method, &target, headers, gateway);
         // `Host` names this server, so the client's host comes from `X-Forwarded-Host` alone.
@@ -85,34 +97,22 @@ impl ForwardAuth {
         {
             request.set("ip", client);
         }
-        Ok(self.limiter.check(&request))
+        let caller = self.limiter.identify(&mut request);
+        Ok((self.limiter.check(&request), caller))
     }
 
-    fn respond(&self, mut decision: Decision, mut headers: HeaderMap, dialect: Dialect) -> Response<Body> {
+    fn refuse(&self, decision: &Decision, request: &HeaderMap, dialect: Dialect) -> Response<Body> {
         let policy = self.limiter.policy();
-        write_headers(&decision, policy.headers(), &mut headers);
-        if decision.degraded {
-            headers.insert(DEGRADED, HeaderValue::from_static("true"));
+        let (mut head, body) = Response::from(RefusalResponse::new(decision, &policy, request.into())).into_parts();
+        write_headers(decision, policy.headers(), &mut head.headers);
+        if dialect == Dialect::Relayed {
+            return Response::from_parts(head, body.into());
         }
-        if let Some(Ok(ticket)) = decision.ticket.take().map(HeaderValue::try_from) {
-            headers.insert(TICKET, ticket);
-        }
-        let mut response = Response::new(Body::default());
-        if !decision.allowed {
-            let body = refusal_body(&decision, policy.docs_url());
-            if dialect == Dialect::Nginx {
-                headers.insert(&STATUS, decision.status().into());
-                headers.extend(HeaderValue::try_from(body.trim_end()).map(|body| (BODY.clone(), body)));
-                *response.status_mut() = StatusCode::FORBIDDEN;
-            } else {
-                headers.insert(CONTENT_TYPE, HeaderValue::from_static(PROBLEM_JSON));
-                *response.status_mut() =
-                    StatusCode::from_u16(decision.status()).unwrap_or(StatusCode::TOO_MANY_REQUESTS);
-                *response.body_mut() = body.into();
-            }
-        }
-        *response.headers_mut() = headers;
-        response
+        head.headers.insert(&STATUS, head.status.as_u16().into());
+        let one_line = body.trim_end().replace(char::is_control, " ");
+        head.headers.extend(HeaderValue::try_from(one_line).map(|body| (BODY.clone(), body)));
+        head.status = StatusCode::FORBIDDEN;
+        Response::from_parts(head, Body::default())
     }
 }
 

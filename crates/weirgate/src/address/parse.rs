@@ -1,6 +1,6 @@
 //! Reads addresses and ranges from text.
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::net::{IpAddr, Ipv4Addr};
 
 use ipnet::{IpNet, Ipv4Net};
 
@@ -10,15 +10,21 @@ pub fn parse_address(text: &str) -> Option<IpAddr> {
     if let Ok(address) = text.parse::<Ipv4Addr>() {
         return Some(address.into());
     }
-    let host = match (text.strip_prefix('['), text.split_once(':')?) {
-        (Some(bracketed), _) => {
-            bracketed.split_once(']').filter(|(_, rest)| rest.is_empty() || rest.starts_with(':'))?.0
-        }
-        (None, (host, port)) if !port.contains(':') => return host.parse().ok().map(IpAddr::V4),
-        (None, _) => text,
-    };
-    let host = host.split_once('%').map_or(host, |(host, _zone)| host);
-    host.parse::<Ipv6Addr>().ok().map(|address| address.to_canonical())
+    let text = text.trim_matches('"');
+    let without_port = || text.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok()).map(|(host, _)| host);
+    match text.strip_prefix('[') {
+        Some(rest) => parse_host(rest.split_once(']').filter(|(_, rest)| rest.is_empty() || rest.starts_with(':'))?.0),
+        // RFC 7239 lets a port be any name.
+        None if text.matches(':').count() == 1 => parse_host(text.split_once(':')?.0),
+        // CloudFront and Azure's gateway put a port straight after IPv6.
+        None => parse_host(text).or_else(|| parse_host(without_port()?)),
+    }
+}
+
+/// An address with no port, and perhaps a zone.
+fn parse_host(text: &str) -> Option<IpAddr> {
+    let zoned = text.split_once('%').filter(|(host, _)| host.contains(':'));
+    zoned.map_or(text, |(host, _zone)| host).parse::<IpAddr>().ok().map(|address| address.to_canonical())
 }
 
 /// Reads a CIDR range or a single address. Host bits are dropped, and an IPv4-mapped range becomes IPv4.

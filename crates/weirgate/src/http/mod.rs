@@ -5,13 +5,15 @@ mod headers;
 #[cfg(feature = "tower")]
 mod layer;
 mod merged;
-mod names;
 mod problem;
+mod refusal;
+mod request_headers;
 
 pub use crate::header_forms::HeaderForms;
 pub use headers::{each_header, write_headers};
 #[cfg(feature = "tower")]
 pub use layer::{Body, RateLimit, RateLimitLayer, ResponseFuture};
 pub use merged::MergedDecision;
-pub use names::{DEGRADED, TICKET};
 pub use problem::{PROBLEM_JSON, refusal_body};
+pub use refusal::{RefusalResponse, RefusedRequest};
+pub use request_headers::{DEGRADED, TICKET, TIER, USER, each_request_header, is_reserved_header};

@@ -24,17 +24,27 @@ struct Problem<'a> {
 
 /// Tells a client why it was refused and how long to wait. `docs_url` is the policy's.
 pub fn refusal_body(decision: &Decision, docs_url: Option<&str>) -> String {
+    body(decision, decision.status(), docs_url)
+}
+
+/// The problem's type and title.
+pub(super) fn kind(decision: &Decision) -> (&'static str, &'static str) {
     macro_rules! registered {
         ($name:literal) => {
             concat!("https://iana.org/assignments/http-problem-types#", $name)
         };
     }
-    let (r#type, title) = match decision.refusal {
+    match decision.refusal {
         None | Some(Refusal::Limited) => (registered!("quota-exceeded"), "Too Many Requests"),
         Some(Refusal::Unavailable) => (registered!("temporary-reduced-capacity"), "Service Unavailable"),
         Some(Refusal::Banned) => (registered!("abnormal-usage-detected"), "Forbidden"),
+        Some(Refusal::Unauthenticated) => ("about:blank", "Unauthorized"),
         Some(Refusal::Blocked) => ("about:blank", "Forbidden"),
-    };
+    }
+}
+
+pub(super) fn body(decision: &Decision, status: u16, docs_url: Option<&str>) -> String {
+    let (r#type, title) = kind(decision);
     // The names are those in the headers. A rule that refused without asking a limit goes by its own.
     let mut violated = SmallVec::<[&str; 4]>::new();
     for &rule in &decision.denied_by {
@@ -45,7 +55,7 @@ pub fn refusal_body(decision: &Decision, docs_url: Option<&str>) -> String {
             violated.push(rule);
         }
     }
-    let (status, detail, retry_after_ms) = (decision.status(), &detail(decision), decision.retry_after_ms);
+    let (detail, retry_after_ms) = (&detail(decision), decision.retry_after_ms);
     let problem = Problem { r#type, title, status, detail, violated_policies: &violated, retry_after_ms, docs_url };
     let mut body = Vec::with_capacity(384);
     serde_json::to_writer(&mut body, &problem).expect("text and numbers serialize");
@@ -57,6 +67,7 @@ pub fn refusal_body(decision: &Decision, docs_url: Option<&str>) -> String {
 pub(super) fn detail(decision: &Decision) -> String {
     let cause = match decision.refusal {
         Some(Refusal::Blocked) => return "This request is blocked.".into(),
+        Some(Refusal::Unauthenticated) => return "This request needs a valid API key or token.".into(),
         Some(Refusal::Banned) => "This client is banned.",
         Some(Refusal::Unavailable) => "The rate limit cannot be checked.",
         None | Some(Refusal::Limited) => "The rate limit is exceeded.",

@@ -35,6 +35,10 @@ impl ApiKeys {
 }
 
 impl Source for ApiKeys {
+    fn verifies_credentials(&self) -> bool {
+        true
+    }
+
     fn identify(&self, caller: &Caller<'_>) -> Option<Fields> {
         self.places.find(caller.request, |key| {
             let (fields, expires) = self.known.get(&hash(key))?;

@@ -45,9 +45,15 @@ impl Mapping {
         Ok(Self(pairs))
     }
 
-    /// Looks up each attribute's source.
-    pub(super) fn fields<T: Into<Box<str>>>(&self, mut value_of: impl FnMut(&str) -> Option<T>) -> Fields {
-        let found = self.0.iter().filter_map(|(name, source)| Some((name, value_of(source)?.into())));
+    /// Looks up each attribute's source, which may have several values.
+    pub(super) fn fields<T>(&self, mut values_of: impl FnMut(&str) -> T) -> Fields
+    where
+        T: IntoIterator<Item: Into<Box<str>>>,
+    {
+        let found = self
+            .0
+            .iter()
+            .flat_map(|(name, source)| values_of(source).into_iter().map(move |value| (name, value.into())));
         found.filter(|(_, value)| !value.is_empty()).map(|(name, value)| (name.clone(), value)).collect()
     }
 }

@@ -15,16 +15,16 @@ mod spec;
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
-use smallvec::SmallVec;
-
 pub use self::api_keys::{ApiKey, new_api_key};
-use self::source::{Caller, Fields, Source, SourceUsage};
-pub use self::spec::IdentitySpec;
+use self::source::{Caller, Source, SourceUsage};
+pub(crate) use self::spec::IdentitySpec;
 use self::{api_keys::ApiKeys, headers::TrustedHeaders};
-use crate::{Micros, Mistake, Request};
+use crate::{Micros, Mistake, Request, request::Identified};
 
 /// A policy's `identity:`, with its files read.
-pub struct Identity {
+pub(crate) struct Identity {
+    /// Whether a request with no user and no valid credential gets 401.
+    pub is_required: bool,
     sources: Vec<Box<dyn Source>>,
     usage: SourceUsage,
 }
@@ -54,7 +54,7 @@ impl Identity {
         }
         usage.fills.sort();
         usage.fills.dedup();
-        Ok(Self { sources, usage })
+        Ok(Self { is_required: spec.required, sources, usage })
     }
 
     /// The attributes that it may give a value.
@@ -77,27 +77,13 @@ impl Identity {
     /// `trusted` says whether a trusted proxy or the application vouches for the headers.
     pub fn resolve(&self, request: &Request<'_>, client: Option<IpAddr>, trusted: bool, now: Micros) -> Identified {
         let caller = Caller { request, address: client, is_trusted: trusted, now };
-        Identified(self.sources.iter().filter_map(|source| source.identify(&caller)).collect())
-    }
-}
-
-/// What is known of one caller.
-#[derive(Clone, Default)]
-pub struct Identified(SmallVec<[Fields; 3]>);
-
-impl Identified {
-    /// The value from the first source that has one. A tier is never taken from another user's credential.
-    pub fn get(&self, name: &str) -> Option<&str> {
-        let first = |name| self.0.iter().find_map(|fields| field(fields, name));
-        if name != "tier" || self.0.len() < 2 {
-            return first(name);
+        let mut identified = Identified::default();
+        for source in &self.sources {
+            if let Some(fields) = source.identify(&caller) {
+                identified.sources.push(fields);
+                identified.has_credential |= source.verifies_credentials();
+            }
         }
-        let user = first("user");
-        let mut own = self.0.iter().filter(|fields| field(fields, "user").is_none_or(|named| Some(named) == user));
-        own.find_map(|fields| field(fields, name))
+        identified
     }
-}
-
-fn field<'a>(fields: &'a Fields, name: &str) -> Option<&'a str> {
-    fields.iter().find(|(known, _)| **known == *name).map(|(_, value)| &**value)
 }

@@ -6,14 +6,17 @@ use std::sync::Arc;
 
 use weirgate_core::Micros;
 
+pub(super) use crate::request::Fields;
 use crate::request::Request;
-
-/// Attributes and their values, none of them empty.
-pub(super) type Fields = Arc<[(Arc<str>, Box<str>)]>;
 
 /// One way to learn attributes.
 pub(super) trait Source: Send + Sync {
     fn identify(&self, caller: &Caller<'_>) -> Option<Fields>;
+
+    /// Whether it gives attributes only for a valid key or token.
+    fn verifies_credentials(&self) -> bool {
+        false
+    }
 }
 
 #[cfg_attr(not(feature = "geo"), allow(dead_code))]

@@ -15,7 +15,7 @@ pub(super) type Names = Setting<BTreeMap<String, String>>;
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a mapping with `headers`, `api_keys`, `jwt` or `geo`")]
 #[schemars(rename = "Identity")]
-pub struct IdentitySpec {
+pub(crate) struct IdentitySpec {
     /// Headers that a trusted proxy sets, such as {user: x-user, country: cf-ipcountry}.
     #[schemars(with = "Option<BTreeMap<String, String>>")]
     pub(super) headers: Option<Located<Names>>,
@@ -28,6 +28,9 @@ pub struct IdentitySpec {
     /// A database in MaxMind's format, which gives country.
     #[schemars(with = "Option<String>")]
     pub(super) geo: Option<Located<String>>,
+    /// Whether a request with a missing or bad credential gets 401. By default it is anonymous.
+    #[serde(default)]
+    pub(super) required: bool,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -60,7 +63,7 @@ pub(super) struct JwtSpec {
     pub jwks: Option<Located<String>>,
     /// What the iss claim must be.
     pub issuer: Option<Texts>,
-    /// What the aud claim must include, or "*" for anything. A JWKS URL needs it.
+    /// What the aud claim, or else client_id, must include, or "*" for anything. A JWKS URL needs it.
     pub audience: Option<Texts>,
     /// How long a token is still taken after it expires. By default 0s.
     #[schemars(with = "Option<String>")]

@@ -19,6 +19,7 @@ use crate::{
     Adjustment, Clock, Error, Policy, Reply, Request,
     load::LoadMeter,
     observe::{Observer, Pseudonym, Reloads, Snapshot, TopClients},
+    request::Identified,
     store::Store,
 };
 
@@ -93,6 +94,13 @@ impl Limiter {
     /// Gives a ticket's slots a new `slot_timeout`. Returns false if they have been lost, or the ticket is not open.
     pub fn renew(&self, ticket: &str) -> Reply<Result<bool, Error>> {
         self.0.tickets.renew(ticket)
+    }
+
+    /// Verifies the request's credentials by the policy's `identity`, if it has one. The request keeps the result, so
+    /// that deciding it does not verify them again.
+    #[inline]
+    pub fn identify(&self, request: &mut Request<'_>) -> Option<Identified> {
+        self.0.planner.identify(request)
     }
 
     /// Appends the values of a rule's key, as they are in this request. Returns false if there is no such rule.

@@ -30,6 +30,7 @@ use crate::{
         template::{CounterTemplate, GroupTemplate},
         view::RequestView,
     },
+    request::Identified,
     store::Store,
 };
 
@@ -143,13 +144,21 @@ impl Planner {
         }
     }
 
+    #[inline]
+    pub fn identify(&self, request: &mut Request<'_>) -> Option<Identified> {
+        let policy = self.policy();
+        policy.clients.identity.as_ref()?;
+        let identified = self.evaluate(&policy, request).view.identity()?.clone();
+        request.identified = Some(Box::new(identified.clone()));
+        Some(identified)
+    }
+
     pub fn write_key(&self, rule: &str, request: &Request<'_>, text: &mut String) -> bool {
         let policy = self.policy();
         let Some(rule) = policy.rule(rule) else { return false };
         let view = self.evaluate(&policy, request).view;
-        for (index, attribute) in rule.key.iter().enumerate() {
-            let separator = if index == 0 { "" } else { ", " };
-            let _ = write!(text, "{separator}{}", view.key_part(attribute, rule.captures()).part());
+        for (index, part) in view.key_parts(&rule.key, rule.captures()).iter().enumerate() {
+            let _ = write!(text, "{}{}", if index == 0 { "" } else { ", " }, part.part());
         }
         true
     }
@@ -168,7 +177,7 @@ pub(super) struct Evaluation<'a> {
 }
 
 impl<'a> Evaluation<'a> {
-    /// The decision, if the request is blocked, exempt or banned. Call it before asking about any rule.
+    /// The decision, if the request is blocked, exempt, banned or lacks a required credential. Call it before asking about any rule.
     #[inline]
     pub fn screen(&mut self) -> Option<Decision> {
         let store = &self.planner.store;
@@ -180,6 +189,8 @@ impl<'a> Evaluation<'a> {
             && let ban_left @ 1.. = self.read_reputation()
         {
             Some(Decision::refuse(Refusal::Banned, "ban", Some(ban_left.div_ceil(MILLISECOND)), store.now()))
+        } else if self.view.lacks_credential() {
+            Some(Decision::refuse(Refusal::Unauthenticated, "identity", None, store.now()))
         } else {
             None
         }
@@ -221,12 +232,16 @@ impl<'a> Evaluation<'a> {
         is_complete.then(|| self.view.subject(key, rule.captures(), &self.planner.hasher))
     }
 
-    /// Visits the rules that match, in the policy's order.
+    /// Visits the rules that match, in the policy's order. A preflight has a rule of its own, and meets no other.
     #[inline]
     pub fn each_rule(&self, mut visit: impl FnMut(&'a Rule) -> Result<(), Error>) -> Result<(), Error> {
         let (policy, mut candidates) = (self.policy, Candidates::new());
-        for &number in policy.index.candidates(&self.view, &mut candidates) {
-            let rule = &policy.rules[number as usize];
+        let (rules, numbers) = match self.view.is_preflight {
+            true => (policy.preflight.as_slice(), &[0][..policy.preflight.as_slice().len()]),
+            false => (&policy.rules[..], policy.index.candidates(&self.view, &mut candidates)),
+        };
+        for &number in numbers {
+            let rule = &rules[number as usize];
             if rule.applies_to(&self.view) {
                 visit(rule)?;
             }
@@ -288,7 +303,7 @@ impl<'a> Evaluation<'a> {
 
     #[inline]
     pub fn tier_limits(&self, rule: &'a Rule) -> Option<&'a AdjustedLimits> {
-        if rule.tiers.is_empty() { None } else { self.view.tier()?.with_text(|tier| rule.tiers.get(tier)) }
+        rule.tier_limits(&self.view)
     }
 
     /// The factor of load and reputation. One client's reputation must not shrink a counter that all share.

@@ -1,6 +1,8 @@
 //! How busy the service is: the level that a rule's `load:` is compared with.
 
 mod cpu;
+#[cfg(feature = "ecs")]
+mod ecs;
 mod peak;
 mod spec;
 mod upstream;
@@ -32,6 +34,8 @@ struct State {
     spec: LoadSpec,
     /// `None` in a simulation.
     cpu: Option<Cpu>,
+    #[cfg(feature = "ecs")]
+    ecs: Option<ecs::TaskMetadata>,
     measured: f64,
     reported: Option<f64>,
     pinned: Option<f64>,
@@ -56,7 +60,17 @@ impl LoadMeter {
             level: AtomicU32::new(0),
             times_upstream: AtomicBool::new(false),
             upstream: Arc::default(),
-            state: Mutex::new(State { spec, cpu, measured: 0.0, reported: None, pinned: None, peak, ticked: None }),
+            state: Mutex::new(State {
+                spec,
+                #[cfg(feature = "ecs")]
+                ecs: cpu.as_ref().and_then(|_| ecs::TaskMetadata::from_environment()),
+                cpu,
+                measured: 0.0,
+                reported: None,
+                pinned: None,
+                peak,
+                ticked: None,
+            }),
         }
     }
 
@@ -84,7 +98,11 @@ impl LoadMeter {
         let elapsed = state.ticked.replace(now).map_or(0, |before| now.saturating_sub(before));
         let kept = state.spec.kept_after(elapsed);
         let uses_cpu = state.spec.cpu && !(state.spec.is_implied && state.reported.is_some());
-        let cpu = state.cpu.as_mut().filter(|_| uses_cpu).map_or(0.0, |cpu| cpu.average(now, kept));
+        #[cfg(feature = "ecs")]
+        let task = state.ecs.as_mut().filter(|_| uses_cpu).and_then(|ecs| ecs.limit(now));
+        #[cfg(not(feature = "ecs"))]
+        let task = None;
+        let cpu = state.cpu.as_mut().filter(|_| uses_cpu).map_or(0.0, |cpu| cpu.average(now, kept, task));
         let upstream = if state.spec.upstream { self.upstream.lock().average(now, kept) } else { 0.0 };
         state.measured = cpu.max(upstream);
         self.publish(state);

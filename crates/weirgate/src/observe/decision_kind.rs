@@ -26,13 +26,23 @@ pub enum DecisionKind {
     Blocked,
     /// The client is banned.
     Banned,
+    /// The policy requires a credential, and the request has no valid one.
+    Unauthenticated,
 }
 
 impl DecisionKind {
-    pub(super) const COUNT: usize = Self::Banned as usize + 1;
+    pub(super) const COUNT: usize = Self::Unauthenticated as usize + 1;
 
-    pub(super) const OF_REQUESTS: [Self; 7] =
-        [Self::Allowed, Self::Delayed, Self::Degraded, Self::Refused, Self::Unavailable, Self::Blocked, Self::Banned];
+    pub(super) const OF_REQUESTS: [Self; 8] = [
+        Self::Allowed,
+        Self::Delayed,
+        Self::Degraded,
+        Self::Refused,
+        Self::Unavailable,
+        Self::Blocked,
+        Self::Banned,
+        Self::Unauthenticated,
+    ];
 
     pub(super) const OF_RULES: [Self; 7] =
         [Self::Allowed, Self::Delayed, Self::Degraded, Self::Unchecked, Self::Refused, Self::Shadow, Self::Unavailable];
@@ -49,6 +59,7 @@ impl DecisionKind {
             Self::Unavailable => "unavailable",
             Self::Blocked => "blocked",
             Self::Banned => "banned",
+            Self::Unauthenticated => "unauthenticated",
         }
     }
 
@@ -63,6 +74,7 @@ impl DecisionKind {
             Some(Refusal::Unavailable) => Self::Unavailable,
             Some(Refusal::Blocked) => Self::Blocked,
             Some(Refusal::Banned) => Self::Banned,
+            Some(Refusal::Unauthenticated) => Self::Unauthenticated,
         }
     }
 

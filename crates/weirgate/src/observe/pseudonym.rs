@@ -73,7 +73,7 @@ impl RuleKeys {
     /// The client whose subject has met this outcome under a rule.
     pub fn client(&self, subject: u128, rule: &str, outcome: DecisionKind) -> ClientKey {
         let kind = match outcome {
-            DecisionKind::Blocked | DecisionKind::Banned => KeyKind::default(),
+            DecisionKind::Blocked | DecisionKind::Banned | DecisionKind::Unauthenticated => KeyKind::default(),
             _ => self.0.lock().get(rule).cloned().unwrap_or_else(|| KeyKind(rule.into())),
         };
         ClientKey { subject, kind }

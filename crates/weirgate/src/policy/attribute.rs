@@ -71,6 +71,12 @@ impl Attribute {
         Self { name: name.into(), source }
     }
 
+    /// Whether its value is one verified caller: not a class of callers, and not something that a client chooses.
+    pub(super) fn names_caller(&self) -> bool {
+        matches!((self.source, &*self.name), (Source::User, _) | (_, "api_key" | "session"))
+            || (self.source == Source::Identity && &*self.name != "country")
+    }
+
     /// The part of a key that a request would have if this attribute's value were `text`.
     pub(crate) fn part_of<'a>(&self, text: &'a str, ipv6_prefix: u8) -> Result<Part<'a>, String> {
         match (self.source, parse_address(text)) {

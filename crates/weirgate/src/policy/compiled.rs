@@ -9,8 +9,8 @@ use std::{
 use weirgate_core::{Fallback, Micros, Rate};
 
 use super::{
-    error::PolicyError, index::RuleIndex, matcher::Matcher, reputation::Reputation, rule::Rule, template::RuleLimits,
-    view::ClientSettings,
+    error::PolicyError, index::RuleIndex, matcher::Matcher, refusal::CustomRefusal, reputation::Reputation, rule::Rule,
+    template::RuleLimits, view::ClientSettings,
 };
 use crate::{
     header_forms::HeaderForms,
@@ -36,6 +36,8 @@ use crate::{
 #[derive(Clone)]
 pub struct Policy {
     pub(crate) rules: Vec<Rule>,
+    /// The only rule that a CORS preflight meets.
+    pub(crate) preflight: Option<Rule>,
     pub(crate) index: RuleIndex,
     pub(crate) exempt: Matcher,
     pub(crate) block: Matcher,
@@ -54,6 +56,10 @@ pub struct Policy {
     pub(crate) origin: Origin,
     pub(super) fallback: Fallback,
     pub(super) headers: HeaderForms,
+    pub(super) refusal: CustomRefusal,
+    pub(super) rule_refusals: foldhash::HashMap<&'static str, CustomRefusal>,
+    /// The origins whose pages may read the refusal of a request with cookies.
+    pub(crate) cors: Vec<String>,
     pub(super) docs_url: Option<String>,
     pub(super) attributes: Vec<String>,
     pub(super) limits_by_user: bool,
@@ -129,6 +135,11 @@ impl Policy {
     /// The `headers:` setting.
     pub fn headers(&self) -> &HeaderForms {
         &self.headers
+    }
+
+    /// The `refusal:` setting of a rule, or else the policy's.
+    pub(crate) fn custom_refusal(&self, rule: &str) -> &CustomRefusal {
+        self.rule_refusals.get(rule).unwrap_or(&self.refusal)
     }
 
     /// The `docs_url:` setting.

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use weirgate_core::{Fallback, Micros};
 
-use super::attribute::Names;
+use super::{attribute::Names, refusal::CustomRefusal};
 use crate::key::KeyHasher;
 use crate::watch::Stamp;
 
@@ -19,6 +19,7 @@ pub(super) struct Context<'a> {
     pub ipv6_prefix: u8,
     pub slot_timeout: Micros,
     pub fallback: Fallback,
+    pub refusal: CustomRefusal,
 }
 
 impl Context<'_> {

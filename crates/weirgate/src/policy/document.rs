@@ -18,7 +18,7 @@ const FILES: [&str; 5] = [
 
 impl Policy {
     /// Reads a policy file as JSON, without checking its keys. Variables are filled in, so it may hold secrets. The
-    /// paths of its store and of its `identity:` are made absolute.
+    /// paths of its store, `identity:` and `trusted_proxies:` are made absolute.
     pub fn document(path: impl AsRef<Path>) -> Result<Json, PolicyError> {
         let path = path.as_ref();
         let text = read_text(path, MAX_POLICY_MIB).map_err(PolicyError::unplaced)?;
@@ -33,6 +33,7 @@ impl Policy {
         for setting in FILES {
             document.pointer_mut(setting).into_iter().for_each(|paths| rebase(paths, folder));
         }
+        document.get_mut("trusted_proxies").into_iter().for_each(|proxies| rebase_lists(proxies, folder));
         Ok(document)
     }
 
@@ -46,6 +47,22 @@ fn rebase(paths: &mut Json, folder: &Path) {
     match paths {
         Json::Array(paths) => paths.iter_mut().for_each(|path| rebase(path, folder)),
         Json::String(path) if !is_url_or_key(path) => *path = folder.join(&*path).display().to_string(),
+        _ => {}
+    }
+}
+
+/// Rebases each `file:PATH`, however deep.
+fn rebase_lists(setting: &mut Json, folder: &Path) {
+    match setting {
+        Json::Array(items) => items.iter_mut().for_each(|item| rebase_lists(item, folder)),
+        Json::Object(pairs) => pairs.values_mut().for_each(|item| rebase_lists(item, folder)),
+        Json::String(text) => {
+            let rebased = |word: &str| match word.trim().strip_prefix("file:") {
+                Some(path) => format!("file:{}", folder.join(path.trim()).display()),
+                None => word.to_owned(),
+            };
+            *text = text.split(',').map(rebased).collect::<Vec<_>>().join(",");
+        }
         _ => {}
     }
 }

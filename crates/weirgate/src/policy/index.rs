@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::{
     attribute::{Attribute, Source},
     matcher::{Condition, Matcher},
-    path::{Pattern, Segment, segments},
+    path::{Pattern, Segment, segments, without_suffix},
     view::RequestView,
 };
 
@@ -73,7 +73,10 @@ impl RuleIndex {
     #[inline]
     pub(crate) fn candidates<'a>(&'a self, request: &RequestView<'_>, found: &'a mut Candidates) -> &'a [u32] {
         if let Some((root, path)) = self.by_path.as_ref().and_then(|root| Some((root, request.path()?))) {
-            path.readings().for_each(|reading| root.find(reading, found));
+            for reading in path.readings() {
+                root.find(reading, found);
+                without_suffix(reading).into_iter().for_each(|stem| root.find(stem, found));
+            }
         }
         for (attribute, rules) in &self.by_value {
             request.each(attribute, &[], |text| found.extend(rules.get(text).into_iter().flatten().copied()));

@@ -10,7 +10,7 @@ use super::{
     view::RequestView,
 };
 use crate::{
-    address::{AddressSet, parse_range},
+    address::{AddressSet, parse_range, translated_from},
     request::canonical_host,
     setting::Mistake,
 };
@@ -23,7 +23,7 @@ const METHODS: [&str; 7] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OP
 pub(crate) struct Matcher {
     /// A clause fits if all of its conditions do.
     pub(super) clauses: Vec<Vec<Condition>>,
-    /// The paths in which `path.NAME` is looked for: its own, and then those of its rule's `match`.
+    /// The patterns by which `path` and `path.NAME` are read: its own, and then those of its rule's `match`.
     pub(super) captures: Vec<Pattern>,
 }
 
@@ -60,8 +60,7 @@ impl Matcher {
             Condition::Path(patterns) => patterns.as_slice(),
             _ => &[],
         });
-        let patterns = own.chain(outer.into_iter().flat_map(|outer| &outer.captures));
-        let captures = patterns.filter(|pattern| pattern.has_captures()).cloned().collect();
+        let captures = own.chain(outer.into_iter().flat_map(|outer| &outer.captures)).cloned().collect();
         let matcher = Self { clauses, captures };
         spec.0.iter().flat_map(|pairs| &pairs.0).try_for_each(|(name, _)| matcher.check_capture(name))?;
         Ok(matcher)
@@ -125,7 +124,9 @@ impl Condition {
                 request.each(attribute, captures, |text| present |= !text.is_empty());
                 present
             }
-            Self::Address(set) => request.client().is_some_and(|client| set.contains(client)),
+            Self::Address(set) => request.client().is_some_and(|client| {
+                set.contains(client) || translated_from(client).is_some_and(|origin| set.contains(origin.into()))
+            }),
             Self::Path(patterns) => request.path().is_some_and(|path| {
                 patterns.iter().any(|pattern| if strictly { pattern.must_match(path) } else { pattern.may_match(path) })
             }),
@@ -134,7 +135,8 @@ impl Condition {
                 request.each(attribute, captures, |text| {
                     *(if texts.contains(text) { &mut some_fit } else { &mut some_differ }) = true
                 });
-                some_fit && !(strictly && some_differ)
+                // A client can repeat a header so that a backend reads another value, but cannot add to a token's list.
+                some_fit && !(strictly && some_differ && attribute.source == Source::Request)
             }
         }
     }

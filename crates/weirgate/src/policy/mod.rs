@@ -11,6 +11,7 @@ pub(crate) mod matcher;
 mod open;
 mod path;
 mod reader;
+mod refusal;
 pub(crate) mod reputation;
 pub(crate) mod rule;
 mod rule_reader;

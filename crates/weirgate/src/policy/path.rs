@@ -28,6 +28,13 @@ fn without_host_or_query(target: &str) -> &str {
     }
 }
 
+/// A path or a segment without the format that ends it, such as `.json`, if it has one.
+#[inline]
+pub(super) fn without_suffix(path: &str) -> Option<&str> {
+    let (stem, suffix) = path.trim_end_matches('/').rsplit_once('.')?;
+    (!suffix.is_empty() && !suffix.contains('/') && !stem.is_empty() && !stem.ends_with('/')).then_some(stem)
+}
+
 /// A request's path.
 pub(crate) struct RequestPath<'a> {
     raw: Cow<'a, str>,
@@ -57,9 +64,15 @@ impl<'a> RequestPath<'a> {
         self.readings.is_empty().then_some(&*self.raw).into_iter().chain(self.readings.iter().map(String::as_str))
     }
 
-    /// One text for all spellings, so that respelling a path earns no new counter.
-    pub(super) fn canonical(&self) -> Cow<'_, str> {
+    /// One text for all spellings, so that respelling a path earns no new counter. A suffix is dropped if one of
+    /// the rule's `patterns` fits only without it.
+    pub(super) fn canonical(&self, patterns: &[Pattern]) -> Cow<'_, str> {
         let path = self.readings().next().unwrap_or_default();
+        let is_format = |_: &&str| {
+            patterns.iter().any(|pattern| pattern.covers_without_suffix(path))
+                && !patterns.iter().any(|pattern| pattern.covers(path))
+        };
+        let path = without_suffix(path).filter(is_format).unwrap_or(path);
         if path.is_empty() || path.ends_with('/') || path.contains("//") || path.contains(char::is_uppercase) {
             format!("/{}", segments(path).collect::<Vec<_>>().join("/")).to_ascii_lowercase().into()
         } else {
@@ -169,6 +182,18 @@ impl Pattern {
     /// Whether some backend would route the request here.
     #[inline]
     pub(super) fn may_match(&self, path: &RequestPath<'_>) -> bool {
+        self.may_match_whole(path) || path.readings().any(|reading| self.covers_without_suffix(reading))
+    }
+
+    /// Rails and Django REST framework route `/sessions.json` to `/sessions`.
+    fn covers_without_suffix(&self, reading: &str) -> bool {
+        matches!(self.segments.last(), Some(Segment::Literal(_)))
+            && without_suffix(reading)
+                .is_some_and(|stem| segments(stem).count() == self.segments.len() && self.covers(stem))
+    }
+
+    #[inline]
+    fn may_match_whole(&self, path: &RequestPath<'_>) -> bool {
         match &path.readings[..] {
             [] => self.spelling.as_deref() == Some(&path.raw) || self.covers(&path.raw),
             readings => readings.iter().any(|reading| self.covers(reading)),
@@ -187,10 +212,6 @@ impl Pattern {
             && path.readings().all(|reading| self.covers(reading))
     }
 
-    pub(super) fn has_captures(&self) -> bool {
-        self.spelling.is_none()
-    }
-
     pub(super) fn position_of(&self, capture: &str) -> Option<usize> {
         self.segments.iter().position(|segment| matches!(segment, Segment::Capture(name) if **name == *capture))
     }
@@ -198,6 +219,7 @@ impl Pattern {
     /// The decoded segment that `{name}` stands for. It keeps its letter case, as identifiers do.
     pub(super) fn capture<'a>(&self, name: &str, path: &'a RequestPath<'_>) -> Option<&'a str> {
         let position = self.position_of(name)?;
-        segments(path.readings().find(|reading| self.covers(reading))?).nth(position)
+        segments(path.readings().find(|reading| self.covers(reading) || self.covers_without_suffix(reading))?)
+            .nth(position)
     }
 }

@@ -11,19 +11,20 @@ use super::{
     context::Context,
     index::RuleIndex,
     matcher::Matcher,
+    refusal::{CustomRefusal, read_origin},
     reputation::Reputation,
     rule::Rule,
     rule_reader::{read_fallback, read_rule, read_slot_timeout},
     spec::{PolicySpec, RuleSpec},
     template::CounterTemplate,
-    values::{Matches, check_name, optional},
+    values::{Matches, Scalar, check_name, optional},
     view::ClientSettings,
     yaml::{self, Environment},
 };
 use crate::{
     identity::Identity,
     key::{DEFAULT_IPV6_PREFIX, Family, KeyHasher},
-    setting::Mistake,
+    setting::{Mistake, from_json},
     store::{DEFAULT_MAX_MEMORY, DEFAULT_STORE_TIMEOUT, StoreSettings, check_url, rebase_url},
     watch::Stamp,
 };
@@ -34,6 +35,7 @@ pub const MAX_POLICY_MIB: u64 = 4;
 pub(crate) const MAX_RULES: usize = 10_000;
 const DEFAULT_SLOT_TIMEOUT: Micros = 60 * SECOND;
 const DEFAULT_TICKET_TTL: Micros = 3_600 * SECOND;
+const DEFAULT_PREFLIGHT_LIMIT: &str = "600/minute";
 const LEAST_MAX_MEMORY: u64 = 1_000_000;
 
 pub(super) fn read(text: &str, origin: Origin, environment: Environment<'_>) -> Result<Policy, Mistake> {
@@ -60,15 +62,22 @@ pub(super) fn compile(spec: Option<PolicySpec>, origin: Origin) -> Result<Policy
         ipv6_prefix: optional(&spec.ipv6_prefix, read_prefix)?.unwrap_or(DEFAULT_IPV6_PREFIX),
         slot_timeout: read_slot_timeout(&spec.slot_timeout, DEFAULT_SLOT_TIMEOUT)?,
         fallback: read_fallback(&spec.on_store_failure, Fallback::Local)?,
+        refusal: CustomRefusal::new(spec.refusal.as_ref(), &CustomRefusal::default())?,
     };
 
     let rules = read_rules(spec.rules.as_deref().unwrap_or_default(), &mut context)?;
+    let preflight = read_preflight(spec.preflight.as_ref(), rules.len() as u32, &mut context)?;
     let mut matcher =
         |matches: &Option<Matches>| Matcher::new(matches.as_ref().unwrap_or(&Matches::default()), None, &mut context);
     let (exempt, block) = (matcher(&spec.exempt)?, matcher(&spec.block)?);
     let reputation = spec.reputation.as_ref().map(|spec| Reputation::new(spec, &mut context)).transpose()?;
     let store = read_store(&spec, &rules, file, folder)?;
-    let trusted_proxies = spec.trusted_proxies.unwrap_or_default();
+    let trusted_proxies = match &spec.trusted_proxies {
+        Some(setting) => {
+            setting.value.clone().with_files(|file| context.watch(file)).map_err(|cause| Mistake::at(setting, cause))?
+        }
+        None => Default::default(),
+    };
 
     // An operator may ban any address or user, whatever the rules count by.
     let mut attributes = context.names.used;
@@ -77,7 +86,11 @@ pub(super) fn compile(spec: Option<PolicySpec>, origin: Origin) -> Result<Policy
     attributes.extend(identity.iter().flat_map(|identity| identity.reads()).map(str::to_owned));
     Ok(Policy {
         index: RuleIndex::new(&rules.iter().map(|rule| rule.matcher.as_ref()).collect::<Vec<_>>()),
+        rule_refusals: rules.iter().filter_map(|rule| Some((rule.name(), rule.refusal.clone()?))).collect(),
+        refusal: context.refusal,
+        cors: spec.cors.iter().flat_map(|origins| origins.iter()).map(read_origin).collect::<Result<_, _>>()?,
         rules,
+        preflight,
         exempt,
         block,
         reputation,
@@ -124,6 +137,19 @@ fn read_rules(specs: &[Located<RuleSpec>], context: &mut Context<'_>) -> Result<
         rules.push(rule);
     }
     Ok(rules)
+}
+
+/// Anyone can make a request look like a preflight, so preflights have a limit too. `number` follows the last rule's.
+fn read_preflight(rate: Option<&Scalar>, number: u32, context: &mut Context<'_>) -> Result<Option<Rule>, Mistake> {
+    if rate.is_some_and(|rate| rate.is("unlimited")) {
+        return Ok(None);
+    }
+    let limit = rate.map_or(DEFAULT_PREFLIGHT_LIMIT, Scalar::text);
+    let spec = from_json(serde_json::json!({"key": "ip", "limit": limit, "algorithm": "token_bucket", "cost": 1}))?;
+    let misplaced = |mistake: Mistake| rate.map_or(mistake.clone(), |rate| rate.mistake(&mistake));
+    let mut rule = read_rule(&spec, "preflight", context).map_err(misplaced)?;
+    (rule.group.tag, rule.key_number) = (number, number);
+    Ok(Some(rule))
 }
 
 fn read_store(spec: &PolicySpec, rules: &[Rule], file: Option<&Path>, folder: &Path) -> Result<StoreSettings, Mistake> {

@@ -1,11 +1,12 @@
 use foldhash::HashMap;
-use weirgate_core::{Algorithm, Factor, Group, Micros, Rate};
+use weirgate_core::{Algorithm, Factor, Group, Limit, Micros, Rate};
 
 use super::{
     attribute::Attribute,
     classes::Class,
     matcher::Matcher,
     path::Pattern,
+    refusal::CustomRefusal,
     statuses::Statuses,
     template::{Adjustment, CounterTemplate, GroupTemplate, RuleLimits},
     view::RequestView,
@@ -74,6 +75,7 @@ pub struct Rule {
     pub(crate) count: Option<Statuses>,
     pub(crate) clear_on_success: bool,
     pub(crate) lease: bool,
+    pub(super) refusal: Option<CustomRefusal>,
     pub(super) limits: RuleLimits,
 }
 
@@ -125,6 +127,27 @@ impl Rule {
     #[inline]
     pub(crate) fn captures(&self) -> &[Pattern] {
         self.matcher.as_ref().map_or(&[], |matcher| &matcher.captures)
+    }
+
+    /// The limits of the request's tier or, if it has several that are listed, of the most generous.
+    #[inline]
+    pub(crate) fn tier_limits(&self, request: &RequestView<'_>) -> Option<&AdjustedLimits> {
+        if self.tiers.is_empty() {
+            return None;
+        }
+        let first = request.tier()?.with_text(|tier| self.tiers.get(tier));
+        let listed = first.into_iter().chain(request.later_tiers().filter_map(|tier| self.tiers.get(tier)));
+        listed.reduce(|best, next| if self.generosity(next) > self.generosity(best) { next } else { best })
+    }
+
+    /// The product of the rule's limits under an adjustment, by which adjustments can be ordered.
+    fn generosity(&self, adjusted: &AdjustedLimits) -> f64 {
+        let factor = if let Adjustment::Multiplier(factor) = adjusted.adjustment { factor } else { Factor::ONE };
+        let speed = |limit: Limit| limit.count as f64 / limit.period.micros as f64;
+        let counters = adjusted.template.as_ref().unwrap_or(&self.template).counters.iter().filter(|it| !it.is_slots());
+        let speeds = counters.take(self.rates().len()).map(|counter| speed(counter.limit.scaled(factor)));
+        let slots = self.limits.slots.iter().map(|(limit, _)| speed(limit.scaled(factor)));
+        if adjusted.adjustment == Adjustment::Unlimited { f64::INFINITY } else { speeds.chain(slots).product() }
     }
 
     pub(crate) fn follows_load(&self) -> bool {

@@ -10,6 +10,7 @@ use super::{
     classes::ClassReader,
     context::Context,
     matcher::Matcher,
+    refusal::CustomRefusal,
     rule::{AdjustedLimits, Cost, Direction, Rule},
     spec::RuleSpec,
     statuses::Statuses,
@@ -78,6 +79,7 @@ pub(super) fn read_rule(located: &Located<RuleSpec>, name: &str, context: &mut C
         count: spec.count.as_deref().map(Statuses::new).transpose()?,
         clear_on_success: spec.clear_on_success,
         lease: spec.lease,
+        refusal: spec.refusal.as_ref().map(|spec| CustomRefusal::new(Some(spec), &context.refusal)).transpose()?,
         limits,
     };
     for (tier, words) in spec.tiers.iter().flat_map(|pairs| &pairs.0) {

@@ -25,7 +25,8 @@ pub(super) struct PolicySpec {
     /// Keeps this policy's counters apart from those of others in the same store.
     pub namespace: Option<Scalar>,
     /// The proxies whose forwarding header is believed.
-    pub trusted_proxies: Option<TrustedProxies>,
+    #[schemars(with = "Option<TrustedProxies>")]
+    pub trusted_proxies: Option<Located<TrustedProxies>>,
     /// IPv6 clients count as one within this prefix. By default 56.
     pub ipv6_prefix: Option<Scalar>,
     /// The names of attributes that the application supplies.
@@ -41,6 +42,12 @@ pub(super) struct PolicySpec {
     pub block: Option<Matches>,
     /// The forms of rate limit header that clients get.
     pub headers: Option<HeaderForms>,
+    /// The response when a limit is used up. By default 429, with problem details or, for a browser, a page.
+    pub refusal: Option<RefusalSpec>,
+    /// The origins whose pages may read the refusal of a request with cookies, such as https://app.example.com.
+    pub cors: Option<Scalars>,
+    /// The limit on each address's CORS preflights, which meet no other rule; or unlimited. By default 600/minute.
+    pub preflight: Option<Scalar>,
     /// A page about the limits, named in each refusal.
     pub docs_url: Option<Scalar>,
     /// How long a slot lasts unless it is renewed. By default 60s.
@@ -103,6 +110,8 @@ pub(super) struct RuleSpec {
     pub anchor: Option<Scalar>,
     /// Shares of the limit, each with a guarantee and a ceiling. The first that matches applies.
     pub classes: Option<Vec<ClassSpec>>,
+    /// The response when this rule refuses. By default, the policy's.
+    pub refusal: Option<RefusalSpec>,
     /// Whether the rule only reports what it would refuse.
     #[serde(default)]
     pub shadow: bool,
@@ -151,4 +160,17 @@ pub(super) struct ReputationSpec {
     pub ban_for: Option<Scalars>,
     /// A client that goes this long without a ban starts again from the shortest one. By default 24h.
     pub forget_after: Option<Scalar>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a mapping with `status`, `body` or `type`")]
+#[schemars(rename = "Refusal")]
+pub(super) struct RefusalSpec {
+    /// From 400 to 599. By default 429.
+    pub status: Option<Scalar>,
+    /// Any text. {wait} becomes the seconds until a retry passes, and {rule} the name of the rule that refused.
+    pub body: Option<Scalar>,
+    /// The body's media type. By default text/plain.
+    #[serde(rename = "type")]
+    pub content_type: Option<Scalar>,
 }

@@ -10,9 +10,9 @@ use super::{
 };
 use crate::{
     clock::Clock,
-    identity::{Identified, Identity},
+    identity::Identity,
     key::{KeyHasher, Part},
-    request::{Request, Value},
+    request::{Identified, Request, Value},
     trusted_proxies::TrustedProxies,
 };
 
@@ -24,12 +24,13 @@ pub(crate) struct ClientSettings {
     pub ipv6_prefix: u8,
 }
 
-/// Where a method takes `captures`, they are the paths in which `path.NAME` is looked for.
+/// Where a method takes `captures`, they are the rule's patterns, by which `path` and `path.NAME` are read.
 pub(crate) struct RequestView<'a> {
     request: &'a Request<'a>,
     settings: &'a ClientSettings,
     clock: &'a Clock,
     node: &'a str,
+    pub is_preflight: bool,
     common: Common<'a>,
     client: OnceCell<Option<IpAddr>>,
     path: OnceCell<Option<RequestPath<'a>>>,
@@ -73,6 +74,7 @@ impl<'a> RequestView<'a> {
             settings,
             clock,
             node,
+            is_preflight: request.is_preflight(),
             common: Common::of(request),
             client: OnceCell::new(),
             path: OnceCell::new(),
@@ -82,7 +84,12 @@ impl<'a> RequestView<'a> {
 
     #[inline]
     pub(crate) fn client(&self) -> Option<IpAddr> {
-        *self.client.get_or_init(|| self.settings.trusted_proxies.client(self.request))
+        *self.client.get_or_init(|| {
+            let ClientSettings { trusted_proxies, ipv6_prefix, .. } = self.settings;
+            trusted_proxies
+                .client(self.request)
+                .inspect(|client| trusted_proxies.observe(self.request, *client, *ipv6_prefix))
+        })
     }
 
     /// Whether the address was needed, and the caller's `ip` is not one.
@@ -101,13 +108,27 @@ impl<'a> RequestView<'a> {
         self.request.value(name).filter(|value| !is_empty(value))
     }
 
-    fn identified(&self, name: &str) -> Option<Value<'_>> {
+    /// What `identity:` knows of the sender, if the policy has one.
+    pub(crate) fn identity(&self) -> Option<&Identified> {
         let identity = self.settings.identity.as_ref()?;
         let identify = || {
             let trusted = self.settings.trusted_proxies.trusts(self.request);
             identity.resolve(self.request, self.client(), trusted, self.clock.now())
         };
-        self.identified.get_or_init(identify).get(name).filter(|text| !text.is_empty()).map(Value::from)
+        Some(self.request.identified.as_deref().unwrap_or_else(|| self.identified.get_or_init(identify)))
+    }
+
+    fn identified(&self, name: &str) -> Option<Value<'_>> {
+        self.identity()?.get(name).map(Value::from)
+    }
+
+    /// Whether the policy requires a credential that the request lacks. A browser sends none with a preflight.
+    #[inline]
+    pub(crate) fn lacks_credential(&self) -> bool {
+        self.settings.identity.as_ref().is_some_and(|identity| identity.is_required)
+            && !self.is_preflight
+            && self.user().is_none()
+            && !self.identity().is_some_and(|identified| identified.has_credential)
     }
 
     fn given_or_identified(&self, name: &str) -> Option<Value<'_>> {
@@ -121,8 +142,17 @@ impl<'a> RequestView<'a> {
 
     #[inline]
     pub(crate) fn tier(&self) -> Option<Value<'_>> {
-        let otherwise = || self.identified("tier").or_else(|| self.user().is_none().then(|| "anonymous".into()));
+        // A preflight never has credentials, so their absence says nothing of its sender.
+        let anonymous = || (self.user().is_none() && !self.is_preflight).then(|| "anonymous".into());
+        let otherwise = || self.identified("tier").or_else(anonymous);
         self.common.tier.map_or_else(otherwise, |tier| Some(tier.borrowed()))
+    }
+
+    /// The tiers after the first, where a token lists several.
+    #[inline]
+    pub(crate) fn later_tiers(&self) -> impl Iterator<Item = &str> {
+        let identified = self.common.tier.is_none().then(|| self.identity()).flatten();
+        identified.into_iter().flat_map(|identified| identified.values("tier").skip(1))
     }
 
     #[inline]
@@ -139,7 +169,7 @@ impl<'a> RequestView<'a> {
             Source::Tier => self.tier(),
             Source::Cost => self.cost().map(Value::borrowed),
             Source::Address => self.client().map(Value::Address),
-            Source::Path => self.path().map(|path| Value::Text(path.canonical())),
+            Source::Path => self.path().map(|path| Value::Text(path.canonical(captures))),
             Source::Node => self.given("node").or(Some(self.node.into())),
             Source::Capture => self.given(&attribute.name).or_else(|| {
                 let (path, name) = (self.path()?, &attribute.name["path.".len()..]);
@@ -148,11 +178,17 @@ impl<'a> RequestView<'a> {
         }
     }
 
-    /// Visits each value of an attribute: a header or parameter may have several.
+    /// Visits each value of an attribute: a header, a parameter or a claim may have several.
     #[inline]
     pub(crate) fn each_value(&self, attribute: &Attribute, captures: &[Pattern], visit: impl FnMut(Value<'_>)) {
         match attribute.source {
             Source::Request => self.request.each(&attribute.name, visit),
+            Source::Identity | Source::Tier
+                if self.given(&attribute.name).is_none()
+                    && let Some(identified) = self.identity().filter(|it| it.get(&attribute.name).is_some()) =>
+            {
+                identified.values(&attribute.name).map(Value::from).for_each(visit);
+            }
             _ => self.value(attribute, captures).into_iter().for_each(visit),
         }
     }
@@ -191,8 +227,20 @@ impl<'a> RequestView<'a> {
     }
 
     fn subject_of_several(&self, key: &[Attribute], captures: &[Pattern], hasher: &KeyHasher) -> u128 {
-        let held: SmallVec<[KeyPart<'_>; 4]> = key.iter().map(|attribute| self.key_part(attribute, captures)).collect();
-        hasher.hash(&held.iter().map(KeyPart::part).collect::<SmallVec<[Part<'_>; 4]>>())
+        hasher.hash(&self.key_parts(key, captures).iter().map(KeyPart::part).collect::<SmallVec<[Part<'_>; 4]>>())
+    }
+
+    /// Once a key names a verified caller, a missing part is only absent. If the address stood in for it, the caller
+    /// would get a fresh counter at each address.
+    pub(crate) fn key_parts(&self, key: &[Attribute], captures: &[Pattern]) -> SmallVec<[KeyPart<'_>; 4]> {
+        let names_caller = || key.iter().any(|it| it.names_caller() && self.value(it, captures).is_some());
+        let part = |attribute: &Attribute| match self.key_part(attribute, captures) {
+            KeyPart::Other(Part::Address(_)) if attribute.source != Source::Address && names_caller() => {
+                KeyPart::Other(Part::Missing)
+            }
+            part => part,
+        };
+        key.iter().map(part).collect()
     }
 
     /// The request, with its identity fixed as it is now: a download may outlast the token that started it.

@@ -8,7 +8,11 @@ use http::{HeaderMap, Method, Uri};
 
 use super::given::{Given, same_name};
 use super::head::{self, Head, Headers, OwnedHead, canonical_host};
-use super::{peer::Peer, value::Value};
+use super::{identified::Identified, peer::Peer, value::Value};
+
+/// The headers that [`Request::is_preflight`] reads. A front door that passes only some headers adds these for OPTIONS.
+pub const PREFLIGHT_HEADERS: [&str; 4] =
+    ["origin", "access-control-request-method", "content-length", "transfer-encoding"];
 
 /// The attributes of one request. It borrows what it can, and holds six values without allocating.
 ///
@@ -20,6 +24,8 @@ use super::{peer::Peer, value::Value};
 pub struct Request<'a> {
     pub(super) values: Given<'a>,
     origin: Origin<'a>,
+    /// Set by [`Limiter::identify`](crate::Limiter::identify), so that credentials are verified once.
+    pub(crate) identified: Option<Box<Identified>>,
 }
 
 #[derive(Clone, Default)]
@@ -34,22 +40,30 @@ impl<'a> Request<'a> {
     /// A request with no attributes.
     #[inline]
     pub fn new() -> Self {
-        Self { values: Given::default(), origin: Origin::Application }
+        Self { values: Given::default(), origin: Origin::Application, identified: None }
     }
 
     /// An HTTP request. `method`, `host`, `path`, `header.*`, `query.*` and `cookie.*` are worked out when asked for.
     #[inline]
     pub fn http(method: &'a Method, uri: &'a Uri, headers: &'a HeaderMap, peer: Peer) -> Self {
-        Self { values: Given::default(), origin: Origin::Http(Head::from_uri(method.as_str(), uri, headers, peer)) }
+        Self {
+            values: Given::default(),
+            origin: Origin::Http(Head::from_uri(method.as_str(), uri, headers, peer)),
+            identified: None,
+        }
     }
 
     /// An HTTP request from another server's types. `target` is as the client sent it, such as `/search?q=1`.
     pub fn from_headers(method: &'a str, target: &'a str, headers: &'a dyn Headers, peer: Peer) -> Self {
-        Self { values: Given::default(), origin: Origin::Http(Head::from_target(method, target, headers, peer)) }
+        Self {
+            values: Given::default(),
+            origin: Origin::Http(Head::from_target(method, target, headers, peer)),
+            identified: None,
+        }
     }
 
     /// Adds or replaces a value.
-    #[inline(always)] // With the five others on this path, gains 5% of a decision in memory.
+    #[inline(always)] // With the four others on this path, gains 5% of a decision in memory.
     #[must_use]
     pub fn with(mut self, name: impl Into<Cow<'a, str>>, value: impl Into<Value<'a>>) -> Self {
         self.set(name, value);
@@ -116,6 +130,25 @@ impl<'a> Request<'a> {
         self.head().map(|head| head.peer)
     }
 
+    /// Whether it is a browser's CORS preflight: an OPTIONS with `Origin`, `Access-Control-Request-Method` and no body.
+    #[inline]
+    pub fn is_preflight(&self) -> bool {
+        let is_options = match self.values.get("method") {
+            Some(method) => matches!(method, Some(Value::Text(method)) if method == "OPTIONS"),
+            None => self.head().is_some_and(|head| head.method == "OPTIONS"),
+        };
+        is_options && self.has_preflight_headers()
+    }
+
+    #[cold]
+    fn has_preflight_headers(&self) -> bool {
+        let has = |name| self.get(name).is_some_and(|value| !value.is_empty());
+        let mut has_body = false;
+        self.each("header.transfer-encoding", |_| has_body = true);
+        self.each("header.content-length", |length| has_body |= length.number() != Some(0));
+        has("header.origin") && has("header.access-control-request-method") && !has_body
+    }
+
     /// Copies everything that is borrowed.
     pub fn into_owned(self) -> Request<'static> {
         let origin = match self.origin {
@@ -123,7 +156,7 @@ impl<'a> Request<'a> {
             Origin::Http(head) => Origin::OwnedHttp(Arc::new(head.into())),
             Origin::OwnedHttp(head) => Origin::OwnedHttp(head),
         };
-        Request { values: self.values.into_owned(), origin }
+        Request { values: self.values.into_owned(), origin, identified: self.identified }
     }
 
     #[inline]

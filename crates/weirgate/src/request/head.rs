@@ -46,7 +46,7 @@ impl<N: AsRef<str> + Sync, V: AsRef<[u8]> + Sync, const LINES: usize> Headers fo
 
 #[derive(Clone, Copy)]
 pub(super) struct Head<'a> {
-    method: &'a str,
+    pub(super) method: &'a str,
     /// Empty unless the target names the host, as it does in HTTP/2. It then wins over the `Host` header.
     authority: &'a str,
     path: &'a str,

@@ -3,12 +3,15 @@
 mod attributes;
 mod given;
 mod head;
+mod identified;
 mod json;
 mod peer;
 mod value;
 
-pub use attributes::Request;
+pub use attributes::{PREFLIGHT_HEADERS, Request};
 pub use head::{Headers, canonical_host};
+pub(crate) use identified::Fields;
+pub use identified::Identified;
 pub use json::{MAX_ATTRIBUTES, MAX_NAME_BYTES, MAX_VALUE_BYTES};
 pub use peer::Peer;
 pub use value::Value;

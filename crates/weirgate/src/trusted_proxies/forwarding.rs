@@ -4,11 +4,16 @@ use std::net::IpAddr;
 
 use crate::address::parse_address;
 
-/// The hops that one header line lists, nearest first. `None` is an entry that names no address.
-pub(super) fn hops(line: &str, is_rfc_7239: bool) -> impl Iterator<Item = Option<IpAddr>> {
-    split_from_right(line, b',')
-        .filter(|entry| !entry.trim_ascii().is_empty())
-        .map(move |entry| parse_address(if is_rfc_7239 { node(entry)? } else { entry }))
+/// The hops that one line of `header` lists, nearest first. `None` is an entry that names no address.
+pub(super) fn hops<'a>(line: &'a str, header: &'a str) -> impl Iterator<Item = Option<IpAddr>> {
+    split_from_right(line, b',').filter(|entry| !entry.trim_ascii().is_empty()).map(move |entry| match header {
+        "forwarded" => parse_address(node(entry)?),
+        // It always ends in a port, and a short port could pass for the last group of IPv6.
+        "cloudfront-viewer-address" => {
+            entry.rsplit_once(':').and_then(|(host, _)| parse_address(host)).or_else(|| parse_address(entry))
+        }
+        _ => parse_address(entry),
+    })
 }
 
 /// The `for` value of one element of a `Forwarded` header.

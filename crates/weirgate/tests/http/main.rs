@@ -2,6 +2,7 @@
 
 mod addresses;
 mod bandwidth;
+mod browsers;
 mod grpc;
 mod headers;
 mod layer;

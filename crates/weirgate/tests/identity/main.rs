@@ -1,8 +1,11 @@
 //! API keys, tokens, trusted headers and location, each through a policy file.
 
 mod api_keys;
+mod balancers;
 mod jwks;
 mod jwt;
 mod location;
+mod providers;
+mod required;
 mod sources;
 mod support;

@@ -196,3 +196,48 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_literal_last_segment_also_covers_a_format_suffix() {
+    let filler: String =
+        (0..10).map(|rule| format!("{{name: r{rule}, match: {{path: /r{rule}}}, limit: 1/s}}, ")).collect();
+    for others in ["", &filler] {
+        let rule = "{name: closed, match: {path: [/sessions, /v1/**, '/users/{id}/reset']}, limit: 0/s}";
+        let harness = Harness::new(&format!("rules: [{others}{rule}]"));
+        for path in ["/sessions.json", "/Sessions.XML/", "/sessions%2Ejson", "/v1.json", "/users/7/reset.json?a=b.c"] {
+            assert!(!harness.allows(&format!("path={path}")), "{path}");
+        }
+        for path in ["/sessions.json/new", "/sessions.", "/sessionsjson", "/sessions.a.b", "/sessions/.json"] {
+            assert!(harness.allows(&format!("path={path}")), "{path}");
+        }
+    }
+}
+
+#[test]
+fn a_format_suffix_earns_no_exemption_and_no_counter() {
+    assert!(!Harness::new("exempt: {path: /health}\nrules: [{limit: 0/s}]").allows("path=/health.php"));
+    let by_path = Harness::rule("match: {path: [/sessions, /files/**]}, key: path, limit: 1/hour");
+    let paths = ["/sessions", "/sessions.json", "/files/a.png", "/files/a.jpg"];
+    assert_eq!(paths.map(|path| by_path.allows(&format!("path={path}"))), [true, false, true, true]);
+    let by_id = Harness::rule("match: {path: '/users/{id}/reset'}, key: path.id, limit: 1/hour");
+    let paths = ["/users/7/reset.json", "/users/8/reset.json", "/users/7/reset"];
+    assert_eq!(paths.map(|path| by_id.allows(&format!("path={path}"))), [true, true, false]);
+}
+
+#[test]
+fn once_a_key_names_a_verified_caller_a_missing_part_is_only_absent() {
+    for caller in ["api_key", "user", "session"] {
+        let harness = Harness::new(&format!(
+            "attributes: [api_key]\nrules: [{{key: [{caller}, header.x-model], limit: 1/hour}}]"
+        ));
+        let from = |address: u8, rest: &str| harness.allows(&format!("ip=192.0.2.{address} {rest}"));
+        let (ann, bob) = (&format!("{caller}=ann"), &format!("{caller}=bob"));
+        assert_eq!(
+            [from(1, ann), from(2, ann), from(2, bob), from(2, &format!("{ann} header.x-model=a"))],
+            [true, false, true, true]
+        );
+        assert_eq!([from(1, "header.x-model=a"), from(2, "header.x-model=a"), from(1, ""), from(2, "")], [true; 4]);
+    }
+    let by_tier = Harness::rule("key: [tier, header.x-model], limit: 1/hour");
+    assert!(by_tier.allows("tier=free ip=192.0.2.1") && by_tier.allows("tier=free ip=192.0.2.2"));
+}

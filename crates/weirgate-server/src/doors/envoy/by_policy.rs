@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use smallvec::SmallVec;
-use weirgate::http::{DEGRADED, PROBLEM_JSON, TICKET, each_header, refusal_body};
+use weirgate::http::{RefusalResponse, RefusedRequest, each_header, each_request_header};
+use weirgate::request::Identified;
 use weirgate::{Ask, Decision, Error, Limiter, MILLISECOND, Micros, Policy, Rate, Request, Together, parse_address};
 
 use super::call::{Call, Descriptor, text};
@@ -11,24 +12,26 @@ use super::response::{self, DescriptorStatus, Output, RateLimitResponse};
 use crate::net::problem::Problem;
 
 pub async fn decide<O: Output>(call: &Call, limiter: &Limiter, patience: Option<Micros>) -> Result<O, Problem> {
-    let reply = {
+    let (reply, caller) = {
         // A `Request` is large, so each is filled in place and never moved.
         let mut requests: Vec<_> = call.descriptors.iter().map(|_| Request::new()).collect();
         requests.iter_mut().zip(&call.descriptors).for_each(|(request, descriptor)| fill(request, call, descriptor));
+        let callers = requests.iter_mut().filter_map(|request| limiter.identify(request));
+        let caller = callers.reduce(|first, next| if first.get("user").is_some() { first } else { next });
         let asks = requests.iter().zip(&call.descriptors).map(|(request, descriptor)| Ask {
             request,
             refund: descriptor.is_negative_hits,
             limit: descriptor.own_limit().map(|(count, unit)| Rate::new(count.into(), unit.period())),
         });
-        limiter.check_together(&asks.collect::<SmallVec<[_; 2]>>(), patience)
+        (limiter.check_together(&asks.collect::<SmallVec<[_; 2]>>(), patience), caller)
     };
     let result = reply.await;
     let together = match &result {
         Ok(together) => together,
-        Err(Error::Input(cause)) => return Ok(refuse_input(call, cause).into()),
+        Err(Error::Input(cause)) => return Ok(refuse_input(call, cause, &limiter.policy()).into()),
         Err(error) => return Err(error.clone().into()),
     };
-    let output = translate(together, &limiter.policy());
+    let output = translate(together, call, caller.as_ref(), &limiter.policy());
     // Envoy cannot delay a request, so a leaky bucket's delay is served here, if the call's deadline allows.
     let delay = together.decision.delay_ms * MILLISECOND;
     if delay > 0 && patience.is_none_or(|patience| delay <= patience) {
@@ -53,22 +56,19 @@ fn fill<'a>(request: &mut Request<'a>, call: &'a Call, descriptor: &'a Descripto
     }
 }
 
-fn translate<O: Output>(together: &Together, policy: &Policy) -> O {
+fn translate<O: Output>(together: &Together, call: &Call, caller: Option<&Identified>, policy: &Policy) -> O {
     let decision = &together.decision;
     let statuses = together.limits_of.iter().enumerate().map(|(index, own)| match together.blocked {
         Some(blocked) => response::without_limit(index == blocked),
         None => status(decision, own),
     });
     let mut response = response::new(!decision.allowed, statuses.collect());
-    if !decision.allowed {
-        set_body(&mut response, refusal_body(decision, policy.docs_url()));
+    if decision.allowed {
+        let headers = &mut response.request_headers_to_add;
+        each_request_header(decision, caller, |name, value| headers.push(response::header(name.as_str(), value)));
+    } else {
+        set_refusal(&mut response, RefusalResponse::new(decision, policy, refused_request(call)));
     }
-    if decision.degraded {
-        response.request_headers_to_add.push(response::header(DEGRADED.as_str(), "true"));
-    }
-    response
-        .request_headers_to_add
-        .extend(decision.ticket.iter().map(|ticket| response::header(TICKET.as_str(), ticket)));
     let mut output = O::from(response);
     each_header(decision, policy.headers(), |name, value| output.add_header(name, value));
     output
@@ -84,14 +84,25 @@ fn status(decision: &Decision, own: &[usize]) -> DescriptorStatus {
 
 /// Refuses a call with a value that the policy cannot use, such as a cost that is not a number. A client may have sent
 /// that value in a header, and Envoy would admit that client if the call failed.
-fn refuse_input(call: &Call, cause: &str) -> RateLimitResponse {
+fn refuse_input(call: &Call, cause: &str, policy: &Policy) -> RateLimitResponse {
     let statuses = vec![response::without_limit(true); call.descriptors.len()];
     let mut response = response::new(true, statuses);
-    set_body(&mut response, serde_json::json!({"title": "Bad Request", "detail": cause}).to_string());
+    set_refusal(&mut response, RefusalResponse::of_error(400, cause, policy, refused_request(call)));
     response
 }
 
-fn set_body(response: &mut RateLimitResponse, problem: String) {
-    response.raw_body = problem.into();
-    response.response_headers_to_add.push(response::header("content-type", PROBLEM_JSON));
+/// Envoy passes on only the headers that some descriptor names.
+fn refused_request(call: &Call) -> RefusedRequest<'_> {
+    let value = |key: &str| {
+        let mut entries = call.descriptors.iter().flat_map(|descriptor| &descriptor.entries);
+        str::from_utf8(&entries.find(|entry| entry.key == key.as_bytes())?.value).ok()
+    };
+    RefusedRequest { accept: value("header.accept"), origin: value("header.origin") }
+}
+
+/// The status is not ours to set: Envoy takes it from its own `rate_limited_status`.
+fn set_refusal(response: &mut RateLimitResponse, refusal: RefusalResponse) {
+    response.raw_body = refusal.body.into();
+    let headers = refusal.headers.iter().map(|(name, value)| response::header(&name.to_ascii_lowercase(), &**value));
+    response.response_headers_to_add.extend(headers);
 }

@@ -11,6 +11,7 @@ use super::completion::{CompletionReporter, status_of};
 use super::stacking::{self, Destination, LayerDecision};
 use super::{pacer::Pacer, refusal, settings::Settings, timing::Timing};
 use crate::policy::Direction;
+use crate::request::Identified;
 use crate::{Admission, Error};
 
 /// A request that the inner service has not seen yet.
@@ -19,6 +20,8 @@ pub(super) struct PendingRequest<B> {
     pub head: Parts,
     pub body: B,
     pub destination: Destination,
+    /// Who the policy's `identity` says has sent it.
+    pub caller: Option<Identified>,
 }
 
 /// A request that the inner service is handling.
@@ -38,7 +41,7 @@ impl<B: http_body::Body> PendingRequest<B> {
         let Self { settings, head, destination, .. } = self;
         let decision = match result {
             Ok(admission) => admission.decision,
-            Err(error) => return refusal::fail(&head, &error),
+            Err(error) => return refusal::fail(&head, &error, &settings.limiter.policy()),
         };
         let mut response = refusal::refuse(&head, &decision, &settings.limiter.policy());
         LayerDecision::new(decision, &head, &settings.limiter, destination).write_headers(&mut response);
@@ -47,11 +50,11 @@ impl<B: http_body::Body> PendingRequest<B> {
 
     #[inline]
     pub(super) fn admit(self, Admission { decision, hold }: Admission) -> (Request<Body<B>>, AdmittedRequest) {
-        let Self { settings, mut head, body, destination } = self;
+        let Self { settings, mut head, body, destination, caller } = self;
         let (limiter, hold) = (&settings.limiter, hold.map(Arc::new));
         // Exempt requests, such as health checks and long polls, say little about load.
         let is_timed = limiter.load().times_upstream() && !decision.limits.is_empty();
-        stacking::add_headers(&mut head, &decision);
+        stacking::add_headers(&mut head, &decision, caller.as_ref());
         let decision = LayerDecision::new(decision, &head, limiter, destination);
         if destination == Destination::Handler {
             decision.add_extensions(&mut head, hold.as_ref(), limiter);

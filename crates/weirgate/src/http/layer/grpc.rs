@@ -1,7 +1,8 @@
 //! gRPC keeps its outcome in a field of its own, under HTTP's 200.
 
-use http::header::CONTENT_TYPE;
-use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
+use bytes::Bytes;
+use http::header::{ACCESS_CONTROL_EXPOSE_HEADERS, CONTENT_TYPE};
+use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode};
 
 const STATUS: HeaderName = HeaderName::from_static("grpc-status");
 const MESSAGE: HeaderName = HeaderName::from_static("grpc-message");
@@ -21,18 +22,34 @@ pub(super) fn status(fields: &HeaderMap) -> Option<u16> {
     Some(code.and_then(|code| AS_HTTP.get(code).copied()).unwrap_or(500))
 }
 
-/// Makes a trailers-only response of `headers`. A pushback of -1 tells a client not to retry.
-pub(super) fn refuse(headers: &mut HeaderMap, status: StatusCode, message: &str, wait_ms: Option<u64>) {
+/// Turns a refusal into a trailers-only response. A pushback of -1 tells a client not to retry.
+pub(super) fn refuse(
+    refusal: Response<String>,
+    content_type: &HeaderValue,
+    status: u16,
+    message: &str,
+    wait_ms: Option<u64>,
+) -> Response<Bytes> {
     let code = match status {
-        StatusCode::TOO_MANY_REQUESTS => "8",
-        StatusCode::FORBIDDEN => "7",
-        StatusCode::BAD_REQUEST => "3",
+        429 => "8",
+        403 => "7",
+        401 => "16",
+        400 => "3",
         _ => "14",
     };
+    let mut response = refusal.map(|_| Bytes::new());
+    *response.status_mut() = StatusCode::OK;
+    let headers = response.headers_mut();
+    headers.insert(CONTENT_TYPE, content_type.clone());
+    if content_type.as_bytes().starts_with(b"application/grpc-web") {
+        let names = "grpc-status, grpc-message, grpc-retry-pushback-ms";
+        headers.insert(ACCESS_CONTROL_EXPOSE_HEADERS, HeaderValue::from_static(names));
+    }
     headers.insert(STATUS, HeaderValue::from_static(code));
     const ESCAPED: &percent_encoding::AsciiSet = &percent_encoding::CONTROLS.add(b'%');
     if let Ok(message) = percent_encoding::utf8_percent_encode(message, ESCAPED).to_string().try_into() {
         headers.insert(MESSAGE, message);
     }
     headers.insert(PUSHBACK, wait_ms.map_or(HeaderValue::from_static("-1"), HeaderValue::from));
+    response
 }

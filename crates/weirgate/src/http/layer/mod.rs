@@ -16,7 +16,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use http::request::Parts;
+use http::{Method, Version, request::Parts};
 use tower::{Layer, Service};
 
 pub use self::{body::Body, future::ResponseFuture};
@@ -71,7 +71,7 @@ impl RateLimitLayer {
         B: http_body::Body,
     {
         let mut pending = self.receive(request, Destination::Upstream);
-        match self.ask(&mut pending.head, peer, Destination::Upstream).map(if_ready) {
+        match self.ask(&mut pending, peer).map(if_ready) {
             None => ResponseFuture::skipped(pending, &mut inner),
             Some(Ok(result)) => ResponseFuture::decided(pending, result, &mut inner),
             Some(Err(reply)) => ResponseFuture::waiting(pending, reply, inner),
@@ -81,13 +81,18 @@ impl RateLimitLayer {
     #[inline]
     fn receive<B>(&self, request: http::Request<B>, destination: Destination) -> PendingRequest<B> {
         let (head, body) = request.into_parts();
-        PendingRequest { settings: self.0.clone(), head, body, destination }
+        PendingRequest { settings: self.0.clone(), head, body, destination, caller: None }
     }
 
     /// `None` if the request is skipped, or this limiter has counted it already.
     #[inline]
-    fn ask(&self, head: &mut Parts, peer: Peer, destination: Destination) -> Option<Reply<Result<Admission, Error>>> {
-        let Settings { limiter, attributes, skip } = &*self.0;
+    fn ask<B: http_body::Body>(
+        &self,
+        pending: &mut PendingRequest<B>,
+        peer: Peer,
+    ) -> Option<Reply<Result<Admission, Error>>> {
+        let (Settings { limiter, attributes, skip }, head, destination) =
+            (&*self.0, &mut pending.head, pending.destination);
         stacking::remove_forged_headers(head, destination);
         if stacking::is_counted(head, limiter, destination) || skip.as_ref().is_some_and(|skip| skip(head)) {
             return None;
@@ -96,6 +101,11 @@ impl RateLimitLayer {
         if let Some(fill) = attributes {
             fill(head, &mut request);
         }
+        // In HTTP/2, no header need announce a body.
+        if head.method == Method::OPTIONS && head.version >= Version::HTTP_2 && !pending.body.is_end_stream() {
+            request.set("header.transfer-encoding", "chunked");
+        }
+        pending.caller = limiter.identify(&mut request);
         if peer == Peer::Unknown {
             peer::warn_if_unidentified(&request, limiter);
         }
@@ -140,7 +150,7 @@ where
     fn call(&mut self, request: http::Request<B>) -> Self::Future {
         let peer = peer::of(request.extensions());
         let mut pending = self.layer.receive(request, Destination::Handler);
-        match self.layer.ask(&mut pending.head, peer, Destination::Handler).map(if_ready) {
+        match self.layer.ask(&mut pending, peer).map(if_ready) {
             None => ResponseFuture::skipped(pending, &mut self.inner),
             Some(Ok(result)) => ResponseFuture::decided(pending, result, &mut self.inner),
             Some(Err(reply)) => {

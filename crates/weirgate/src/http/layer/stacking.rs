@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use http::request::Parts;
-use http::{HeaderName, HeaderValue, Response};
+use http::{HeaderValue, Response};
 use smallvec::SmallVec;
 
 use crate::http::merged::MergedDecision;
-use crate::http::names::{DEGRADED, TICKET};
+use crate::http::request_headers::{TICKET, each_request_header, is_reserved_header};
+use crate::request::Identified;
 use crate::{Decision, Hold, Limiter};
 
 /// Who gets an admitted request.
@@ -81,28 +82,27 @@ pub(super) fn is_counted(head: &Parts, limiter: &Limiter, destination: Destinati
     outer_layers(head, destination).is_some_and(|outer| outer.limiters.contains(&id_of(limiter)))
 }
 
-/// Removes any of the headers of [`add_headers`] that the client sent.
+/// Removes every header of the client's that could pass for one of [`add_headers`].
 #[inline]
 pub(super) fn remove_forged_headers(head: &mut Parts, destination: Destination) {
     // An outer layer has already removed the client's, so any that are there now are its own.
     if outer_layers(head, destination).is_some() {
         return;
     }
-    // CGI-style servers read an underscore as a hyphen.
-    let is_ours = |name: &&HeaderName| {
-        matches!(name.as_str(), "weirgate-degraded" | "weirgate_degraded" | "weirgate-ticket" | "weirgate_ticket")
-    };
-    while let Some(name) = head.headers.keys().find(is_ours).cloned() {
+    while let Some(name) = head.headers.keys().find(|name| is_reserved_header(name.as_str())).cloned() {
         head.headers.remove(name);
     }
 }
 
 #[inline]
-pub(super) fn add_headers(head: &mut Parts, decision: &Decision) {
-    if decision.degraded {
-        let _ = head.headers.try_insert(DEGRADED, HeaderValue::from_static("true"));
-    }
-    if let Some(Ok(ticket)) = decision.ticket.as_deref().map(HeaderValue::from_str) {
-        let _ = head.headers.try_append(TICKET, ticket);
-    }
+pub(super) fn add_headers(head: &mut Parts, decision: &Decision, caller: Option<&Identified>) {
+    each_request_header(decision, caller, |name, value| {
+        let Ok(value) = HeaderValue::from_str(value) else { return };
+        // Each of several limiters may have a ticket.
+        let _ = if name == TICKET {
+            head.headers.try_append(name, value).map(drop)
+        } else {
+            head.headers.try_insert(name, value).map(drop)
+        };
+    });
 }

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use jsonwebtoken::jwk::{Jwk, PublicKeyUse};
 use jsonwebtoken::{AlgorithmFamily, DecodingKey, Header};
 use serde::Deserialize;
@@ -81,7 +82,8 @@ pub(super) fn from_set(text: &str) -> Result<Vec<Key>, String> {
     }
     let set: Set = serde_json::from_str(text)
         .map_err(|error| format!("line {}: expected a JSON Web Key Set, such as {{\"keys\": [...]}}", error.line()))?;
-    let read = |jwk: serde_json::Value| {
+    let read = |mut jwk: serde_json::Value| {
+        respell_numbers(&mut jwk);
         let jwk =
             Jwk::deserialize(jwk).ok().filter(|jwk| jwk.common.public_key_use != Some(PublicKeyUse::Encryption))?;
         let key = DecodingKey::from_jwk(&jwk).ok().filter(|key| key.family() != AlgorithmFamily::Hmac)?;
@@ -89,4 +91,23 @@ pub(super) fn from_set(text: &str) -> Result<Vec<Key>, String> {
     };
     let keys: Vec<Key> = set.keys.into_iter().filter_map(read).collect();
     if keys.is_empty() { Err("the set has no RSA, EC or Ed25519 signing key".into()) } else { Ok(keys) }
+}
+
+/// Spells a key's numbers as RFC 7518 asks. Providers also use base64's other alphabet, pad it, and keep the zero that
+/// Java puts before a number whose top bit is set, or drop one that a coordinate needs.
+fn respell_numbers(jwk: &mut serde_json::Value) {
+    let coordinate_bytes = match jwk["crv"].as_str() {
+        Some("P-256" | "Ed25519") => 32,
+        Some("P-384") => 48,
+        _ => 0,
+    };
+    for name in ["n", "e", "x", "y"] {
+        let Some(serde_json::Value::String(text)) = jwk.get_mut(name) else { continue };
+        let Ok(bytes) = URL_SAFE_NO_PAD.decode(text.trim_end_matches('=').replace('+', "-").replace('/', "_")) else {
+            continue;
+        };
+        let digits = &bytes[bytes.iter().take_while(|byte| **byte == 0).count()..];
+        let zeros = vec![0; usize::saturating_sub(coordinate_bytes, digits.len())];
+        *text = URL_SAFE_NO_PAD.encode([&zeros, digits].concat());
+    }
 }

@@ -120,12 +120,17 @@ impl Jwt {
     }
 
     fn read(&self, claims: &Map<String, Value>, edition: u64) -> Result<Verified, ErrorKind> {
+        // The library has checked any `aud`. Amazon Cognito's access tokens name the application in `client_id` alone.
+        if let Some(audiences) = self.validation.aud.as_ref().filter(|_| claims.get("aud").is_none_or(Value::is_null)) {
+            let client = claims.get("client_id").ok_or_else(|| ErrorKind::MissingRequiredClaim("aud".into()))?;
+            client.as_str().filter(|client| audiences.contains(*client)).ok_or(ErrorKind::InvalidAudience)?;
+        }
         let time = |name: &str| {
             let seconds = claims.get(name).map(|time| time.as_f64().ok_or(ErrorKind::InvalidClaimFormat(name.into())));
             seconds.transpose().map(|seconds| seconds.map(|seconds| (seconds * SECOND as f64) as Micros))
         };
         Ok(Verified {
-            fields: self.mapping.fields(|name| text_of(claim(claims, name)?)),
+            fields: self.mapping.fields(|name| claim(claims, name).map_or(Vec::new(), texts_of)),
             from: time("nbf")?.map_or(0, |start| start.saturating_sub(EARLY)),
             until: time("exp")?.map_or(Micros::MAX, |end| end.saturating_add(self.leeway)),
             edition,
@@ -155,6 +160,10 @@ impl Jwt {
 }
 
 impl Source for Jwt {
+    fn verifies_credentials(&self) -> bool {
+        true
+    }
+
     fn identify(&self, caller: &Caller<'_>) -> Option<Fields> {
         self.places.find(caller.request, |token| {
             let verified = self.cached(token, caller.now)?;
@@ -167,9 +176,8 @@ impl Source for Jwt {
 fn validation(spec: &JwtSpec) -> Validation {
     let required = |texts: &Option<Texts>| texts.clone().filter(|texts| !texts.0.iter().any(|text| text == "*"));
     let (iss, aud) = (required(&spec.issuer), required(&spec.audience));
-    let named = [("iss", &iss), ("aud", &aud)].into_iter().filter(|(_, texts)| texts.is_some());
     Validation {
-        required_spec_claims: named.map(|(name, _)| name.to_owned()).collect(),
+        required_spec_claims: iss.iter().map(|_| "iss".to_owned()).collect(),
         validate_exp: false,
         validate_nbf: false,
         validate_aud: aud.is_some(),
@@ -190,12 +198,12 @@ fn claim<'a>(claims: &'a Map<String, Value>, name: &str) -> Option<&'a Value> {
     claims.get(name).or_else(|| name.match_indices('.').find_map(within))
 }
 
-fn text_of(claim: &Value) -> Option<String> {
+fn texts_of(claim: &Value) -> Vec<String> {
     match claim {
-        Value::String(text) => Some(text.clone()),
-        Value::Number(_) | Value::Bool(_) => Some(claim.to_string()),
-        Value::Array(items) => text_of(items.first()?),
-        Value::Null | Value::Object(_) => None,
+        Value::String(text) => vec![text.clone()],
+        Value::Number(_) | Value::Bool(_) => vec![claim.to_string()],
+        Value::Array(items) => items.iter().flat_map(texts_of).collect(),
+        Value::Null | Value::Object(_) => Vec::new(),
     }
 }
 
