@@ -88,6 +88,11 @@ pub struct Counter {
     pub lease: bool,
     /// Whether a store should keep it from eviction: it is a long quota, and no stranger can create more like it.
     pub durable: bool,
+    /// Unless it is 0, a node may charge it locally while it is far from its limit, and tell a remote store within this
+    /// many microseconds.
+    pub sync: u32,
+    /// Identifies the nodes that share it: those whose policies have the same namespace.
+    pub namespace: u64,
 }
 
 impl Counter {
@@ -105,6 +110,8 @@ impl Counter {
             holder: 0,
             lease: false,
             durable: false,
+            sync: 0,
+            namespace: 0,
         }
     }
 }

@@ -73,7 +73,7 @@ pub use error::Error;
 pub use keyed::{KeyedLimiter, Verdict};
 pub use limiter::{
     Admission, AppliedLimit, Ask, Balance, Ban, Builder, Cleared, Client, Explanation, Hold, Inspection, Limiter,
-    Override, Pace, PolicyRef, Reloaded, RuleUsage, Settlement, StoreRuntime, Target, Together,
+    Override, Pace, PolicyRef, Reloaded, RuleUsage, Settlement, StoreRuntime, Target, Together, close_all,
 };
 pub use policy::{Adjustment, Direction, Policy, PolicyError, Rule};
 pub use reply::Reply;

@@ -47,6 +47,13 @@ impl<T> Reply<T> {
         }
     }
 
+    /// The answer if it is already here. Unlike [`ready`](Self::ready), it moves nothing.
+    #[cfg(any(feature = "file", feature = "redis"))]
+    #[inline]
+    pub(crate) fn peek(&self) -> Option<&T> {
+        if let Inner::Ready(value) = &self.0 { Some(value) } else { None }
+    }
+
     /// Blocks this thread until the answer is here.
     #[inline]
     pub fn wait(self) -> T {

@@ -66,9 +66,12 @@ impl Args {
             }
             _ => admin.context("--admin-listen")?,
         }
-        listeners.run(&self.connections, move || {
-            drop(limiter.reload());
+        let reloaded = limiter.clone();
+        let result = listeners.run(&self.connections, move || {
+            drop(reloaded.reload());
             watches.iter().for_each(Watch::reload);
-        })
+        });
+        limiter.close();
+        result
     }
 }

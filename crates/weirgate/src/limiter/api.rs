@@ -284,6 +284,15 @@ impl Limiter {
         self.0.background.runtime()
     }
 
+    /// Frees the slots of its running requests, hands back its leases, reports what it has admitted by itself, and takes
+    /// this node off the store's list. It blocks for about two seconds at most.
+    ///
+    /// Call it when the process is about to end without running destructors or exit handlers. It covers every limiter
+    /// that shares this one's [`runtime`](Self::runtime). Later requests are still decided, each by the store.
+    pub fn close(&self) {
+        self.0.background.close();
+    }
+
     /// Does now what the limiter's thread does by itself, for a caller that moves the clock.
     pub fn tick(&self) {
         self.0.background.tick();

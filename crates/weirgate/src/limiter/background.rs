@@ -13,6 +13,7 @@ use weirgate_core::{MILLISECOND, Micros};
 
 use super::{
     effective::{OverrideRecord, PolicyCell},
+    exit::{Close, close_at_exit, close_together},
     reload::Reloader,
     replica::Replica,
     reputation::BanRecord,
@@ -22,7 +23,7 @@ use super::{
 use crate::{
     Clock, Rule,
     load::LoadMeter,
-    store::{RecordKind, Store},
+    store::{Presence, RecordKind, Store, namespace_id},
 };
 
 const TICK: Micros = 250 * MILLISECOND;
@@ -56,6 +57,7 @@ impl StoreRuntime {
         runtime.refresh_replicas();
         let (thread, weak) = (std::thread::Builder::new().name("weirgate".into()), Arc::downgrade(&runtime));
         thread.spawn(move || run(&weak, &tasks)).expect("a thread can be started");
+        close_at_exit(Arc::<Self>::downgrade(&runtime));
         runtime
     }
 
@@ -76,6 +78,13 @@ impl StoreRuntime {
     }
 }
 
+impl Close for StoreRuntime {
+    fn close(&self) {
+        self.limiters().iter().for_each(|jobs| jobs.slots.release_all());
+        self.store.close();
+    }
+}
+
 fn run(runtime: &Weak<StoreRuntime>, tasks: &Receiver<Arc<Task>>) {
     let clock = Clock::system();
     for tick in 1.. {
@@ -89,8 +98,8 @@ fn run(runtime: &Weak<StoreRuntime>, tasks: &Receiver<Arc<Task>>) {
         }
         let Some(runtime) = runtime.upgrade() else { continue };
         for jobs in runtime.limiters() {
-            jobs.run();
             jobs.reloader.poll_files(clock.now());
+            jobs.run(&*runtime.store);
         }
         if tick % TICKS_PER_REFRESH == 0 {
             runtime.refresh_replicas();
@@ -103,15 +112,36 @@ fn run(runtime: &Weak<StoreRuntime>, tasks: &Receiver<Arc<Task>>) {
 
 /// The parts of one limiter that have periodic work.
 pub(super) struct Jobs {
-    pub policy: Arc<PolicyCell>,
-    pub reloader: Arc<Reloader>,
-    pub slots: Arc<SlotKeeper>,
-    pub load: Arc<LoadMeter>,
-    pub clock: Clock,
+    policy: Arc<PolicyCell>,
+    reloader: Arc<Reloader>,
+    slots: Arc<SlotKeeper>,
+    load: Arc<LoadMeter>,
+    clock: Clock,
+    /// Counts this node among those of the policy's namespace.
+    presence: Mutex<Option<(u64, Presence)>>,
 }
 
 impl Jobs {
-    fn run(&self) {
+    pub fn new(
+        policy: Arc<PolicyCell>,
+        reloader: Arc<Reloader>,
+        slots: Arc<SlotKeeper>,
+        load: Arc<LoadMeter>,
+        clock: Clock,
+    ) -> Self {
+        Self { policy, reloader, slots, load, clock, presence: Mutex::default() }
+    }
+
+    /// A reload may change the namespace.
+    fn join_namespace(&self, store: &dyn Store) {
+        let (namespace, mut presence) = (namespace_id(self.policy.get().namespace()), self.presence.lock());
+        if presence.as_ref().is_none_or(|(joined, _)| *joined != namespace) {
+            *presence = Some((namespace, store.join(namespace)));
+        }
+    }
+
+    fn run(&self, store: &dyn Store) {
+        self.join_namespace(store);
         if self.needs_load() {
             self.load.tick(self.clock.now());
         }
@@ -136,6 +166,7 @@ impl Background {
         limiters.push(Arc::downgrade(&jobs));
         drop(limiters);
         jobs.policy.refresh_overrides();
+        jobs.join_namespace(&*runtime.store);
         Self { runtime, jobs }
     }
 
@@ -143,8 +174,12 @@ impl Background {
         &self.runtime
     }
 
+    pub fn close(&self) {
+        close_together([self.runtime.clone() as Arc<dyn Close>]);
+    }
+
     pub fn tick(&self) {
-        self.jobs.run();
+        self.jobs.run(&*self.runtime.store);
         self.runtime.refresh_replicas();
         self.runtime.store.maintain();
     }

@@ -160,8 +160,7 @@ impl Builder {
         let inspector = Inspector::new(store.clone(), planner.clone(), directory.clone());
         let actions = Actions::new(store, directory.clone(), reputation.clone(), policy.clone());
 
-        let jobs =
-            Jobs { policy, reloader: reloader.clone(), slots: slots.clone(), load: load.clone(), clock: clock.clone() };
+        let jobs = Jobs::new(policy, reloader.clone(), slots.clone(), load.clone(), clock.clone());
         let background = Arc::new(Background::new(runtime, jobs));
         let decider = Arc::new(Decider::new(
             planner.clone(),

@@ -6,6 +6,7 @@ mod background;
 mod builder;
 mod decide;
 mod effective;
+mod exit;
 mod hold;
 mod pacing;
 mod pending;
@@ -27,6 +28,7 @@ pub use self::{
     builder::Builder,
     decide::Admission,
     effective::PolicyRef,
+    exit::close_all,
     hold::Hold,
     pacing::Pace,
     reload::Reloaded,

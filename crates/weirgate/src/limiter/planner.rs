@@ -74,6 +74,8 @@ impl<'a> Selection<'a> {
         Counter {
             anchor: self.anchor.filter(|_| is_quota),
             lease: self.rule.lease,
+            sync: self.rule.sync,
+            namespace: self.rule.namespace,
             ..Counter::new(template.family.key(self.subject), limit, template.label)
         }
     }

@@ -24,6 +24,12 @@ impl SlotKeeper {
         SlotGuard { keeper: self.clone(), slots: Some(Arc::new(PendingSlots { at: self.store.now(), ..slots })) }
     }
 
+    /// Frees the slots of all running requests, which are about to end with the process.
+    pub fn release_all(&self) {
+        let held = std::mem::take(&mut *self.held.lock());
+        held.values().for_each(|(_, slots)| drop(self.store.apply(&forced(slots.release()))));
+    }
+
     /// Renews after a third of the timeout, so that a slot survives one renewal that fails.
     pub fn renew(&self) {
         let (now, mut stale) = (self.store.now(), Vec::new());

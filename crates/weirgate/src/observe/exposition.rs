@@ -65,6 +65,8 @@ impl Encoder<'_> {
         let up = ConstGauge::new(u64::from(store.outage.is_none()));
         self.single("store_up", "1 while the store answers, and 0 in an outage.", up)?;
         self.single("store_errors", "Calls to the store that failed or timed out.", ConstCounter::new(store.errors))?;
+        let help = "Calls whose callers could not wait for the store's reply, and were answered by this node.";
+        self.single("store_late_calls", help, ConstCounter::new(store.late))?;
         let help = "Counters that were dropped at the cap before they had recovered.";
         self.single("store_evictions", help, ConstCounter::new(store.evicted))?;
         if let Some(keys) = store.keys {

@@ -20,6 +20,7 @@ pub(super) struct Context<'a> {
     pub slot_timeout: Micros,
     pub fallback: Fallback,
     pub refusal: CustomRefusal,
+    pub sync: u32,
 }
 
 impl Context<'_> {

@@ -14,7 +14,7 @@ use super::{
     refusal::{CustomRefusal, read_origin},
     reputation::Reputation,
     rule::Rule,
-    rule_reader::{read_fallback, read_rule, read_slot_timeout},
+    rule_reader::{read_fallback, read_rule, read_slot_timeout, read_sync},
     spec::{PolicySpec, RuleSpec},
     template::CounterTemplate,
     values::{Matches, Scalar, check_name, optional},
@@ -22,6 +22,7 @@ use super::{
     yaml::{self, Environment},
 };
 use crate::{
+    deployment::state_directory,
     identity::Identity,
     key::{DEFAULT_IPV6_PREFIX, Family, KeyHasher},
     setting::{Mistake, from_json},
@@ -63,6 +64,7 @@ pub(super) fn compile(spec: Option<PolicySpec>, origin: Origin) -> Result<Policy
         slot_timeout: read_slot_timeout(&spec.slot_timeout, DEFAULT_SLOT_TIMEOUT)?,
         fallback: read_fallback(&spec.on_store_failure, Fallback::Local)?,
         refusal: CustomRefusal::new(spec.refusal.as_ref(), &CustomRefusal::default())?,
+        sync: read_sync(&spec.sync, 0)?,
     };
 
     let rules = read_rules(spec.rules.as_deref().unwrap_or_default(), &mut context)?;
@@ -161,6 +163,7 @@ fn read_store(spec: &PolicySpec, rules: &[Rule], file: Option<&Path>, folder: &P
         url: optional(&spec.store, |url| check_url(url).map(|()| rebase_url(url, folder)))?,
         durable: rules.iter().flat_map(Rule::counters).any(CounterTemplate::is_calendar_quota),
         policy_path: file.map(Path::to_owned),
+        state_folder: state_directory(),
         prefix: spec.store_prefix.as_ref().map(|word| word.text().to_owned()),
         max_memory: optional(&spec.max_memory, max_memory)?.unwrap_or(DEFAULT_MAX_MEMORY),
         timeout: optional(&spec.store_timeout, parse_duration)?.unwrap_or(DEFAULT_STORE_TIMEOUT),

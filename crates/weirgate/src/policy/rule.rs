@@ -76,6 +76,9 @@ pub struct Rule {
     pub(crate) clear_on_success: bool,
     pub(crate) lease: bool,
     pub(super) refusal: Option<CustomRefusal>,
+    /// In microseconds; 0 if it is off.
+    pub(crate) sync: u32,
+    pub(crate) namespace: u64,
     pub(super) limits: RuleLimits,
 }
 

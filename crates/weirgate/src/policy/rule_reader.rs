@@ -2,7 +2,7 @@
 
 use crate::setting::Located;
 use weirgate_core::{
-    Algorithm, Factor, Fallback, Group, Limit, Micros, Rate, SECOND, Unit, parse_amount, parse_duration,
+    Algorithm, Factor, Fallback, Group, Limit, MILLISECOND, Micros, Rate, SECOND, Unit, parse_amount, parse_duration,
 };
 
 use super::{
@@ -17,7 +17,9 @@ use super::{
     template::{Adjustment, CounterTemplate, Degrade, RuleLimits, intern_label},
     values::{Pairs, Scalar, Scalars, optional, read_burst},
 };
-use crate::{load::FULL_LOAD, setting::Mistake};
+use crate::{load::FULL_LOAD, setting::Mistake, store::namespace_id};
+
+const MAX_SYNC: Micros = 60 * SECOND;
 
 pub(super) fn read_fallback(word: &Option<Scalar>, default: Fallback) -> Result<Fallback, Mistake> {
     let choices = [("local", Fallback::Local), ("allow", Fallback::Allow), ("deny", Fallback::Deny)];
@@ -30,6 +32,20 @@ pub(super) fn read_slot_timeout(word: &Option<Scalar>, default: Micros) -> Resul
         ..SECOND => Err(word.mistake("`slot_timeout` must be at least 1s, so that slots can be renewed in time")),
         timeout => Ok(timeout),
     }
+}
+
+/// In microseconds; 0 if it is off.
+pub(super) fn read_sync(word: &Option<Scalar>, default: u32) -> Result<u32, Mistake> {
+    let Some(word) = word else { return Ok(default) };
+    match parse_duration(word.text()) {
+        _ if is_off(word) => Ok(0),
+        Ok(interval @ MILLISECOND..=MAX_SYNC) => Ok(interval as u32),
+        _ => Err(word.mistake("`sync` is a time from 1ms to 60s, such as 250ms, or off")),
+    }
+}
+
+fn is_off(word: &Scalar) -> bool {
+    word.is("off") || word.is("false")
 }
 
 /// `name` is the rule's own, or the default one.
@@ -80,6 +96,8 @@ pub(super) fn read_rule(located: &Located<RuleSpec>, name: &str, context: &mut C
         clear_on_success: spec.clear_on_success,
         lease: spec.lease,
         refusal: spec.refusal.as_ref().map(|spec| CustomRefusal::new(Some(spec), &context.refusal)).transpose()?,
+        sync: read_sync(&spec.sync, context.sync)?,
+        namespace: namespace_id(context.namespace),
         limits,
     };
     for (tier, words) in spec.tiers.iter().flat_map(|pairs| &pairs.0) {
@@ -182,6 +200,11 @@ fn check_combinations(spec: &RuleSpec, limits: &RuleLimits) -> Result<(), &'stat
         (
             spec.lease && (slots.is_some() || !all_are(&[Algorithm::TokenBucket, Algorithm::FixedWindow])),
             "`lease` is for token buckets and fixed windows",
+        ),
+        (
+            spec.sync.as_ref().is_some_and(|word| !is_off(word))
+                && (slots.is_some() || *algorithm == Some(Algorithm::LeakyBucket)),
+            "`sync` is not for a leaky bucket or `concurrency`, which must ask the store about every request",
         ),
         (
             spec.classes.is_some() && (rates.len() != 1 || !all_are(&[Algorithm::TokenBucket])),

@@ -20,6 +20,8 @@ pub(super) struct PolicySpec {
     pub store_timeout: Option<Scalar>,
     /// What rules do while the store cannot be reached: local (the default), allow or deny.
     pub on_store_failure: Option<Scalar>,
+    /// Lets each node decide by itself while a key is far from its limit, and report to Redis this often.
+    pub sync: Option<Scalar>,
     /// The cap on the size of a memory or file store. By default 256 MB.
     pub max_memory: Option<Scalar>,
     /// Keeps this policy's counters apart from those of others in the same store.
@@ -118,6 +120,8 @@ pub(super) struct RuleSpec {
     /// Whether a node may take tokens from Redis in advance.
     #[serde(default)]
     pub lease: bool,
+    /// How often a node reports what it has decided by itself, such as 250ms; or off. By default, the policy's.
+    pub sync: Option<Scalar>,
     /// local, allow or deny.
     pub on_store_failure: Option<Scalar>,
 }

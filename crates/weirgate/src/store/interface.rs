@@ -1,10 +1,16 @@
 //! What every store offers.
 
-use std::any::Any;
+use std::{any::Any, sync::Arc};
 
-use weirgate_core::{Micros, Outcome, Plan};
+use weirgate_core::{Counter, Micros, Outcome, Plan, Reading, SECOND};
 
-use crate::{Reply, key::KeyHasher};
+use crate::{
+    Reply,
+    key::{KeyHasher, Part},
+};
+
+/// The longest that closing waits for a store.
+pub(crate) const CLOSE_TIMEOUT: Micros = 2 * SECOND;
 
 /// Why a store could not be opened, or a call to it failed. It never holds a password.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -20,6 +26,25 @@ pub enum Attempt {
     Finished(Result<Outcome, StoreError>),
     /// The call is still under way, and may yet be applied. The reply gives its true result.
     Late(StoreReply<Outcome>),
+}
+
+impl Attempt {
+    /// The true result, however late it comes.
+    pub fn into_result(self) -> StoreReply<Outcome> {
+        match self {
+            Self::Finished(result) => Reply::now(result),
+            Self::Late(reply) => reply,
+        }
+    }
+}
+
+/// Keeps this node among those of a namespace, until it is dropped.
+#[derive(Clone, Debug, Default)]
+pub struct Presence(#[expect(dead_code, reason = "the store holds a weak reference")] pub(super) Arc<()>);
+
+/// The number by which a [`Counter`] names its namespace. That of the default namespace is 0.
+pub fn namespace_id(name: &str) -> u64 {
+    if name.is_empty() { 0 } else { KeyHasher::STABLE.hash(&[Part::Text(name)]) as u64 }
 }
 
 /// What a record is for. Each kind has its own keys.
@@ -83,6 +108,8 @@ pub struct StoreStatus {
     pub evicted: u64,
     /// Calls that failed or ran out of time.
     pub errors: u64,
+    /// Calls whose callers could not wait for the reply, and were answered by this node.
+    pub late: u64,
     /// The cause of the present outage, if there is one.
     pub outage: Option<String>,
 }
@@ -102,8 +129,14 @@ pub trait Store: Any + Send + Sync {
     fn apply(&self, plan: &Plan) -> StoreReply<Outcome>;
 
     /// Like [`apply`](Self::apply), for a caller that wants the result even if it comes after the call's deadline.
+    /// Only the store itself decides it: `on_store_failure` is not followed.
     fn attempt(&self, plan: &Plan) -> Reply<Attempt> {
         self.apply(plan).map(Attempt::Finished)
+    }
+
+    /// The counter as it stands now, if the store can tell that with no wait even while it fails.
+    fn last_known(&self, _counter: &Counter) -> Option<Reading> {
+        None
     }
 
     /// Writes a record that lasts for `ttl`, which may be as long as [`END_OF_TIME`](weirgate_core::END_OF_TIME).
@@ -129,6 +162,15 @@ pub trait Store: Any + Send + Sync {
             Ok(Changes { cursor: Cursor([1, version, 0, 0]), is_restart: true, has_more: false, records })
         })
     }
+
+    /// Counts this node among those that share the counters of a namespace, given as its [`namespace_id`].
+    fn join(&self, _namespace: u64) -> Presence {
+        Presence::default()
+    }
+
+    /// Hands back this node's leases, reports what it has admitted by itself, and takes it off the list of nodes. It
+    /// blocks for two seconds at most. Later calls still work, and each goes to the store.
+    fn close(&self) {}
 
     /// Does periodic work, such as removing expired keys. A limiter calls it about once a second.
     fn maintain(&self);

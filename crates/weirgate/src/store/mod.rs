@@ -21,10 +21,11 @@ pub use self::file::FileStore;
 pub use self::redis::RedisStore;
 pub(crate) use self::{
     forced::forced,
+    interface::CLOSE_TIMEOUT,
     settings::{DEFAULT_MAX_MEMORY, DEFAULT_STORE_TIMEOUT},
 };
 pub use self::{
-    interface::{Attempt, Listing, RecordKind, Store, StoreError, StoreReply, StoreStatus},
+    interface::{Attempt, Listing, Presence, RecordKind, Store, StoreError, StoreReply, StoreStatus, namespace_id},
     memory::MemoryStore,
     open::{check_url, open, rebase_url},
     settings::StoreSettings,

@@ -78,7 +78,7 @@ pub fn open(settings: &StoreSettings, clock: Clock) -> Result<Arc<dyn Store>, St
         #[cfg(feature = "redis")]
         Location::Redis => {
             let store = super::redis::RedisStore::open(settings, clock)?;
-            Arc::new(LocalView::new(store, Locality::Network, settings.max_memory))
+            Arc::new(LocalView::new(store, Locality::Network, settings))
         }
     })
 }
@@ -86,7 +86,7 @@ pub fn open(settings: &StoreSettings, clock: Clock) -> Result<Arc<dyn Store>, St
 #[cfg(feature = "file")]
 fn open_folder(folder: &Path, settings: &StoreSettings, clock: Clock) -> Result<Arc<dyn Store>, StoreError> {
     let store = super::file::FileStore::open(folder, clock, settings.max_memory)?;
-    Ok(Arc::new(LocalView::new(store, Locality::Host, settings.max_memory)))
+    Ok(Arc::new(LocalView::new(store, Locality::Host, settings)))
 }
 
 #[cfg(feature = "file")]

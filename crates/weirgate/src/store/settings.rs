@@ -19,6 +19,8 @@ pub struct StoreSettings {
     pub durable: bool,
     /// What the default folder is named after. Without it, that is the working folder.
     pub policy_path: Option<PathBuf>,
+    /// Where the number of nodes is kept between runs, for a node that starts while Redis is down.
+    pub state_folder: Option<PathBuf>,
     /// What Redis keys start with.
     pub prefix: Option<String>,
     /// The cap on a memory or file store, in bytes.
@@ -33,6 +35,7 @@ impl Default for StoreSettings {
             url: None,
             durable: false,
             policy_path: None,
+            state_folder: None,
             prefix: None,
             max_memory: DEFAULT_MAX_MEMORY,
             timeout: DEFAULT_STORE_TIMEOUT,

@@ -1,7 +1,5 @@
 //! A loopback port that leads to a server, so that a test can slow the connection, cut it or point it elsewhere.
 
-#![allow(dead_code)] // TEMPORARY
-
 use std::{
     io::{Read, Write},
     net::{Shutdown, TcpListener, TcpStream},

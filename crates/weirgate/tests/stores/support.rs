@@ -151,7 +151,7 @@ impl Rig {
 
     fn shared(settings: &StoreSettings, place: impl Any) -> Self {
         let clock = Clock::manual(START);
-        let open = || store::open(settings, clock.clone()).unwrap();
+        let open = || store::open(settings, clock.clone()).inspect(|store| store.maintain()).unwrap();
         Self { store: open(), other: open(), clock, _place: Box::new(place) }
     }
 
@@ -174,13 +174,20 @@ impl Fleet {
         let relays: Vec<Relay> = (0..size).map(|_| Relay::to(&server)).collect();
         let nodes = relays.iter().map(|relay| store::open(&settings(&relay.url()), clock.clone()).unwrap()).collect();
         let fleet = Self { nodes, relays, clock, server };
+        // Each node announces itself, learns of the others, and learns that they know of it.
+        fleet.maintain();
         fleet.tick();
+        fleet.maintain();
         fleet
     }
 
     /// Lets a second pass, and runs each node's periodic work.
     pub fn tick(&self) {
         self.clock.advance(Duration::from_secs(1));
+        self.maintain();
+    }
+
+    pub fn maintain(&self) {
         self.nodes.iter().for_each(|node| node.maintain());
     }
 

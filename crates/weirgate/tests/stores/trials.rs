@@ -21,7 +21,7 @@ use weirgate_testkit::{
     wait_until,
 };
 
-use crate::{differential::compare_script, file, relay::Relay, support::*};
+use crate::{differential::compare_script, file, relay::Relay, support::*, sync};
 
 #[expect(clippy::disallowed_methods, reason = "faults last for real time")]
 fn pause(micros: Micros) {
@@ -53,6 +53,12 @@ fn trial_a_flood_against_the_file_stores_cap() {
 #[ignore = "a trial: scripts/trials runs it"]
 fn trial_the_script_agrees_with_the_core_on_many_seeds() {
     compare_script(&Redis::start().url(), 1000..4000, 3);
+}
+
+#[test]
+#[ignore = "a trial: scripts/trials runs it"]
+fn trial_sync_keeps_its_bound_on_many_seeds() {
+    sync::hold_to_the_bound(100..500);
 }
 
 #[test]

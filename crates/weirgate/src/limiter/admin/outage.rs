@@ -7,7 +7,7 @@ use weirgate_core::{Outcome, Plan};
 
 use crate::{
     Error, Reply,
-    store::{Store, StoreError},
+    store::{Attempt, Store, StoreError},
 };
 
 pub(super) fn require_store(store: &dyn Store) -> Result<(), Error> {
@@ -23,10 +23,6 @@ pub(super) fn apply_without_fallback(store: &Arc<dyn Store>, plan: &Plan) -> Rep
         return Reply::now(Ok(weirgate_core::decide(plan, &[], store.now())));
     }
     let store = store.clone();
-    store.apply(plan).map(move |outcome| match outcome? {
-        Outcome { outage: true, .. } => {
-            require_store(&*store).and(Err(StoreError("the store did not answer".into()).into()))
-        }
-        outcome => Ok(outcome),
-    })
+    let result = store.attempt(plan).then(Attempt::into_result);
+    result.map(move |result| result.or_else(|error| require_store(&*store).and(Err(error.into()))))
 }

@@ -16,7 +16,7 @@ mod verify;
 
 use std::path::Path;
 
-use weirgate_core::{Micros, Outcome, Plan, SECOND};
+use weirgate_core::{Counter, Micros, Outcome, Plan, Reading, SECOND};
 
 pub(super) use self::default_folder::default_folder;
 use self::{
@@ -104,6 +104,14 @@ impl Store for FileStore {
         }))
     }
 
+    /// A full disk can still be read.
+    fn last_known(&self, counter: &Counter) -> Option<Reading> {
+        let mut peek = Plan::new();
+        peek.counter(*counter);
+        peek.commit = false;
+        Some(self.apply(&peek).wait().ok()?.readings[0])
+    }
+
     fn put(&self, kind: RecordKind, key: u128, value: &[u8], ttl: Micros) -> StoreReply<()> {
         Reply::now(self.transact(|table, now| {
             sweep::make_room_for_record(table, kind, self.max_bytes)?;
@@ -138,6 +146,7 @@ impl Store for FileStore {
             bytes: sizes.map(|(_, bytes)| bytes),
             evicted: sizes.map_or(0, |(summary, _)| summary.evicted),
             errors: self.health.errors(),
+            late: 0,
             outage: self.health.outage().map(|error| error.0),
         }
     }

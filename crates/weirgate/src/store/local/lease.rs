@@ -3,27 +3,12 @@
 //! A lease is charged in full when it is taken, so over any span of time the nodes admit at most what the limit allows
 //! plus what they held at its start.
 
-use std::{
-    collections::HashMap,
-    pin::Pin,
-    task::{Context, Poll, Waker},
-};
-
-use foldhash::fast::RandomState;
-use parking_lot::Mutex;
-use smallvec::SmallVec;
 use weirgate_core::{
-    Algorithm, Choice, Counter, Group, MILLISECOND, Micros, Outcome, Plan, Reading, Readings, SECOND, decide,
+    Algorithm, Choice, Counter, Group, MILLISECOND, Micros, Outcome, Plan, Reading, SECOND,
     shape::{Bucket, Window},
 };
 
-use super::last_seen::advanced;
-use crate::store::{forced::forced, interface::StoreReply};
-
 const LEASE_TTL: Micros = SECOND;
-
-/// All nodes together hold at most a counter's capacity divided by this.
-const CAPACITY_DIVISOR: u64 = 10;
 
 /// A lease holds what was asked for in this time.
 const DEMAND_WINDOW: Micros = 500 * MILLISECOND;
@@ -34,25 +19,25 @@ const MIN_REQUESTS: u64 = 8;
 /// How soon to ask again after a failure, or for what other nodes may have handed back to a window.
 const RETRY_DELAY: Micros = 250 * MILLISECOND;
 
-const MAX_LEASES: usize = 50_000;
-
-type SendPlan<'a> = &'a dyn Fn(Plan) -> StoreReply<Outcome>;
-
-#[derive(Default)]
-pub(super) struct Leases(Mutex<HashMap<u128, Lease, RandomState>>);
-
-struct Lease {
-    counter: Counter,
-    left: u64,
-    /// The store's counter just after the last top-up, and when that was.
-    reading: Reading,
+pub(super) struct Lease {
+    /// The counter that the tokens were taken from.
+    pub counter: Counter,
+    pub left: u64,
+    /// When the last top-up was made, and when its window ends if it has one.
     taken_at: Micros,
+    window_end: Option<Micros>,
     /// Whether the store had less than was asked for. Then the node refuses by itself once its tokens are gone.
     store_is_short: bool,
     next_top_up: Micros,
-    /// A top-up that is under way: the amounts that it asked for, and its reply.
-    top_up: Option<(Vec<u64>, StoreReply<Outcome>)>,
+    is_topping_up: bool,
     demand: Demand,
+}
+
+/// A plan that asks for more tokens, and the amount that each of its groups asks for.
+#[derive(Clone)]
+pub(super) struct TopUp {
+    pub plan: Plan,
+    pieces: Vec<u64>,
 }
 
 /// The cost requested in this [`DEMAND_WINDOW`] and the one before.
@@ -73,164 +58,115 @@ impl Demand {
     }
 }
 
-fn is_leased(counter: &Counter) -> bool {
+pub(super) fn is_leased(counter: &Counter) -> bool {
     counter.lease && matches!(counter.limit.algorithm, Algorithm::TokenBucket | Algorithm::FixedWindow)
 }
 
-impl Leases {
-    /// Decides a plan from leases alone, if they suffice, and tops up those that run low.
-    pub fn decide(&self, plan: &Plan, nodes: Option<u64>, now: Micros, send: SendPlan<'_>) -> Option<Outcome> {
-        let (counters, nodes) = (plan.counters(), nodes?);
-        if !counters.iter().any(is_leased) {
-            return None;
-        }
-        let (mut leases, mut readings) = (self.0.lock(), Readings::new());
-        for counter in counters {
-            let lease = leases.get_mut(&counter.key).filter(|_| is_leased(counter));
-            readings.push(lease.map_or(Reading::Unknown, |lease| lease.read(counter, nodes, now, send)));
-        }
-        let outcome = decide(plan, &readings, now);
-
-        let (mut costs, mut spendable) = (SmallVec::<[u64; 4]>::from_elem(0, counters.len()), true);
-        for charge in outcome.chosen(plan) {
-            let counter = &counters[charge.counter.index()];
-            spendable &= is_leased(counter) && charge.cost > 0 && !charge.forced;
-            costs[charge.counter.index()] += charge.cost.max(0) as u64;
-            if let Some(lease) = leases.get_mut(&counter.key).filter(|_| charge.cost < 0) {
-                (lease.store_is_short, lease.next_top_up) = (false, 0);
-            }
-        }
-        let covers =
-            |(counter, cost): (&Counter, &u64)| leases.get(&counter.key).map_or(0, |lease| lease.left) >= *cost;
-        let spends = spendable && outcome.admitted() && counters.iter().zip(&costs).all(covers);
-
-        for ((counter, cost), reading) in counters.iter().zip(costs).zip(&readings) {
-            let refuses = !reading.fits(&counter.limit, counter.need as i64, now);
-            if (refuses || (spendable && cost > 0)) && (leases.len() < MAX_LEASES || leases.contains_key(&counter.key))
-            {
-                let lease = leases.entry(counter.key).or_insert_with(|| Lease::new(*counter));
-                lease.left -= if spends { cost } else { 0 };
-                lease.note_demand(counter, nodes, now, send);
-            }
-        }
-        (spends || !outcome.admitted()).then_some(outcome)
-    }
-
-    pub fn return_expired(&self, now: Micros, send: SendPlan<'_>) {
-        self.0.lock().retain(|_, lease| {
-            lease.update(now, send);
-            lease.left > 0 || lease.top_up.is_some() || lease.demand.recent(now) > 0
-        });
-    }
-
-    pub fn return_all(&self, send: SendPlan<'_>) {
-        for (_, mut lease) in self.0.lock().drain() {
-            if let Some((pieces, reply)) = lease.top_up.take() {
-                lease.receive(&pieces, reply.wait().ok(), 0);
-            }
-            lease.return_unused(send);
-        }
-    }
-}
-
 impl Lease {
-    fn new(counter: Counter) -> Self {
-        let (reading, demand) = (Reading::Unknown, Demand::default());
-        Self { counter, left: 0, reading, taken_at: 0, store_is_short: false, next_top_up: 0, top_up: None, demand }
-    }
-
-    /// Adds a top-up that has arrived, and returns the tokens of a lease that has expired.
-    fn update(&mut self, now: Micros, send: SendPlan<'_>) {
-        let mut context = Context::from_waker(Waker::noop());
-        if let Some(Poll::Ready(result)) = self.top_up.as_mut().map(|(_, reply)| Pin::new(reply).poll(&mut context))
-            && let Some((pieces, _)) = self.top_up.take()
-        {
-            self.receive(&pieces, result.ok(), now);
-        }
-        let window_ended = matches!(self.reading, Reading::Window(window) if now >= window.end);
-        if window_ended || now >= self.taken_at + LEASE_TTL {
-            self.return_unused(send);
+    pub fn new(counter: Counter) -> Self {
+        Self {
+            counter,
+            left: 0,
+            taken_at: 0,
+            window_end: None,
+            store_is_short: false,
+            next_top_up: 0,
+            is_topping_up: false,
+            demand: Demand::default(),
         }
     }
 
-    fn receive(&mut self, pieces: &[u64], outcome: Option<Outcome>, now: Micros) {
+    pub fn has_expired(&self, now: Micros) -> bool {
+        now >= self.taken_at + LEASE_TTL || self.window_end.is_some_and(|end| now >= end)
+    }
+
+    pub fn is_idle(&mut self, now: Micros) -> bool {
+        self.left == 0 && !self.is_topping_up && self.demand.recent(now) == 0
+    }
+
+    /// Gives up the tokens that are left, and returns the refund for them.
+    pub fn surrender(&mut self) -> (Counter, i64) {
+        self.store_is_short = false;
+        (Counter { charged_at: Some(self.taken_at), ..self.counter }, -(std::mem::take(&mut self.left) as i64))
+    }
+
+    /// Moves an empty lease to a counter's new limit, unless tokens are on their way under the old one.
+    pub fn follow(&mut self, counter: &Counter) {
+        if !self.is_topping_up {
+            self.counter = *counter;
+        }
+    }
+
+    /// Notes that the counter has been refunded, so that the store may have tokens again.
+    pub fn expect_room(&mut self) {
+        (self.store_is_short, self.next_top_up) = (false, 0);
+    }
+
+    /// Adds the tokens of a top-up, whose outcome is `None` if it failed.
+    pub fn receive(&mut self, top_up: &TopUp, outcome: Option<&Outcome>, now: Micros) {
+        self.is_topping_up = false;
         let Some(outcome) = outcome else {
             (self.store_is_short, self.next_top_up) = (false, now + RETRY_DELAY);
             return;
         };
+        let window_end = if let Reading::Window(window) = outcome.readings[0] { Some(window.end) } else { None };
         // Tokens of a window that has ended cannot be spent in the next.
-        if let (Reading::Window(old), Reading::Window(new)) = (self.reading, outcome.readings[0])
-            && old.end != new.end
-        {
-            self.left = 0;
-        }
-        let granted = pieces.iter().zip(&outcome.choices).filter(|(_, choice)| **choice == Choice::Option(0));
-        let (granted, wanted) = (granted.map(|(piece, _)| piece).sum::<u64>(), pieces.iter().sum::<u64>());
-        (self.left, self.reading, self.taken_at) = (self.left + granted, outcome.readings[0], outcome.now);
+        let left = if window_end == self.window_end { self.left } else { 0 };
+        let granted = top_up.pieces.iter().zip(&outcome.choices).filter(|(_, choice)| **choice == Choice::Option(0));
+        let (granted, wanted) = (granted.map(|(piece, _)| piece).sum::<u64>(), top_up.pieces.iter().sum::<u64>());
+        (self.left, self.window_end, self.taken_at) = (left + granted, window_end, outcome.now);
         self.store_is_short = granted < wanted;
         let limit = &self.counter.limit;
-        self.next_top_up = match self.reading {
+        self.next_top_up = match window_end {
             _ if !self.store_is_short => 0,
-            Reading::Window(window) => window.end.min(outcome.now + RETRY_DELAY),
-            _ => {
+            Some(end) => end.min(outcome.now + RETRY_DELAY),
+            None => {
                 let refill = u128::from(wanted) * u128::from(limit.period.micros) / u128::from(limit.count);
                 outcome.now + refill.min((LEASE_TTL / 2).into()) as Micros
             }
         };
     }
 
-    fn return_unused(&mut self, send: SendPlan<'_>) {
-        if self.left > 0 {
-            drop(send(forced([(Counter { charged_at: Some(self.taken_at), ..self.counter }, -(self.left as i64))])));
-        }
-        (self.left, self.reading, self.store_is_short) = (0, Reading::Unknown, false);
-    }
-
-    /// How much to hold: nothing, unless the key is hot and a lease would serve more than one request.
-    fn size(&mut self, counter: &Counter, nodes: u64, now: Micros) -> u64 {
-        let (demand, most, need) =
-            (self.demand.recent(now), counter.limit.capacity / (CAPACITY_DIVISOR * nodes), counter.need.max(1));
+    /// How much to hold, up to `most`: nothing, unless the key is hot and a lease would serve more than one request.
+    fn size(&mut self, counter: &Counter, most: u64, now: Micros) -> u64 {
+        let (demand, need) = (self.demand.recent(now), counter.need.max(1));
         if demand >= MIN_REQUESTS * need && most >= 2 * need { demand.min(most) } else { 0 }
     }
 
-    /// The counter as this node sees it: with room if the lease covers the request, full if the store is known to be
-    /// short of tokens, and otherwise unknown.
-    fn read(&mut self, counter: &Counter, nodes: u64, now: Micros, send: SendPlan<'_>) -> Reading {
-        self.update(now, send);
+    /// The counter as this node sees it, given the store's reading: with room if the lease covers the request, and full
+    /// if the store is known to be short of tokens.
+    pub fn read(&mut self, counter: &Counter, mut stored: Reading, most: u64, now: Micros) -> Option<Reading> {
         let limit = counter.limit;
-        if self.counter.limit != limit {
-            if self.top_up.is_none() {
-                self.counter = *counter;
-                self.return_unused(send);
-            }
-            return Reading::Unknown;
-        }
         if self.left >= counter.need.max(1) {
-            let mut reading = advanced(self.reading, &limit, counter.anchor, now);
-            reading.charge(&Counter { charged_at: None, ..*counter }, -(self.left as i64), now);
-            return reading;
+            // The store's debt, if it has one, is no reason to refuse tokens that are already paid for.
+            let debt = stored.used(&limit, now).saturating_sub(limit.capacity);
+            stored.charge(&Counter { charged_at: None, ..*counter }, -((self.left + debt) as i64), now);
+            return Some(stored);
         }
-        if !self.store_is_short || counter.need == 0 || self.size(counter, nodes, now) == 0 {
-            return Reading::Unknown;
+        if !self.store_is_short || counter.need == 0 || self.size(counter, most, now) == 0 {
+            return None;
         }
-        match self.reading {
-            Reading::Window(window) => Reading::Window(Window { current: window.current.max(limit.count), ..window }),
+        match stored {
+            Reading::Window(window) => {
+                Some(Reading::Window(Window { current: window.current.max(limit.count), ..window }))
+            }
             Reading::Bucket(bucket) => {
                 // A level that lets the request fit just when this node will next have tokens.
                 let fits_at = bucket.fits_at(&limit, counter.need).max(self.next_top_up).max(now + 1);
                 let level = u128::from(limit.capacity - counter.need) * u128::from(limit.period.micros) + 1;
-                Reading::Bucket(Bucket { level, at: fits_at - 1 })
+                Some(Reading::Bucket(Bucket { level, at: fits_at - 1 }))
             }
-            _ => Reading::Unknown,
+            _ => None,
         }
     }
 
-    fn note_demand(&mut self, counter: &Counter, nodes: u64, now: Micros, send: SendPlan<'_>) {
+    /// Counts a request, and returns a top-up to send if the lease runs low.
+    pub fn note_demand(&mut self, counter: &Counter, most: u64, now: Micros) -> Option<Box<TopUp>> {
         self.demand.recent(now);
         self.demand.current = self.demand.current.saturating_add(counter.need);
-        let size = self.size(counter, nodes, now);
-        if size == 0 || self.left > size / 2 || self.top_up.is_some() || now < self.next_top_up {
-            return;
+        let size = self.size(counter, most, now);
+        if size == 0 || self.left > size / 2 || self.is_topping_up || now < self.next_top_up {
+            return None;
         }
         // A charge is all or nothing. Asking for a half, a quarter and so on, each if it fits, gets all that is wanted
         // or nearly all that the counter has.
@@ -242,6 +178,7 @@ impl Lease {
             pieces.push(piece);
             wanted -= piece;
         }
-        self.top_up = Some((pieces, send(plan)));
+        self.is_topping_up = true;
+        Some(Box::new(TopUp { plan, pieces }))
     }
 }

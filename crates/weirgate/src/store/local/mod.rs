@@ -1,136 +1,122 @@
-//! What a node decides without the store that it shares with others: plans that a lease covers, repeats of a recent
-//! refusal, and every plan during an outage.
+//! What a node decides without the store that it shares with others, and how it tells the store afterwards.
+//!
+//! Leases, `sync`, repeated refusals, late replies and outages all decide from one `view` of each key. What such a
+//! decision admits becomes the key's `debt`, which the `ledger` reports to the store. The store's reply renews the view.
 
-mod last_seen;
+mod allowance;
+mod debt;
+mod fleet_size;
+mod late;
 mod lease;
+mod ledger;
 mod membership;
+mod node;
 mod outage;
+mod refusal;
 mod share;
+mod signal;
+mod view;
 
-use std::sync::Arc;
+use std::{
+    convert::Infallible,
+    sync::{Arc, atomic::Ordering::Relaxed},
+};
 
 use weirgate_core::{Micros, Outcome, Plan};
 
 pub(super) use self::membership::Locality;
-use self::{last_seen::LastSeen, lease::Leases, membership::Membership, outage::Outage};
-use super::interface::{Changes, Cursor, Listing, RecordKind, Store, StoreReply, StoreStatus};
-use crate::{Reply, key::KeyHasher};
+use self::node::{Context, Node};
+use super::{
+    interface::{Attempt, Changes, Cursor, Listing, Presence, RecordKind, Store, StoreReply, StoreStatus},
+    settings::StoreSettings,
+};
+use crate::{Reply, fork::PerProcess, key::KeyHasher};
 
 /// A shared store, wrapped in what this node knows of it.
-pub(super) struct LocalView(Arc<Node>);
-
-struct Node {
-    store: Box<dyn Store>,
-    locality: Locality,
-    membership: Membership,
-    last_seen: LastSeen,
-    leases: Leases,
-    outage: Outage,
+pub(super) struct LocalView {
+    context: Arc<Context>,
+    /// A forked child is a node of its own: its parent's leases and debts are not its to spend or pay.
+    node: PerProcess<Arc<Node>>,
 }
 
 impl LocalView {
-    pub fn new(store: impl Store, locality: Locality, max_memory: usize) -> Self {
-        let membership = Membership::new(locality);
-        membership.announce(&store);
-        let (last_seen, leases, outage) = (LastSeen::new(), Leases::default(), Outage::new(max_memory));
-        Self(Arc::new(Node { store: Box::new(store), locality, membership, last_seen, leases, outage }))
+    pub fn new(store: impl Store, locality: Locality, settings: &StoreSettings) -> Self {
+        Self { context: Arc::new(Context::new(Box::new(store), locality, settings)), node: PerProcess::new() }
     }
 
-    /// Sends a plan that takes or returns a lease. Unlike a request, it fails if the store does.
-    fn send_for_lease(&self, plan: Plan) -> StoreReply<Outcome> {
-        let node = self.0.clone();
-        node.outage.repay_before(&plan, &*node.store);
-        let (sequence, reply) = (node.last_seen.next_sequence(&plan), node.store.apply(&plan));
-        reply.map(move |result| result.inspect(|outcome| node.last_seen.record(sequence, &plan, outcome)))
-    }
-}
-
-impl Node {
-    /// Remembers the store's outcome or, if the store failed, decides the plan locally.
-    fn finish(&self, sequence: u64, plan: &Plan, outcome: Option<Outcome>) -> Outcome {
-        match outcome {
-            Some(outcome) => {
-                self.last_seen.record(sequence, plan, &outcome);
-                outcome
-            }
-            None => self.outage.decide(plan, &self.last_seen, self.membership.count(), self.store.now()),
-        }
+    fn with_node<T>(&self, work: impl FnOnce(&Arc<Node>) -> T) -> T {
+        let make =
+            |parent: Option<&Arc<Node>>| Ok::<_, Infallible>(Node::new(self.context.clone(), parent.map(Arc::as_ref)));
+        let Ok(result) = self.node.with(make, work);
+        result
     }
 }
 
 impl Store for LocalView {
     fn hasher(&self) -> &KeyHasher {
-        self.0.store.hasher()
+        self.context.store.hasher()
     }
 
     fn now(&self) -> Micros {
-        self.0.store.now()
+        self.context.store.now()
     }
 
     fn apply(&self, plan: &Plan) -> StoreReply<Outcome> {
-        let Node { store, locality, membership, last_seen, leases, outage } = &*self.0;
-        if *locality == Locality::Network && plan.commit {
-            let now = store.now();
-            let leased = leases.decide(plan, membership.stable_count(), now, &|plan| self.send_for_lease(plan));
-            if let Some(outcome) = leased.or_else(|| last_seen.repeat_refusal(plan, now)) {
-                return Reply::now(Ok(outcome));
+        // A view takes longer to keep than a file takes to decide, so there it is made only once the file has failed.
+        if self.context.locality == Locality::Host && !self.context.has_accounts.load(Relaxed) {
+            let reply = self.context.store.apply(plan);
+            if !matches!(reply.peek(), Some(Err(_))) {
+                return reply;
             }
+            return Reply::now(Ok(self.with_node(|node| node.decide_unsent(plan))));
         }
-        outage.repay_before(plan, &**store);
-        if let Some(outcome) = outage.refusal_in_grace(plan, last_seen, membership.count(), &**store) {
-            return Reply::now(Ok(outcome));
-        }
-        let (sequence, reply) = (last_seen.next_sequence(plan), store.apply(plan));
-        match reply.ready() {
-            Ok(result) => Reply::now(Ok(self.0.finish(sequence, plan, result.ok()))),
-            Err(pending) => {
-                let (node, plan) = (self.0.clone(), Box::new(plan.clone()));
-                Reply::later(async move { Ok(node.finish(sequence, &plan, pending.await.ok())) })
-            }
-        }
+        self.with_node(|node| node.apply(plan))
+    }
+
+    fn attempt(&self, plan: &Plan) -> Reply<Attempt> {
+        self.with_node(|node| node.attempt(plan))
     }
 
     fn put(&self, kind: RecordKind, key: u128, value: &[u8], ttl: Micros) -> StoreReply<()> {
-        self.0.store.put(kind, key, value, ttl)
+        self.context.store.put(kind, key, value, ttl)
     }
 
     fn get(&self, kind: RecordKind, key: u128) -> StoreReply<Option<Vec<u8>>> {
-        self.0.store.get(kind, key)
+        self.context.store.get(kind, key)
     }
 
     fn take(&self, kind: RecordKind, key: u128) -> StoreReply<Option<Vec<u8>>> {
-        self.0.store.take(kind, key)
+        self.context.store.take(kind, key)
     }
 
     fn list(&self, kind: RecordKind, seen: Option<u64>) -> StoreReply<Option<Listing>> {
-        self.0.store.list(kind, seen)
+        self.context.store.list(kind, seen)
+    }
+
+    fn join(&self, namespace: u64) -> Presence {
+        self.with_node(|node| node.join(namespace))
     }
 
     fn changes(&self, kind: RecordKind, after: Cursor) -> StoreReply<Changes> {
-        self.0.store.changes(kind, after)
+        self.context.store.changes(kind, after)
     }
 
     fn maintain(&self) {
-        let Node { store, membership, leases, outage, .. } = &*self.0;
-        leases.return_expired(store.now(), &|plan| self.send_for_lease(plan));
-        membership.announce(&**store);
-        outage.repay(&**store);
-        store.maintain();
+        self.with_node(|node| node.maintain());
+        self.context.store.maintain();
+    }
+
+    fn close(&self) {
+        self.with_node(|node| node.close());
     }
 
     fn status(&self) -> StoreStatus {
-        self.0.store.status()
+        StoreStatus { late: self.context.late_calls.count(), ..self.context.store.status() }
     }
 }
 
 impl Drop for LocalView {
     fn drop(&mut self) {
-        let Node { store, membership, leases, outage, .. } = &*self.0;
-        if membership.has_announced_from_this_process() {
-            leases.return_all(&|plan| self.send_for_lease(plan));
-            outage.repay(&**store);
-            // Calls take effect in order, so once this one is answered the process can exit without losing those above.
-            let _ = membership.leave(&**store).wait();
-        }
+        self.close();
     }
 }

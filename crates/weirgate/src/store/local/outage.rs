@@ -1,133 +1,42 @@
-//! Decides plans while the store fails, and charges the store afterwards for what was admitted.
+//! Decides plans that the store has not, on this node's share of each limit.
 
-use std::{
-    collections::HashMap,
-    sync::atomic::{AtomicBool, Ordering::Relaxed},
-};
-
-use parking_lot::Mutex;
 use smallvec::{SmallVec, smallvec};
 use weirgate_core::{
-    Algorithm, Charge, Choice, Counter, Fallback, Group, Limit, Micros, Options, Outcome, Plan, RESET, Reading, SECOND,
-    Shape, State,
+    Algorithm, Charge, Choice, Counter, Fallback, Group, Limit, Micros, Options, Outcome, Plan, RESET, Reading,
 };
 
 use super::{
-    last_seen::{LastSeen, units_in_use},
-    share::{as_whole_limit, max_units, share_of},
+    membership::Census,
+    share::{allowance, as_whole_limit, max_units, share_of},
+    view::{View, Views},
 };
 use crate::{
     clock::Clock,
-    store::{
-        forced::forced,
-        interface::{Store, StoreReply},
-        memory::MemoryStore,
-    },
+    store::{forced::forced, interface::Store, memory::MemoryStore},
 };
 
-/// Past this many counters, what is admitted is still counted on this node, but not charged afterwards.
-const MAX_DEBTS: usize = 100_000;
-const DEBTS_PER_BATCH: usize = 256;
-
-/// Once the store is back, a key that had used up its share is held to it for this long. Otherwise the first node to
-/// recover would spend what the others have yet to pay for.
-const GRACE: Micros = SECOND;
-
-pub(super) struct Outage {
-    max_memory: usize,
-    /// Whether there is a ledger, so that a healthy store's plans need not take its lock.
-    has_ledger: AtomicBool,
-    ledger: Mutex<Option<Ledger>>,
-}
-
-/// What this node has decided by itself. It is dropped once all is repaid and every share has recovered.
-struct Ledger {
+/// Each counter under this node's share of its limit.
+pub(super) struct Shares {
     clock: Clock,
-    /// Each counter under this node's share of its limit.
-    shares: MemoryStore,
-    debts: HashMap<u128, Debt>,
-    payments: Vec<(Debt, StoreReply<Outcome>)>,
-    /// Keys that were refused, and when their grace ends.
-    exhausted: HashMap<u128, Micros>,
+    counters: MemoryStore,
 }
 
-/// What this node has admitted on one counter and has yet to charge to the store. It recovers as the counter does, so
-/// a long outage ends in no more than one limit's worth of charges.
-struct Debt {
-    counter: Counter,
-    admitted: State,
-}
-
-impl Debt {
-    fn amount(&self, now: Micros) -> u64 {
-        let limit = self.admitted.limit;
-        units_in_use(self.admitted.read(&Counter { limit, ..self.counter }, now), &limit, now)
+impl Shares {
+    pub fn new(max_memory: usize, now: Micros) -> Self {
+        let clock = Clock::manual(now);
+        Self { counters: MemoryStore::new(clock.clone(), max_memory), clock }
     }
 
-    /// A plan has one holder for each counter, so slots are repaid one by one.
-    fn split(self, now: Micros) -> Vec<Self> {
-        let Shape::Slots(slots) = &self.admitted.shape else { return vec![self] };
-        let alone = |(holder, _)| {
-            let (counter, mut admitted) = (Counter { holder, ..self.counter }, State::new(self.admitted.limit));
-            admitted.charge(&counter, 1, now);
-            Self { counter, admitted }
-        };
-        slots.holders().filter(|(_, expiry)| *expiry > now).map(alone).collect()
-    }
-}
-
-impl Outage {
-    pub fn new(max_memory: usize) -> Self {
-        Self { max_memory, has_ledger: AtomicBool::new(false), ledger: Mutex::new(None) }
+    /// Drops the shares that have recovered, and says whether that was all of them.
+    pub fn sweep(&self, now: Micros) -> bool {
+        self.clock.set(now);
+        self.counters.maintain();
+        self.counters.status().keys == Some(0)
     }
 
-    /// Decides a plan that the store could not.
-    pub fn decide(&self, plan: &Plan, last_seen: &LastSeen, nodes: u64, now: Micros) -> Outcome {
-        let outcome = self.decide_on_shares(plan, last_seen, nodes, now);
-        if nodes > 1 && plan.commit && !outcome.admitted() {
-            let refused =
-                outcome.refusing(plan).map(|charge| (plan.counters()[charge.counter.index()].key, now + GRACE));
-            self.with_ledger(|ledger| {
-                ledger.exhausted.extend(refused.take(MAX_DEBTS.saturating_sub(ledger.exhausted.len())))
-            });
-        }
-        outcome
-    }
-
-    /// Refuses a plan whose key is still held to its share, although the store is back.
-    pub fn refusal_in_grace(
-        &self,
-        plan: &Plan,
-        last_seen: &LastSeen,
-        nodes: u64,
-        store: &dyn Store,
-    ) -> Option<Outcome> {
-        if !self.has_ledger.load(Relaxed) {
-            return None;
-        }
-        let now = store.now();
-        let is_held = self.with_ledger(|ledger| {
-            plan.counters().iter().any(|counter| ledger.exhausted.get(&counter.key).is_some_and(|until| now < *until))
-        });
-        if !is_held || store.status().outage.is_some() {
-            return None;
-        }
-        let mut peek = plan.clone();
-        peek.commit = false;
-        Some(self.decide_on_shares(&peek, last_seen, nodes, now))
-            .filter(|outcome| outcome.choices.contains(&Choice::Refused))
-    }
-
-    fn decide_on_shares(&self, plan: &Plan, last_seen: &LastSeen, nodes: u64, now: Micros) -> Outcome {
-        let mut ledger = self.ledger.lock();
-        let ledger = ledger.get_or_insert_with(|| {
-            self.has_ledger.store(true, Relaxed);
-            let clock = Clock::manual(now);
-            let shares = MemoryStore::new(clock.clone(), self.max_memory);
-            Ledger { clock, shares, debts: HashMap::new(), payments: Vec::new(), exhausted: HashMap::new() }
-        });
-        ledger.clock.set(now);
-
+    /// Decides a plan as its groups' fallbacks say, and charges the shares if `commit` is set.
+    pub fn decide(&self, plan: &Plan, commit: bool, views: &mut Views, census: &Census, now: Micros) -> Outcome {
+        self.clock.set(now);
         let (mut local, mut local_ids) = (Plan::new(), SmallVec::<[_; 4]>::from_elem(None, plan.counters().len()));
         let mut fallbacks = SmallVec::<[_; 4]>::new();
         for (group, options) in plan.groups() {
@@ -141,14 +50,15 @@ impl Outage {
                 local.option();
                 for charge in option.charges {
                     let counter = &plan.counters()[charge.counter.index()];
-                    let mut add = || local.counter(ledger.share(counter, last_seen, nodes, now));
+                    let nodes = census.size(counter.namespace);
+                    let mut add = || local.counter(self.share(counter, views.get_mut(counter.key), nodes, now));
                     let counter = *local_ids[charge.counter.index()].get_or_insert_with(&mut add);
                     local.push(Charge { counter, ..*charge });
                 }
             }
         }
-        local.commit = plan.commit && !fallbacks.contains(&Some(Choice::Unavailable));
-        let decided = ledger.shares.run(&local);
+        local.commit = commit && !fallbacks.contains(&Some(Choice::Unavailable));
+        let decided = self.counters.run(&local);
 
         let mut choices = decided.choices.iter().copied();
         let choices = fallbacks.iter().filter_map(|choice| choice.or_else(|| choices.next())).collect();
@@ -159,117 +69,42 @@ impl Outage {
             let (whole, share) = (&plan.counters()[index], &local.counters()[place].limit);
             outcome.readings[index] = as_whole_limit(decided.readings[place], share, whole, decided.admitted(), now);
         }
-        for charge in outcome.chosen(plan).filter(|_| local.commit && decided.admitted()) {
-            let counter = &plan.counters()[charge.counter.index()];
-            ledger.owe(counter, share_of(counter.limit, nodes), charge.cost, now);
-        }
         outcome
     }
 
-    /// If the store is back, charges it the debts on this plan's counters.
-    pub fn repay_before(&self, plan: &Plan, store: &dyn Store) {
-        if !self.has_ledger.load(Relaxed) {
-            return;
+    /// The counter under this node's share of its limit. Each new snapshot sets the share from what the key had left.
+    fn share(&self, counter: &Counter, view: Option<&mut View>, nodes: u64, now: Micros) -> Counter {
+        let mut share = Counter { limit: share_of(counter.limit, nodes), ..*counter };
+        let Some(View { seen: Some(seen), account, .. }) = view else { return share };
+        let (capacity, used) = (max_units(&counter.limit), seen.used(counter.anchor, now));
+        let left = capacity.saturating_sub(used);
+        let own = match used {
+            0 => max_units(&share.limit),
+            // Late replies keep the snapshot new, so the last few units need not be lost to rounding.
+            _ if seen.was_late => (left / nodes).max(left.min(allowance(&counter.limit, nodes).max(2 * counter.need))),
+            _ => left / nodes,
+        };
+        let own = own.min(max_units(&share.limit));
+        let is_slots = counter.limit.algorithm == Algorithm::Concurrency;
+        if is_slots {
+            // This node will not see the slots of its snapshot come free, so it lowers the limit instead.
+            share.limit = Limit::slots(own, counter.limit.period.micros);
         }
-        if let Some(ledger) = &mut *self.ledger.lock()
-            && plan.counters().iter().any(|counter| ledger.debts.contains_key(&counter.key))
-            && store.status().outage.is_none()
-        {
-            plan.counters().iter().for_each(|counter| ledger.pay(counter.key, store));
+        if std::mem::replace(&mut seen.seeded_share, true) {
+            return share;
         }
-    }
-
-    /// If the store is back, charges it all the debts, a little at a time so that requests still get through.
-    pub fn repay(&self, store: &dyn Store) {
-        if !self.has_ledger.load(Relaxed) {
-            return;
-        }
-        let now = store.now();
-        let keys: Vec<u128> = self.with_ledger(|ledger| {
-            ledger.clock.set(now);
-            ledger.shares.maintain();
-            ledger.exhausted.retain(|_, until| *until > now);
-            ledger.debts.retain(|_, debt| debt.admitted.expires_at() > now);
-            ledger.debts.keys().copied().collect()
-        });
-        for keys in keys.chunks(DEBTS_PER_BATCH).take_while(|_| store.status().outage.is_none()) {
-            self.with_ledger(|ledger| keys.iter().for_each(|key| ledger.pay(*key, store)));
-            if !self.await_payments(now) {
-                break;
+        let seed = Counter { charged_at: None, ..share };
+        self.counters.run(&forced([(seed, RESET)]));
+        if is_slots {
+            for holder in account.iter().flat_map(|account| account.debt.holders()) {
+                self.counters.run(&forced([(Counter { holder, ..seed }, 1)]));
             }
-        }
-        self.await_payments(now);
-
-        let mut guard = self.ledger.lock();
-        let Some(ledger) = &*guard else { return };
-        if ledger.debts.is_empty() && ledger.payments.is_empty() && ledger.shares.status().keys == Some(0) {
-            *guard = None;
-            self.has_ledger.store(false, Relaxed);
-        }
-    }
-
-    /// Waits for the payments that were sent, and says whether all succeeded. Those that failed are owed again.
-    fn await_payments(&self, now: Micros) -> bool {
-        let payments = self.with_ledger(|ledger| std::mem::take(&mut ledger.payments));
-        let failed: Vec<_> =
-            payments.into_iter().filter_map(|(debt, reply)| reply.wait().err().and(Some(debt))).collect();
-        self.with_ledger(|ledger| failed.iter().for_each(|debt| ledger.owe_again(debt, now)));
-        failed.is_empty()
-    }
-
-    fn with_ledger<T: Default>(&self, work: impl FnOnce(&mut Ledger) -> T) -> T {
-        self.ledger.lock().as_mut().map(work).unwrap_or_default()
-    }
-}
-
-impl Ledger {
-    /// The counter under this node's share of its limit. The share starts from what the key had left when last seen.
-    fn share(&self, counter: &Counter, last_seen: &LastSeen, nodes: u64, now: Micros) -> Counter {
-        let (capacity, mut share) =
-            (max_units(&counter.limit), Counter { limit: share_of(counter.limit, nodes), ..*counter });
-        if counter.limit.algorithm == Algorithm::Concurrency {
-            // This node will not see slots that were taken before the outage come free, so it lowers the limit instead.
-            if let Some(held @ 1..) = last_seen.used(counter, now) {
-                share.limit = Limit::slots(capacity.saturating_sub(held) / nodes, counter.limit.period.micros);
-            }
-        } else if let Some(used) = last_seen.used_once(counter, now) {
-            let used = used + self.debts.get(&counter.key).map_or(0, |debt| debt.amount(now));
-            let taken = match used {
-                0 => 0,
-                _ => {
-                    max_units(&share.limit) - capacity.saturating_sub(used) / nodes
-                        + used.saturating_sub(capacity) / nodes
-                }
-            };
-            self.shares.run(&forced([(share, RESET), (share, taken as i64)]));
+        } else {
+            let unconfirmed = account.as_ref().map_or(0, |account| account.unconfirmed(now));
+            let taken = max_units(&share.limit) - own + used.saturating_sub(capacity) / nodes + unconfirmed;
+            self.counters.run(&forced([(seed, taken as i64)]));
         }
         share
-    }
-
-    fn owe(&mut self, counter: &Counter, share: Limit, cost: i64, now: Micros) {
-        if !share.is_closed() && (self.debts.contains_key(&counter.key) || (cost > 0 && self.debts.len() < MAX_DEBTS)) {
-            let debt = self
-                .debts
-                .entry(counter.key)
-                .or_insert_with(|| Debt { counter: *counter, admitted: State::new(share) });
-            let shared = Counter { limit: share, ..*counter };
-            debt.admitted.advance(&shared, now);
-            debt.admitted.charge(&shared, cost, now);
-            debt.counter = Counter { charged_at: None, ..*counter };
-        }
-    }
-
-    /// A payment that timed out may have been made all the same. Making it again errs on the strict side.
-    fn owe_again(&mut self, debt: &Debt, now: Micros) {
-        self.owe(&debt.counter, debt.admitted.limit, debt.amount(now) as i64, now);
-    }
-
-    fn pay(&mut self, key: u128, store: &dyn Store) {
-        let now = store.now();
-        for debt in self.debts.remove(&key).map_or(Vec::new(), |debt| debt.split(now)) {
-            let reply = store.apply(&forced([(debt.counter, debt.amount(now) as i64)]));
-            self.payments.push((debt, reply));
-        }
     }
 }
 

@@ -21,6 +21,19 @@ pub(super) fn max_units(limit: &Limit) -> u64 {
     limit.capacity + u64::from(limit.algorithm == Algorithm::LeakyBucket)
 }
 
+/// The units in use. Unlike [`Reading::used`], it counts the one that is leaving a queue.
+pub(super) fn units_in_use(reading: Reading, limit: &Limit, now: Micros) -> u64 {
+    match reading {
+        Reading::Bucket(bucket) => bucket.level.div_ceil(limit.period.micros.into()) as u64,
+        _ => reading.used(limit, now),
+    }
+}
+
+/// The most that one of `nodes` holds of a limit without the store's word: all together, a tenth of it.
+pub(super) fn allowance(limit: &Limit, nodes: u64) -> u64 {
+    limit.capacity / (10 * nodes)
+}
+
 /// A share's reading in terms of the whole limit, with as much remaining and as long a delay.
 pub(super) fn as_whole_limit(reading: Reading, share: &Limit, whole: &Counter, admitted: bool, now: Micros) -> Reading {
     let (limit, period) = (&whole.limit, u128::from(whole.limit.period.micros));
