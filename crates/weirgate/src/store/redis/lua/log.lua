@@ -18,7 +18,7 @@ local function log_shape()
     return low, decode('<xddd', found)
   end
 
-  local function is_since(time, _, at) return at >= time end
+  local function is_since(earliest, _, at) return at >= earliest end
 
   local function leaves_at_most(room, total, _, _, after) return (total - after) % WRAP <= room end
 
