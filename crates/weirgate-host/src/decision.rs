@@ -13,7 +13,7 @@ pub struct HttpDecision {
     pub wait_ms: u64,
     /// Present if the request holds a slot, or if how it ends matters.
     pub hold: Option<Hold>,
-    /// The body of a refusal, of type [`PROBLEM_JSON`](crate::PROBLEM_JSON). Empty if the request is allowed.
+    /// TEMPORARY: use `Engine::refusal`.
     pub body: String,
 }
 

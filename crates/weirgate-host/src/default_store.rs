@@ -8,7 +8,7 @@ use weirgate::Policy;
 use weirgate::deployment::{default_folder, default_folder_in};
 
 use crate::error::Error;
-use crate::options::is_long;
+use crate::options::must_last;
 
 /// The default folder. If it cannot be written, short limits use a temporary folder, or else memory.
 pub(crate) fn url(policy: &Policy) -> Result<String, Error> {
@@ -19,8 +19,7 @@ pub(crate) fn url(policy: &Policy) -> Result<String, Error> {
         Ok(folder) => return Ok(format!("file:{}", folder.display())),
         Err(cause) => cause,
     };
-    let mut rates = policy.rules().flat_map(|rule| rule.rates());
-    if policy.store_settings().durable || rates.any(|rate| is_long(rate.window.micros)) {
+    if must_last(policy) {
         return Err(Error::Store(format!(
             "a limit of a day or longer must survive a restart, but {cause}. Set `store` to Redis (`redis://HOST`), to \
              a folder that lasts (`file:FOLDER`, or set $STATE_DIRECTORY), or to `memory` to count in each process \

@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 use weirgate::fork::PerProcess;
-use weirgate::http::MergedDecision;
+use weirgate::http::{MergedDecision, RefusalResponse, RefusedRequest};
 use weirgate::{Admission, Decision, Limiter, Policy, Reply, Request, Settlement, Value, parse_address};
 
 use crate::attributes::{checked_request, with_attributes};
@@ -138,6 +138,20 @@ impl Engine {
         }
         let by_setting = || self.options.proxies.as_ref()?.client(request);
         head.client.and_then(parse_address).or_else(by_setting).map(Value::Address)
+    }
+
+    /// The response to a refused request, beside the headers of its decision. Leave any `Access-Control-Allow-*` header
+    /// that the application has set, and add to its `Vary`.
+    pub fn refusal(&self, decision: &Decision, request: RefusedRequest<'_>) -> Result<RefusalResponse, Error> {
+        catch_panic(|| {
+            let response = self.with_limiter(|limiter| RefusalResponse::new(decision, &limiter.policy(), request))?;
+            Ok(response.unwrap_or_else(|| RefusalResponse::new(decision, &self.options.policy, request)))
+        })
+    }
+
+    /// Where it counts, if a store is named. It may hold a password.
+    pub fn store(&self) -> Option<&str> {
+        self.options.store.as_deref()
     }
 
     /// Decides a request that is only attributes. Slots and estimates are settled through the decision's `ticket`.

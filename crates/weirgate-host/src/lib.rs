@@ -19,7 +19,7 @@
 //! Middleware then does this with an [`HttpDecision`]:
 //!
 //! 1. Writes its headers, and keeps it for the next engine that the request meets.
-//! 2. If it is refused, answers with [`Decision::status`], [`PROBLEM_JSON`] and [`HttpDecision::body`].
+//! 2. If it is refused, answers with [`Engine::refusal`].
 //! 3. Waits for `wait_ms`, and runs the handler.
 //! 4. Calls [`Hold::finish`], if there is a hold, when the response has ended.
 //!
@@ -55,5 +55,6 @@ pub use needs::Needs;
 pub use options::{Kind, Place, Setup, Spelling};
 pub use pending::{MaybeReady, Pending};
 pub use request::{RequestHead, pairs, values};
-pub use weirgate::http::{MergedDecision, PROBLEM_JSON};
+pub use weirgate::http::{MergedDecision, PROBLEM_JSON, RefusalResponse, RefusedRequest};
+pub use weirgate::request::PREFLIGHT_HEADERS;
 pub use weirgate::{Decision, LimitStatus, Value};

@@ -13,7 +13,8 @@ pub struct RequestHead<'a> {
     pub peer: &'a str,
     /// The client's address according to the framework's proxy setting, if that is on.
     pub client: Option<&'a str>,
-    /// Those of [`Needs::headers`](crate::Needs::headers) that the request has. A name may repeat.
+    /// Those of [`Needs::headers`](crate::Needs::headers) that the request has. A name may repeat. For the
+    /// method OPTIONS, add [`PREFLIGHT_HEADERS`](crate::PREFLIGHT_HEADERS), and pass the method whatever is needed.
     pub headers: &'a [(&'a str, &'a str)],
 }
 
@@ -25,7 +26,11 @@ impl RequestHead<'_> {
             None if self.peer.is_empty() => Peer::Unix,
             None => Peer::Unknown,
         };
-        Request::from_headers(self.method, self.target, self, peer)
+        let mut request = Request::from_headers(self.method, self.target, self, peer);
+        if !self.mount.is_empty() {
+            request.set_mount(self.mount);
+        }
+        request
     }
 }
 

@@ -24,6 +24,10 @@ fn admit(engine: &Engine, head: RequestHead<'_>) -> HttpDecision {
     engine.admit(&head, [], None).wait().unwrap()
 }
 
+fn refusal(engine: &Engine, refused: &HttpDecision) -> String {
+    engine.refusal(&refused.merged.decision, Default::default()).unwrap().body
+}
+
 fn allows(engine: &Engine) -> bool {
     engine.check([]).wait().unwrap().allowed
 }
@@ -150,11 +154,34 @@ fn a_routes_limit_inherits_the_applications_settings_but_not_its_limits() {
     };
     let requests = [("192.0.2.1", "a"), ("192.0.2.2", "a"), ("192.0.2.1", "b"), ("192.0.2.1", "a")];
     assert_eq!(requests.map(|(client, org)| send(client, org).merged.decision.status()), [200, 200, 200, 429]);
-    assert!(send("192.0.2.1", "a").body.contains("/own"));
+    assert!(refusal(&engine, &send("192.0.2.1", "a")).contains("/own"));
     assert!(folder.path().join("counts").is_dir());
 
     let off = Setup { defaults: Some(r#"{"enabled": false, "limit": "1/s", "namespace": "a"}"#), ..Setup::default() };
     assert!(!Engine::new(&defaults, &off).unwrap().enabled());
+}
+
+#[test]
+fn a_path_fits_with_or_without_its_mount() {
+    let rule = |path: &str| json!({"match": {"path": path}, "limit": "0/s"});
+    let exempt = json!({"limit": "0/s", "exempt": {"path": "/health"}});
+    for (options, target, allowed) in [
+        (rule("/shop/api/a"), "/shop/api/a", false),
+        (rule("/api/a"), "/shop/api/a", false),
+        (rule("/a"), "/%73hop/./api;x=1/a?b", false),
+        (rule("/"), "/shop/api", false),
+        (rule("/a"), "/shop/api/b/a", true),
+        (exempt.clone(), "/shop/api/health", true),
+        (exempt.clone(), "/shop/api/a/../health", false),
+        (exempt, "/shop/api/a/health", false),
+    ] {
+        let head = RequestHead { target, mount: "/shop/api", ..RequestHead::default() };
+        assert_eq!(
+            admit(&named("mounted", options.clone()), head).merged.decision.allowed,
+            allowed,
+            "{options} {target}"
+        );
+    }
 }
 
 #[test]
@@ -190,7 +217,7 @@ fn a_hold_frees_its_slot_and_reports_its_completion() {
     first.finish(Completion { status: Some(200), ..Completion::default() }).unwrap();
     hold().unwrap().finish(Completion { status: Some(200), success: Some(false), ..Completion::default() }).unwrap();
     let refused = admit(&engine, RequestHead::default());
-    assert_eq!(serde_json::from_str::<Json>(&refused.body).unwrap()["status"], 429);
+    assert_eq!(serde_json::from_str::<Json>(&refusal(&engine, &refused)).unwrap()["status"], 429);
 }
 
 #[test]

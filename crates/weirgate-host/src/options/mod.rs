@@ -78,6 +78,7 @@ impl Options {
             Some(mode) => Some((mode, TESTING_VARIABLE)),
             None => testing.map(|mode| (mode, "option `testing`")),
         };
+        let is_testing = testing.is_some();
         match testing {
             None => {}
             Some((mode, _)) if mode == "off" => enabled = false,
@@ -109,7 +110,10 @@ impl Options {
         // Looking up the user can cost a query, which a limit by address should not pay for. A file may be reloaded.
         let reads_user = path.is_some() || policy.limits_by_user();
         let declared_attributes = declared_attributes(&given, path.as_deref(), setup);
+        // A quota that 0.1.0 kept in a file must not follow a burst limit into memory.
+        let store = store.filter(|url| !(has_moved && !is_testing && is_memory(url) && must_last(&policy)));
         let store = store.or(policy.store().or(setup.test_run.then_some("memory")).map(str::to_owned));
+        let has_moved = has_moved && (store.is_some() || !policy.namespace().is_empty());
         let lasts = enabled && !setup.test_run && !store.as_deref().is_some_and(is_memory);
         default_names.iter().try_for_each(|name| name.confirm(lasts, spelling))?;
         Ok(Self {
@@ -128,6 +132,11 @@ impl Options {
             spelling,
         })
     }
+}
+
+pub(crate) fn must_last(policy: &Policy) -> bool {
+    let mut rates = policy.rules().flat_map(|rule| rule.rates());
+    policy.store_settings().durable || rates.any(|rate| is_long(rate.window.micros))
 }
 
 pub(crate) fn is_memory(url: &str) -> bool {

@@ -73,7 +73,7 @@ impl RuleIndex {
     #[inline]
     pub(crate) fn candidates<'a>(&'a self, request: &RequestView<'_>, found: &'a mut Candidates) -> &'a [u32] {
         if let Some((root, path)) = self.by_path.as_ref().and_then(|root| Some((root, request.path()?))) {
-            for reading in path.readings() {
+            for reading in path.all_readings() {
                 root.find(reading, found);
                 without_suffix(reading).into_iter().for_each(|stem| root.find(stem, found));
             }

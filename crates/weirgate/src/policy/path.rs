@@ -5,6 +5,8 @@ use std::borrow::Cow;
 use percent_encoding::percent_decode_str;
 
 const MAX_SEGMENTS: usize = 64;
+/// A mount with a wildcard is as deep as a client makes it, and each level costs a copy of the path.
+const MAX_MOUNT_DEPTH: u64 = 8;
 
 /// The segments of a path. Empty ones do not count, so repeated and trailing slashes make no difference.
 #[inline]
@@ -35,11 +37,18 @@ pub(super) fn without_suffix(path: &str) -> Option<&str> {
     (!suffix.is_empty() && !suffix.contains('/') && !stem.is_empty() && !stem.ends_with('/')).then_some(stem)
 }
 
+fn without_segments(path: &str, count: u64) -> String {
+    let rest = (0..count).fold(path, |rest, _| rest.trim_start_matches('/').trim_start_matches(|c| c != '/'));
+    if rest.is_empty() { "/" } else { rest }.to_owned()
+}
+
 /// A request's path.
 pub(crate) struct RequestPath<'a> {
     raw: Cow<'a, str>,
     /// How backends may read it, the most resolved first. Empty if they all read it as it stands.
     readings: Vec<String>,
+    /// The path as the routers that it has passed see it: without one segment of their mount, without two, and so on.
+    below_mount: Vec<RequestPath<'static>>,
 }
 
 impl<'a> RequestPath<'a> {
@@ -50,13 +59,30 @@ impl<'a> RequestPath<'a> {
             is_odd |= matches!(byte, b'%' | b';' | b'\\' | b'?' | b'#') | (byte == b'.' && previous == b'/');
             previous = byte;
         }
-        if is_odd { Self::odd(&target) } else { Self { raw: target, readings: Vec::new() } }
+        if is_odd { Self::odd(&target) } else { Self { raw: target, readings: Vec::new(), below_mount: Vec::new() } }
     }
 
     #[inline(never)]
     fn odd(target: &str) -> Self {
         let raw = without_host_or_query(target).to_owned();
-        Self { readings: readings_of(&raw), raw: raw.into() }
+        Self { readings: readings_of(&raw), raw: raw.into(), below_mount: Vec::new() }
+    }
+
+    /// Lets a pattern leave out up to `depth` leading segments.
+    pub(super) fn mounted(mut self, depth: u64) -> Self {
+        let below = |dropped| RequestPath {
+            raw: without_segments(&self.raw, dropped).into(),
+            readings: self.readings.iter().map(|reading| without_segments(reading, dropped)).collect(),
+            below_mount: Vec::new(),
+        };
+        self.below_mount = (1..=depth.min(MAX_MOUNT_DEPTH)).map(below).collect();
+        self
+    }
+
+    /// Its readings, and then those below its mount.
+    #[inline]
+    pub(super) fn all_readings(&self) -> impl Iterator<Item = &str> {
+        self.readings().chain(self.below_mount.iter().flat_map(RequestPath::readings))
     }
 
     #[inline]
@@ -182,7 +208,9 @@ impl Pattern {
     /// Whether some backend would route the request here.
     #[inline]
     pub(super) fn may_match(&self, path: &RequestPath<'_>) -> bool {
-        self.may_match_whole(path) || path.readings().any(|reading| self.covers_without_suffix(reading))
+        self.may_match_whole(path)
+            || path.below_mount.iter().any(|below| self.may_match_whole(below))
+            || path.all_readings().any(|reading| self.covers_without_suffix(reading))
     }
 
     /// Rails and Django REST framework route `/sessions.json` to `/sessions`.
@@ -202,6 +230,10 @@ impl Pattern {
 
     /// Whether every backend would.
     pub(super) fn must_match(&self, path: &RequestPath<'_>) -> bool {
+        self.must_match_whole(path) || path.below_mount.iter().any(|below| self.must_match_whole(below))
+    }
+
+    fn must_match_whole(&self, path: &RequestPath<'_>) -> bool {
         let as_written = |literal: &str, segment: &str| {
             let needs_encoding = literal.bytes().any(|byte| !byte.is_ascii_graphic());
             literal == segment || (needs_encoding && percent_decode_str(segment).eq(literal.bytes()))
@@ -219,7 +251,7 @@ impl Pattern {
     /// The decoded segment that `{name}` stands for. It keeps its letter case, as identifiers do.
     pub(super) fn capture<'a>(&self, name: &str, path: &'a RequestPath<'_>) -> Option<&'a str> {
         let position = self.position_of(name)?;
-        segments(path.readings().find(|reading| self.covers(reading) || self.covers_without_suffix(reading))?)
+        segments(path.all_readings().find(|reading| self.covers(reading) || self.covers_without_suffix(reading))?)
             .nth(position)
     }
 }

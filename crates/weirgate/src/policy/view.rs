@@ -100,7 +100,14 @@ impl<'a> RequestView<'a> {
 
     #[inline]
     pub(super) fn path(&self) -> Option<&RequestPath<'a>> {
-        self.path.get_or_init(|| self.request.get("path").map(RequestPath::new)).as_ref()
+        let read = || {
+            let path = RequestPath::new(self.request.get("path")?);
+            Some(match self.request.mount_depth() {
+                Some(depth) => path.mounted(depth),
+                None => path,
+            })
+        };
+        self.path.get_or_init(read).as_ref()
     }
 
     #[inline]

@@ -14,6 +14,9 @@ use super::{identified::Identified, peer::Peer, value::Value};
 pub const PREFLIGHT_HEADERS: [&str; 4] =
     ["origin", "access-control-request-method", "content-length", "transfer-encoding"];
 
+/// No policy can name this attribute by accident.
+const MOUNT_DEPTH: &str = "path mount depth";
+
 /// The attributes of one request. It borrows what it can, and holds six values without allocating.
 ///
 /// ```
@@ -60,6 +63,17 @@ impl<'a> Request<'a> {
             origin: Origin::Http(Head::from_target(method, target, headers, peer)),
             identified: None,
         }
+    }
+
+    /// Says that the start of the path, such as `/api`, led to the router that the limiter is in. A policy's paths then
+    /// fit with or without it.
+    pub fn set_mount(&mut self, mount: &str) {
+        self.set(MOUNT_DEPTH, mount.split('/').filter(|segment| !segment.is_empty()).count() as u64);
+    }
+
+    #[inline]
+    pub(crate) fn mount_depth(&self) -> Option<u64> {
+        self.values.get(MOUNT_DEPTH)?.as_ref()?.number()
     }
 
     /// Adds or replaces a value.
