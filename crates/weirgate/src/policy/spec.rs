@@ -12,7 +12,7 @@ use crate::{header_forms::HeaderForms, identity::IdentitySpec, load::LoadSpec, t
 #[serde(deny_unknown_fields, expecting = "a policy, with `rules:` at its top level")]
 #[schemars(title = "Weirgate policy")]
 pub(super) struct PolicySpec {
-    /// Where counters live: memory, file:DIR, redis://, rediss://, redis+sentinel:// or redis+cluster://.
+    /// Where counters live: memory, file:DIR, or a Redis URL such as redis://HOST or rediss+cluster://HOST.
     pub store: Option<Scalar>,
     /// What the keys in Redis start with.
     pub store_prefix: Option<Scalar>,

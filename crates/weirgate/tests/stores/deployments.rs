@@ -46,6 +46,13 @@ fn a_wrong_password_stops_start_up_and_is_not_shown() {
 }
 
 #[test]
+fn a_server_that_quotes_the_password_is_not_quoted() {
+    let server = Redis::with(&["--rename-command", "AUTH", ""]);
+    let error = startup_error(&settings(&server.url().replace("//", "//:hunter2@")));
+    assert!(error.contains("password") && !error.contains("hunter2"), "{error}");
+}
+
+#[test]
 fn a_unix_socket_serves() {
     let folder = TempDir::new().unwrap();
     let socket = folder.path().join("redis.sock");

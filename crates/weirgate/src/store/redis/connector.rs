@@ -31,7 +31,12 @@ impl Connector {
         let mut stream = Stream::new(Socket::connect(address).await?, tls);
         let Login { username, password, database } = &self.login;
         if username.is_some() || password.is_some() {
-            stream.query(redis::cmd("AUTH").arg(username).arg(password.as_deref().unwrap_or_default())).await?;
+            stream.push(redis::cmd("AUTH").arg(username).arg(password.as_deref().unwrap_or_default()));
+            match stream.reply().await?.extract_error().map_err(Fault::from) {
+                // The server's own words may quote the password.
+                Err(fault) if fault.is_permanent => return Err(Fault::permanent("the password or user name is wrong")),
+                result => drop(result?),
+            }
         }
         if *database > 0 {
             stream.query(redis::cmd("SELECT").arg(database)).await?;

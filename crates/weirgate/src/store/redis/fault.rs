@@ -63,7 +63,6 @@ impl From<RedisError> for Fault {
             return Self::permanent(format!("its ACL user lacks a command: add {rules} with ACL SETUSER"));
         }
         match error.code() {
-            Some("WRONGPASS") => Self::permanent("the password or user name is wrong"),
             Some("NOAUTH") => Self::permanent("it needs a password: write it like redis://:PASSWORD@HOST"),
             Some("MOVED") => Self::permanent("it is a cluster: start the URL with redis+cluster://"),
             _ if has_code(&error, "CROSSSLOT") => Self::permanent(

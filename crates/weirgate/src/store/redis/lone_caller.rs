@@ -1,6 +1,6 @@
 //! Lets a caller that has the connection to itself read its own reply, on its own tokio runtime.
 //!
-//! That saves waking the I/O thread and being woken by it, which is a third of the latency with Redis on the same host.
+//! That saves waking the I/O thread and being woken by it, which is a quarter of this process's CPU for the call.
 //! The socket is only lent: the I/O loop takes it back when a second call arrives, or when the loan runs out. So it
 //! does no harm if the caller drops its reply or blocks its runtime.
 

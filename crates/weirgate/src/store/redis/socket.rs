@@ -14,6 +14,7 @@ use std::{
 use tokio::{
     io::Interest,
     runtime::{self, Handle},
+    task::JoinSet,
 };
 
 use super::url::Address;
@@ -50,7 +51,7 @@ impl Socket {
     pub async fn connect(address: &Address) -> io::Result<Self> {
         let raw = match address {
             Address::Tcp(host, port) => {
-                let socket = tokio::net::TcpStream::connect((host.as_str(), *port)).await?;
+                let socket = connect_to_any_address(host, *port).await?;
                 socket.set_nodelay(true)?;
                 Raw::Tcp(socket.into_std()?)
             }
@@ -87,6 +88,19 @@ impl Socket {
         }
         Ok(was_ready)
     }
+}
+
+/// Tries all of a host's addresses at once, since one that drops packets would otherwise hide the rest.
+async fn connect_to_any_address(host: &str, port: u16) -> io::Result<tokio::net::TcpStream> {
+    let addresses = tokio::net::lookup_host((host, port)).await?;
+    let mut attempts: JoinSet<_> = addresses.map(tokio::net::TcpStream::connect).collect();
+    let mut result = Err(ErrorKind::AddrNotAvailable.into());
+    while result.is_err()
+        && let Some(attempt) = attempts.join_next().await
+    {
+        result = attempt?;
+    }
+    result
 }
 
 impl Raw {

@@ -173,8 +173,8 @@ for place = 1, #deferred, 2 do
     if counters and kind ~= PEEK then decide(counters, groups, position + size, kind == OVERLAPPING) end
   elseif kind == SINGLE_LOG then
     local key, shape = KEYS[string_keys + index], limits[limit].shape
-    local stored = shape.peek(key)
-    if not reject_unknown_format(stored, number) then
+    local stored = call('LINDEX', key, '-1')
+    if not stored or byte(stored) == FORMAT or not reject_unknown_format(stored, number) then
       reply[length + 1], reply[length + 2], reply[length + 3] = shape.decide(stored, key, limits[limit], cost)
       length = length + 3
     end
