@@ -1,12 +1,15 @@
 //! Standing in for envoyproxy/ratelimit, on Redis.
 
+use std::time::Duration;
+
+use envoy_types::pb::envoy::service::ratelimit::v3::rate_limit_service_client::RateLimitServiceClient;
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
 use weirgate_testkit::redis::Redis;
 use weirgate_testkit::{Port, Process, Server};
 
 use crate::envoy_config::{config, with_config};
-use crate::support::{Folder, Service, command, http};
+use crate::support::{Folder, Service, call, channel, command, http};
 
 async fn post_json(url: String, body: &str) -> (u16, Value) {
     let response = http().post(url).body(body.to_owned()).send().await.unwrap();
@@ -84,4 +87,23 @@ async fn an_outage_follows_on_store_failure() {
             assert_eq!(service.ask("user=ann").await, format!("{code}: {code} 0"), "{setting}");
         }
     }
+}
+
+#[tokio::test]
+async fn calls_that_redis_answers_too_late_are_reported_and_charged_once() {
+    let (folder, redis) = (Folder::new(), Redis::start());
+    let policy = format!("{{store: '{}', store_timeout: 30s, rules: []}}", redis.url());
+    let mut command = with_config("serve", &folder.write("shop.yaml", config(5)));
+    command.arg("--policy").arg(folder.write("policy.yaml", policy)).args(["--admin-listen", "127.0.0.1:0"]);
+    let mut server = Server::start(command);
+    let mut service = RateLimitServiceClient::new(channel(server.address()).await);
+    redis.freeze();
+    let mut hurried = tonic::Request::new(call("user=ann"));
+    hurried.set_timeout(Duration::from_secs(3));
+    assert_eq!(service.should_rate_limit(hurried).await.unwrap().into_inner().statuses[0].limit_remaining, 4);
+    redis.thaw();
+    assert_eq!(Service::at(server.address()).await.ask("user=ann").await, "OK: OK 3");
+    server.wait_for_log("calls are late");
+    let metrics = http().get(server.admin_url("/metrics")).send().await.unwrap().text().await.unwrap();
+    assert!(metrics.contains("weirgate_store_late_calls_total 1\n") && metrics.contains("weirgate_store_up 1\n"));
 }

@@ -5,6 +5,7 @@ use std::os::unix::net::UnixListener;
 use tempfile::TempDir;
 use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpStream, UnixStream};
+use weirgate_testkit::redis::Redis;
 use weirgate_testkit::{Process, Server, command, weirgate};
 
 use crate::support::*;
@@ -145,6 +146,26 @@ async fn shutdown_finishes_requests_in_progress() {
     assert!(read_until_closed(&mut first).await.ends_with("done"));
     assert_eq!(second.await.unwrap().unwrap().text().await.unwrap(), "done");
     assert!(tokio::task::block_in_place(|| server.wait_for_exit()).success());
+}
+
+#[tokio::test]
+async fn shutdown_hands_back_slots_and_unreported_charges() {
+    let (app, redis) = (App::start().await, Redis::start());
+    let rules =
+        "[{name: work, match: {path: /socket}, concurrency: 1, slot_timeout: 1h}, {name: all, limit: 1000/365d}]";
+    let policy = format!("{{store: '{}', store_timeout: 30s, sync: 60s, rules: {rules}}}", redis.url());
+    for round in 0..2 {
+        let Running { server, .. } = &mut proxy(&app.url, &policy, &["--shutdown-timeout", "100ms"]);
+        let mut socket = send(server, WEBSOCKET).await;
+        assert_eq!(read_status(&mut socket).await, 101);
+        for used in 2..=10 {
+            let remaining = (1000 - 10 * round - used).to_string();
+            assert_eq!(get(server, "/").await.headers()["x-ratelimit-remaining"], remaining);
+        }
+        server.signal("TERM");
+        assert!(server.wait_for_exit().success());
+        assert_eq!(redis.ask(&["hkeys", "weirgate:{0003}nodes"]).trim(), "version");
+    }
 }
 
 #[tokio::test]

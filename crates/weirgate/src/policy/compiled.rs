@@ -55,6 +55,7 @@ pub struct Policy {
     pub(crate) files: Vec<Stamp>,
     pub(crate) origin: Origin,
     pub(super) fallback: Fallback,
+    pub(super) sync: u32,
     pub(super) headers: HeaderForms,
     pub(super) refusal: CustomRefusal,
     pub(super) rule_refusals: foldhash::HashMap<&'static str, CustomRefusal>,
@@ -125,6 +126,11 @@ impl Policy {
     /// What rules do while the store cannot be reached, unless they say otherwise.
     pub fn on_store_failure(&self) -> Fallback {
         self.fallback
+    }
+
+    /// Its `sync`, as a [`Counter`](crate::Counter) takes it: in microseconds, and 0 if it is off.
+    pub fn sync(&self) -> u32 {
+        self.sync
     }
 
     /// The `trusted_proxies:` setting.

@@ -106,6 +106,7 @@ pub(super) fn compile(spec: Option<PolicySpec>, origin: Origin) -> Result<Policy
         hasher: context.hasher,
         files: context.files,
         fallback: context.fallback,
+        sync: context.sync,
         headers: spec.headers.unwrap_or_default(),
         docs_url: optional(&spec.docs_url, read_url)?,
         attributes: attributes.into_iter().collect(),

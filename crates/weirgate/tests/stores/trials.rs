@@ -57,7 +57,7 @@ fn trial_the_script_agrees_with_the_core_on_many_seeds() {
 
 #[test]
 #[ignore = "a trial: scripts/trials runs it"]
-fn trial_sync_keeps_its_bound_on_many_seeds() {
+fn trial_sync_keeps_its_bound() {
     sync::hold_to_the_bound(100..500);
 }
 

@@ -51,7 +51,8 @@ impl Planner {
         drop_replaced(&mut matches);
         let mut plan = Plan::new();
         plan.patience = patience;
-        let fallback = limiter.policy().on_store_failure();
+        let (fallback, sync) = (limiter.policy().on_store_failure(), limiter.policy().sync());
+        matches.iter_mut().flat_map(|found| &mut found.counter).for_each(|counter| counter.sync = sync);
         for (descriptor, found) in call.descriptors.iter().zip(&matches) {
             let hits = call.stated_hits(descriptor).unwrap_or(1) as i64;
             self.add_group(&mut plan, found, if descriptor.is_negative_hits { -hits } else { hits }, fallback);
@@ -99,7 +100,8 @@ impl Planner {
         parts.extend_from_slice(&[Part::Text(&self.settings.namespace), Part::Number(window), Part::Text(domain)]);
         parts.extend(entries.iter().flatten().map(|text| Part::Text(text)));
         let limit = Limit::new(Algorithm::FixedWindow, Rate::new(count.into(), period));
-        Counter { anchor, ..Counter::new(limiter.store().hasher().hash(&parts), limit, label) }
+        let namespace = self.settings.namespace_id;
+        Counter { anchor, namespace, ..Counter::new(limiter.store().hasher().hash(&parts), limit, label) }
     }
 
     /// The group's first option is for hits within the limit. A second one says what becomes of those beyond it.

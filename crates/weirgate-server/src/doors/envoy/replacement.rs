@@ -81,11 +81,14 @@ impl Replacement {
         let settings = self.store_settings(store)?;
         let memory_by_default = settings.url.is_none() && !settings.durable;
         let store = weirgate::store::open(&settings, Clock::system())?;
+        let presence = store.join(self.planner.settings.namespace_id);
         let limiter = Limiter::builder(self.policy.clone()).store(store).watch(true).build()?;
         info!("{} limits for Envoy from {}", self.planner.config.load().rules().len(), self.source.path.display());
 
         let (source, planner, observed) = (self.source.clone(), self.planner.clone(), limiter.clone());
         let reload = move || {
+            // The watch lasts as long as the server, and so keeps this node among those that share the limits.
+            let _ = &presence;
             let result = reload(&source, &planner, memory_by_default).map_err(|error| format!("{error:#}"));
             if let Err(cause) = &result {
                 error!("keeping the old limits for Envoy: {cause}");

@@ -30,6 +30,7 @@ type HeaderNames = [String; 3];
 pub struct Settings {
     /// Keeps these counters apart from others in the same store.
     pub namespace: String,
+    pub namespace_id: u64,
     pub shadow_mode: bool,
     pub quota_mode: bool,
     pub counts_refused_hits: bool,
@@ -46,8 +47,10 @@ impl Settings {
     pub fn read(environment: &Environment, policy_namespace: &str) -> anyhow::Result<Self> {
         let first_month = environment.choice("YEAR_RATE_LIMIT_START_MONTH", &MONTHS)?;
         let month_after = |start, _| Unit::Month.period().window(start, None).1;
+        let namespace = environment.text("CACHE_KEY_PREFIX").unwrap_or(policy_namespace);
         Ok(Self {
-            namespace: environment.text("CACHE_KEY_PREFIX").unwrap_or(policy_namespace).into(),
+            namespace: namespace.into(),
+            namespace_id: weirgate::store::namespace_id(namespace),
             shadow_mode: environment.flag("SHADOW_MODE")?,
             quota_mode: environment.flag("QUOTA_MODE")?,
             counts_refused_hits: !environment.flag("STOP_CACHE_KEY_INCREMENT_WHEN_OVERLIMIT")?,
