@@ -6,8 +6,6 @@ use std::{
     time::SystemTime,
 };
 
-use crate::store::StoreError;
-
 /// Deploy tools put each release in a folder of its own under one of these.
 const RELEASE_PARENTS: [&str; 4] = ["releases", "release", "revisions", "versions"];
 
@@ -22,15 +20,17 @@ pub fn state_directory() -> Option<PathBuf> {
 }
 
 /// The default file store's folder. It is named after the policy's path or else the working folder.
-pub fn default_folder(policy: Option<&Path>) -> Result<PathBuf, StoreError> {
-    let state = state_directory().ok_or_else(|| StoreError("this user has no home folder to keep counts in".into()))?;
+pub fn default_folder(policy: Option<&Path>) -> std::io::Result<PathBuf> {
+    let state =
+        state_directory().ok_or_else(|| std::io::Error::other("this user has no home folder to keep counts in"))?;
     default_folder_in(&state, policy)
 }
 
 /// [`default_folder`] under another state directory.
-pub fn default_folder_in(state: &Path, policy: Option<&Path>) -> Result<PathBuf, StoreError> {
-    let origin = path::absolute(policy.unwrap_or(Path::new(".")))
-        .map_err(|error| StoreError(format!("cannot name the file store after the working folder: {error}")))?;
+pub fn default_folder_in(state: &Path, policy: Option<&Path>) -> std::io::Result<PathBuf> {
+    let origin = path::absolute(policy.unwrap_or(Path::new("."))).map_err(|error| {
+        std::io::Error::other(format!("cannot name the file store after the working folder: {error}"))
+    })?;
     let origin = without_dots(&origin);
     let folder = state.join(name_after(&without_release(&origin)));
     if folder.exists() {

@@ -1,6 +1,7 @@
 //! Where counters live. A store applies [`Plan`](weirgate_core::Plan)s and keeps small records; it knows nothing of
 //! policies.
 
+mod eviction;
 #[cfg(feature = "file")]
 mod file;
 mod forced;

@@ -85,13 +85,14 @@ pub fn open(settings: &StoreSettings, clock: Clock) -> Result<Arc<dyn Store>, St
 
 #[cfg(feature = "file")]
 fn open_folder(folder: &Path, settings: &StoreSettings, clock: Clock) -> Result<Arc<dyn Store>, StoreError> {
-    let store = super::file::FileStore::open(folder, clock, settings.max_memory)?;
+    let store = super::file::FileStore::open(folder, clock, settings.max_memory)?.with_timeout(settings.timeout);
     Ok(Arc::new(LocalView::new(store, Locality::Host, settings)))
 }
 
 #[cfg(feature = "file")]
 fn open_default_folder(settings: &StoreSettings, clock: Clock) -> Result<Arc<dyn Store>, StoreError> {
-    let folder = super::file::default_folder(settings.policy_path.as_deref());
+    let folder = crate::deployment::default_folder(settings.policy_path.as_deref());
+    let folder = folder.map_err(|error| StoreError(error.to_string()));
     folder.and_then(|folder| open_folder(&folder, settings, clock)).map_err(|error| {
         StoreError(format!(
             "{error}. Name a folder that can be written (`store: file:FOLDER`, or $STATE_DIRECTORY), or Redis \

@@ -25,7 +25,7 @@ pub struct StoreSettings {
     pub prefix: Option<String>,
     /// The cap on a memory or file store, in bytes.
     pub max_memory: usize,
-    /// The longest that a call waits for Redis.
+    /// The longest that a call waits for Redis, or for a lock of the file store.
     pub timeout: Micros,
 }
 

@@ -1,19 +1,14 @@
-//! What is stored must stay readable. A fixture is never changed: a new format gets a new one.
+//! What is stored in Redis must stay readable. A fixture is never changed: a new format gets a new one.
 
-use std::path::Path;
-
-use heed::{CommitOrAbort, EnvOpenOptions, types::Bytes};
 use redis::{Commands, Connection};
-use tempfile::TempDir;
 use weirgate::{
     Algorithm, Clock, Counter, SECOND,
-    store::{FileStore, RecordKind, Store},
+    store::{RecordKind, Store},
 };
 use weirgate_testkit::redis::Redis;
 
 use crate::support::*;
 
-const FILE_1: &str = include_str!("fixtures/file-1.txt");
 const REDIS_1: &str = include_str!("fixtures/redis-1.txt");
 
 fn counters() -> [Counter; 6] {
@@ -38,44 +33,6 @@ fn assert_filled(store: &dyn Store) {
     assert_eq!(store.remaining(bucket("parked", "10/hour")), 2);
     assert_eq!(store.get(RecordKind::Ticket, 7).wait(), Ok(Some(b"record".to_vec())));
     assert_eq!(store.list(RecordKind::Ban, None).wait().unwrap().unwrap().records, [(7, b"record".to_vec())]);
-}
-
-/// Writes these rows, and returns all that the file then has.
-#[expect(unsafe_code, reason = "LMDB maps its file")]
-fn file_rows(folder: &Path, rows: &str) -> String {
-    // SAFETY: nothing else has the file open.
-    let env = unsafe { EnvOpenOptions::new().open(folder) }.unwrap();
-    let mut all = String::new();
-    let written = env.create_databases_and_commit(env.write_txn().unwrap(), |opener, txn| {
-        let database = opener.create_database::<Bytes, Bytes>(txn, None)?;
-        for (key, value) in rows.lines().map(|row| row.split_once(' ').unwrap()) {
-            database.put(txn, &hex::decode(key).unwrap(), &hex::decode(value).unwrap())?;
-        }
-        for (key, value) in database.iter(txn)?.flatten() {
-            all += &format!("{} {}\n", hex::encode(key), hex::encode(value));
-        }
-        heed::Result::Ok(CommitOrAbort::<_, ()>::Commit(database))
-    });
-    written.unwrap();
-    all
-}
-
-#[test]
-fn a_file_in_format_1_is_written_and_read() {
-    let ([new, old], clock) = ([(); 2].map(|()| TempDir::new().unwrap()), Clock::manual(START));
-    fill(&FileStore::open(new.path(), clock.clone(), 1 << 30).unwrap(), &clock);
-    assert_eq!(file_rows(new.path(), ""), FILE_1);
-    file_rows(old.path(), FILE_1);
-    assert_filled(&FileStore::open(old.path(), clock, 1 << 30).unwrap());
-}
-
-#[test]
-fn a_file_in_a_newer_format_is_refused_by_name() {
-    let folder = TempDir::new().unwrap();
-    let rows = file_rows(folder.path(), "00 00000002\n01 ff");
-    let error = FileStore::open(folder.path(), Clock::manual(START), 1 << 30).err().unwrap().0;
-    assert!(error.contains("format 2") && error.contains("reads format 1"), "{error}");
-    assert_eq!(file_rows(folder.path(), ""), rows);
 }
 
 fn connect(server: &Redis) -> Connection {

@@ -5,6 +5,7 @@ mod connections;
 mod deployments;
 mod differential;
 mod distance;
+mod eviction;
 mod file;
 mod fleets;
 mod formats;

@@ -12,7 +12,7 @@ use std::{
 
 use fastrand::Rng;
 use weirgate::{
-    Algorithm, Clock, Counter, MILLISECOND, Micros, SECOND,
+    Clock, Counter, MILLISECOND, Micros, SECOND,
     store::{self, Store, StoreSettings},
 };
 use weirgate_testkit::{
@@ -21,32 +21,11 @@ use weirgate_testkit::{
     wait_until,
 };
 
-use crate::{differential::compare_script, file, relay::Relay, support::*, sync};
+use crate::{differential::compare_script, relay::Relay, support::*, sync};
 
 #[expect(clippy::disallowed_methods, reason = "faults last for real time")]
 fn pause(micros: Micros) {
     thread::sleep(Duration::from_micros(micros));
-}
-
-#[test]
-#[ignore = "a trial: scripts/trials runs it"]
-fn trial_200_kills_of_a_writer_to_the_file_store() {
-    file::survive_kills(200, Algorithm::SlidingLog);
-}
-
-#[test]
-#[ignore = "a trial: scripts/trials runs it"]
-fn trial_200_kills_of_a_writer_to_the_journal() {
-    file::survive_kills(200, Algorithm::FixedWindow);
-}
-
-#[test]
-#[ignore = "a trial: scripts/trials runs it"]
-fn trial_a_flood_against_the_file_stores_cap() {
-    for algorithm in Algorithm::ALL {
-        file::survive_flood(algorithm, 600_000, 32_000_000);
-        println!("{algorithm:?} held");
-    }
 }
 
 #[test]

@@ -5,6 +5,7 @@ mod limits;
 mod reloads;
 mod request_kinds;
 mod soak;
+mod stores;
 
 use std::fs;
 use std::time::Duration;

@@ -1,123 +1,147 @@
-//! A sliding log whose entries are parts of its row: time of arrival to running total.
+//! The entries of a sliding log.
+//!
+//! Entries are numbered from the log's first. The newest is in the counter's own row, so a key that comes once takes one
+//! row. The others are in chunks, which are rows found by key and number.
 
-use weirgate_core::{Counter, END_OF_TIME, MAX_USE, Micros, RESET, shape::LogReading};
+use std::{cell::RefCell, ops::Range};
 
-use super::table::{Fault, Key, Space, Table};
+use weirgate_core::{
+    MAX_USE,
+    shape::{Entries, Entry, Log},
+};
 
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(super) struct StoredLog {
-    /// The running totals before the first entry and after the last. They wrap.
-    pub base: u64,
-    pub total: u64,
-    pub newest_at: Micros,
+use super::{
+    fault::Fault,
+    index,
+    layout::{BlockId, Kind, Name, Row},
+    transaction::Transaction,
+};
+
+const CHUNK_ENTRIES: u64 = 5;
+
+/// More chunks than this are left for the sweep, so that emptying a long log holds its lock no longer than a short one.
+const CHUNKS_FREED_AT_ONCE: usize = 4;
+
+pub(super) struct LogRows<'t> {
+    transaction: &'t Transaction<'t>,
+    key: u128,
+    numbers: Range<u64>,
+    newest: Entry,
+    /// The chunk that was last used, since searches and refunds go from an entry to its neighbours.
+    last_chunk: RefCell<Option<(BlockId, Row)>>,
 }
 
-fn entry(counter: &Counter, at: Micros) -> Key {
-    Space::COUNTERS.key(counter.key, &[at])
+fn entry_in(chunk: &Row, number: u64) -> Entry {
+    let word = 1 + 2 * (number % CHUNK_ENTRIES) as usize;
+    Entry { at: chunk.data()[word], total: chunk.data()[word + 1] }
 }
 
-impl StoredLog {
-    fn cost(&self) -> u64 {
-        self.total.wrapping_sub(self.base)
+impl<'t> LogRows<'t> {
+    pub fn decode(transaction: &'t Transaction<'t>, key: u128, words: [u64; 5]) -> Log<Self> {
+        let [base, first, end, at, total] = words;
+        let (numbers, newest) = (first..end, Entry { at, total });
+        Log { storage: Self { transaction, key, numbers, newest, last_chunk: RefCell::new(None) }, base }
     }
 
-    pub fn clears_at(&self, window: Micros) -> Micros {
-        if self.cost() == 0 { 0 } else { self.newest_at + window }
+    pub fn encode(log: &Log<Self>) -> [u64; 5] {
+        let Self { numbers, newest, .. } = &log.storage;
+        [log.base, numbers.start, numbers.end, newest.at, newest.total]
     }
 
-    /// The time and running total of the last entry before `end`.
-    fn last_before(&self, table: &Table<'_>, counter: &Counter, end: Micros) -> Result<(Micros, u64), Fault> {
-        let found = match end.checked_sub(1) {
-            Some(last) if self.cost() > 0 => table.last_part(&entry(counter, 0), &entry(counter, last))?,
-            _ => None,
-        };
-        Ok(found.unwrap_or((0, self.base)))
-    }
-
-    /// The time of the first entry that has at most `room` after it. The log must hold more than that.
-    fn first_leaving(&self, table: &Table<'_>, counter: &Counter, room: u64) -> Result<Micros, Fault> {
-        // It is usually the oldest. If not, this halves the span of time in which an earlier one than `best` could be.
-        let (mut low, mut high, mut probe, mut best) = (0, self.newest_at, 0, self.newest_at);
-        while low < high {
-            let next = table.parts(&entry(counter, probe), &entry(counter, best))?.next();
-            let (at, total) = next.ok_or(Fault::Damaged)??;
-            if self.total.wrapping_sub(total) <= room {
-                (high, best) = (probe, at);
-            } else {
-                low = at + 1;
-            }
-            probe = low.midpoint(high);
+    /// The numbers of the chunks in use. Any other chunk of this key is left over.
+    pub fn chunks(&self) -> Range<u64> {
+        match self.count() {
+            0 | 1 => 0..0,
+            _ => self.numbers.start / CHUNK_ENTRIES..(self.numbers.end - 2) / CHUNK_ENTRIES + 1,
         }
-        Ok(best)
     }
 
-    pub fn read(&self, table: &Table<'_>, counter: &Counter, now: Micros) -> Result<LogReading, Fault> {
-        let window = counter.limit.period.micros;
-        let used = self.total.wrapping_sub(self.last_before(table, counter, (now + 1).saturating_sub(window))?.1);
-        let fits_at = match counter.limit.count.checked_sub(counter.need) {
-            Some(room) if used > room => self.first_leaving(table, counter, room)? + window,
-            _ => 0,
-        };
-        Ok(LogReading { used, clears_at: if used == 0 { 0 } else { self.clears_at(window) }, fits_at })
+    fn name(&self, chunk: u64) -> Name {
+        Name { key: self.key, kind: Kind::LOG_CHUNK, part: chunk }
     }
 
-    /// Says whether there was anything to forget.
-    pub fn forget_expired(&mut self, table: &mut Table<'_>, counter: &Counter, now: Micros) -> Result<bool, Fault> {
-        let (at, total) = self.last_before(table, counter, (now + 1).saturating_sub(counter.limit.period.micros))?;
-        if total == self.base {
-            return Ok(false);
+    fn with_chunk_of<T>(&self, number: u64, work: impl FnOnce(&mut Option<(BlockId, Row)>) -> T) -> T {
+        let (mut cached, chunk) = (self.last_chunk.borrow_mut(), number / CHUNK_ENTRIES);
+        if cached.as_ref().is_none_or(|(_, row)| row.data()[0] != chunk) {
+            *cached = index::find(self.transaction, self.name(chunk));
         }
-        self.base = total;
-        table.delete_range(&entry(counter, 0), &entry(counter, at))?;
-        Ok(true)
+        work(&mut cached)
     }
 
-    pub fn charge(&mut self, table: &mut Table<'_>, counter: &Counter, cost: i64, now: Micros) -> Result<(), Fault> {
-        let amount = cost.unsigned_abs();
-        match counter.charged_at {
-            _ if cost >= 0 => self.push(table, counter, now, amount),
-            _ if cost <= RESET => self.cut(table, counter, 0),
-            Some(at) if at + counter.limit.period.micros <= now => Ok(()),
-            Some(at) => self.refund_from(table, counter, at, amount),
-            None if amount >= self.cost() => self.cut(table, counter, 0),
-            None => {
-                let (kept, at) = (self.cost() - amount, self.first_leaving(table, counter, amount - 1)?);
-                self.cut(table, counter, at)?;
-                self.push(table, counter, at, kept - self.cost())
+    fn find(&self, number: u64) -> Option<Entry> {
+        if number + 1 == self.numbers.end {
+            return Some(self.newest);
+        }
+        self.with_chunk_of(number, |chunk| chunk.as_ref().map(|(_, row)| entry_in(row, number)))
+    }
+
+    fn narrow_to(&mut self, numbers: Range<u64>) {
+        let before = self.chunks();
+        self.numbers = numbers;
+        let after = if self.chunks().is_empty() { before.end..before.end } else { self.chunks() };
+        for chunk in (before.start..after.start).chain(after.end..before.end).take(CHUNKS_FREED_AT_ONCE) {
+            index::remove(self.transaction, self.name(chunk));
+            self.last_chunk.take();
+        }
+    }
+
+    /// A copy of a log on the heap, without the entries that are missing or out of order. Totals run on, so the cost of
+    /// a lost entry is counted with the next one, which errs on the strict side.
+    pub fn salvage(log: &Log<Self>) -> Log {
+        let (rows, mut copy) = (&log.storage, Log::<weirgate_core::shape::HeapEntries>::default());
+        let (mut previous, newest) = (Entry { at: 0, total: log.base }, rows.newest);
+        for entry in rows.numbers.clone().filter_map(|number| rows.find(number)) {
+            let cost = entry.total.wrapping_sub(previous.total);
+            let cost_left = newest.total.wrapping_sub(previous.total).min(MAX_USE);
+            if (previous.at..=newest.at).contains(&entry.at) && (1..=cost_left).contains(&cost) {
+                copy.push(entry.at, cost);
+                previous = entry;
             }
         }
+        copy
+    }
+}
+
+impl Entries for LogRows<'_> {
+    fn count(&self) -> usize {
+        (self.numbers.end - self.numbers.start) as usize
     }
 
-    fn push(&mut self, table: &mut Table<'_>, counter: &Counter, at: Micros, cost: u64) -> Result<(), Fault> {
-        let cost = cost.min(MAX_USE.saturating_sub(self.cost()));
-        if cost == 0 {
-            return Ok(());
+    fn entry(&self, index: usize) -> Entry {
+        self.find(self.numbers.start + index as u64).unwrap_or_else(|| {
+            self.transaction.fail(Fault::Damaged);
+            self.newest
+        })
+    }
+
+    fn append(&mut self, entry: Entry) {
+        if !self.numbers.is_empty() {
+            let number = self.numbers.end - 1;
+            self.with_chunk_of(number, |chunk| {
+                let (id, row) = chunk.get_or_insert_with(|| (0, Row::new(self.name(number / CHUNK_ENTRIES))));
+                let word = 1 + 2 * (number % CHUNK_ENTRIES) as usize;
+                row.data_mut()[word..word + 2].copy_from_slice(&[self.newest.at, self.newest.total]);
+                match *id {
+                    0 => *id = index::insert(self.transaction, row),
+                    id => self.transaction.write(id, row),
+                }
+            });
         }
-        self.newest_at = if self.cost() == 0 { at } else { at.max(self.newest_at) };
-        self.total = self.total.wrapping_add(cost);
-        table.put(&entry(counter, self.newest_at), &self.total.to_be_bytes())
+        (self.numbers.end, self.newest) = (self.numbers.end + 1, entry);
     }
 
-    /// Drops the entries from `start` on.
-    fn cut(&mut self, table: &mut Table<'_>, counter: &Counter, start: Micros) -> Result<(), Fault> {
-        (self.newest_at, self.total) = self.last_before(table, counter, start)?;
-        table.delete_range(&entry(counter, start), &entry(counter, END_OF_TIME))
+    fn set_newest_total(&mut self, total: u64) {
+        self.newest.total = total;
     }
 
-    fn refund_from(
-        &mut self,
-        table: &mut Table<'_>,
-        counter: &Counter,
-        start: Micros,
-        amount: u64,
-    ) -> Result<(), Fault> {
-        let tail = table.parts(&entry(counter, start), &entry(counter, END_OF_TIME))?.collect::<Result<Vec<_>, _>>()?;
-        self.cut(table, counter, start)?;
-        let before = self.total;
-        for (at, total) in tail {
-            let kept_so_far = total.wrapping_sub(before).saturating_sub(amount);
-            self.push(table, counter, at, kept_so_far - self.total.wrapping_sub(before))?;
+    fn keep_oldest(&mut self, count: usize) {
+        if let Some(last) = count.checked_sub(1) {
+            self.newest = self.entry(last);
         }
-        Ok(())
+        self.narrow_to(self.numbers.start..self.numbers.start + count as u64);
+    }
+
+    fn drop_oldest(&mut self, count: usize) {
+        self.narrow_to(self.numbers.start + count as u64..self.numbers.end);
     }
 }

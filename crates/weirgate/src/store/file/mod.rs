@@ -1,83 +1,195 @@
-//! Counters in an LMDB file, shared by the processes of one host.
+//! Counters in a table that the processes of one host map from one file.
 //!
-//! Each call is one write transaction, so LMDB's lock makes it atomic across processes, and a process that dies leaves
-//! the last commit, or frame of the journal, in place.
+//! A call locks the shards of its keys, copies each block to an undo log before changing it, and runs the core's
+//! arithmetic on the rows. It makes no system call unless it has to wait or the file has to grow.
 
+mod cleanup;
 mod counters;
-mod default_folder;
-mod environment;
-mod journal;
+mod encoding;
+mod fault;
+mod folder;
+mod format1;
+mod index;
+mod layout;
+mod lock;
 mod log;
+mod open;
+mod os;
+mod rebuild;
 mod records;
 mod slots;
-mod sweep;
 mod table;
-mod verify;
+mod transaction;
+mod transfer;
+mod undo;
 
-use std::path::Path;
+use std::{
+    path::Path,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+};
 
 use weirgate_core::{Counter, Micros, Outcome, Plan, Reading, SECOND};
 
-pub(super) use self::default_folder::default_folder;
 use self::{
-    environment::Folder,
-    table::{Fault, Space, Table},
+    fault::Fault,
+    folder::{Folder, Tables},
+    layout::{BLOCK_BYTES, Header, Name, SHARDS, shard, shard_of},
+    lock::{Holder, Wait},
+    records::Record,
+    table::Table,
+    transaction::{Transaction, reserve_new_rows},
 };
-use super::{DEFAULT_MAX_MEMORY, Listing, RecordKind, Store, StoreError, StoreReply, StoreStatus, health::Health};
+use super::{
+    eviction::EvictionLog,
+    health::Health,
+    interface::{Listing, RecordKind, Store, StoreError, StoreReply, StoreStatus},
+    settings::DEFAULT_STORE_TIMEOUT,
+};
 use crate::{Reply, clock::Clock, key::KeyHasher};
 
-/// Each row of the journal may make the next commit copy a page, which takes time under the lock and room in the file.
-const CAP_FOR_A_JOURNALLED_ROW: u64 = 128 << 10;
+/// After a full disk, the store is back once it has this many rows to spare.
+const ROWS_FOR_RECOVERY: u32 = 8192;
 
 /// The store for the processes of one host. Its counts survive a restart.
 pub struct FileStore {
     folder: Folder,
     name: String,
     clock: Clock,
-    max_bytes: u64,
+    timeout: Micros,
     health: Health,
+    disk_is_full: AtomicBool,
+    evictions: EvictionLog,
 }
 
 impl FileStore {
     /// Opens the store in `folder`, which is created if need be. It may be open already, here or in another process.
     pub fn open(folder: &Path, clock: Clock, max_bytes: usize) -> Result<Self, StoreError> {
         let title = format!("the file store in {}", folder.display());
+        let opened = Folder::open(folder, max_bytes as u64 / BLOCK_BYTES);
         Ok(Self {
-            folder: Folder::open(folder).map_err(|fault| StoreError(format!("cannot open {title}: {fault}")))?,
+            folder: opened.map_err(|fault| StoreError(format!("cannot open {title}: {fault}")))?,
             name: format!("file:{}", folder.display()),
             clock,
-            max_bytes: max_bytes as u64,
+            timeout: DEFAULT_STORE_TIMEOUT,
+            evictions: EvictionLog::new(title.clone()),
             health: Health::new(title),
+            disk_is_full: AtomicBool::new(false),
         })
     }
 
-    /// Runs `work` in a transaction, with the store's time.
-    fn transact<T>(&self, mut work: impl FnMut(&mut Table<'_>, Micros) -> Result<T, Fault>) -> Result<T, StoreError> {
-        let result = self.folder.environment().and_then(|environment| {
-            environment.transact(|table| {
-                let now = self.clock.wall().max(table.summary.swept_to);
-                Ok((work(table, now)?, table.is_changed()))
-            })
-        });
-        let (value, wrote) = result.map_err(|fault| self.health.failed(&fault.to_string()))?;
-        // A full disk can still be read.
-        if wrote {
+    /// Sets how long a call waits for a lock that another process holds, as `store_timeout` does.
+    #[must_use]
+    pub fn with_timeout(mut self, timeout: Micros) -> Self {
+        self.timeout = timeout;
+        self
+    }
+
+    /// Runs `work` in a transaction on the shards of `names`, with the store's time. Then it makes room, if that is
+    /// needed, without evicting the `spared`.
+    #[inline]
+    fn transact<T>(
+        &self,
+        names: impl Iterator<Item = Name> + Clone,
+        spared: &[Counter],
+        work: impl FnOnce(&Transaction<'_>, Micros) -> T,
+    ) -> Result<T, Fault> {
+        let shards = names.clone().fold(0, |shards, name| shards | 1 << shard_of(name.key));
+        let (now, wait) = (self.clock.wall(), Wait::up_to(self.timeout));
+        loop {
+            let tables = self.folder.tables();
+            let Tables { current, previous } = &**tables;
+            if let Some(previous) = previous {
+                for name in names.clone() {
+                    match transfer::carry(previous, current, name, now, &wait) {
+                        Ok(()) | Err(Fault::Damaged) => {}
+                        Err(fault) => return Err(fault),
+                    }
+                }
+            }
+            let transaction = Transaction::begin(current, shards, &wait)?;
+            if self.folder.should_leave(current) {
+                drop(transaction);
+                self.folder.follow(&tables, &wait);
+                continue;
+            }
+            let now = now.max(transaction.swept_to());
+            let value = work(&transaction, now);
+            transaction.commit()?;
+            if transaction.has_grown() && cleanup::is_over_cap(current) {
+                self.evictions.note_counters(&cleanup::make_room(current, spared, now), spared, now);
+            }
+            return Ok(value);
+        }
+    }
+
+    fn on_record<T>(
+        &self,
+        kind: RecordKind,
+        key: u128,
+        work: impl FnOnce(&Transaction<'_>, Name, Micros) -> T,
+    ) -> Result<T, StoreError> {
+        let name = Name::record(kind as u8, key);
+        let result = self.transact(std::iter::once(name), &[], |transaction, now| work(transaction, name, now));
+        result.map_err(|fault| self.report(&fault))
+    }
+
+    fn list_records(&self, kind: u8, seen: Option<u64>) -> Result<Option<Listing>, Fault> {
+        let (tables, now) = (self.folder.tables(), self.now());
+        let (table, wait) = (&*tables.current, Wait::up_to(self.timeout));
+        let base = table.header(Header::VersionBase).load(Relaxed);
+        // Until the old table has been carried over, a listing would lack some of its records.
+        let is_unchanged = seen == Some(base.wrapping_add(table.total(shard::VERSIONS + usize::from(kind))));
+        if is_unchanged || (seen.is_some() && tables.previous.is_some()) {
+            return Ok(None);
+        }
+        let (mut listing, reader) = (Listing { version: base, records: Vec::new() }, Transaction::unlocked(table));
+        for shard in (0..SHARDS).filter(|shard| records::version(&reader, *shard, kind) != 0) {
+            let transaction = Transaction::begin(table, 1 << shard, &wait)?;
+            listing.version = listing.version.wrapping_add(records::version(&transaction, shard, kind));
+            let live = index::records(&transaction, shard, kind).filter(|row| records::expires_at(row) > now);
+            listing.records.extend(live.map(|row| (row.name().key, records::export(&transaction, &row).value)));
+            transaction.commit()?;
+        }
+        Ok(Some(listing))
+    }
+
+    /// One stalled shard or a full disk fails only some calls, so the outage lasts until its cause has gone, whatever
+    /// becomes of the others.
+    #[cold]
+    fn report(&self, fault: &Fault) -> StoreError {
+        self.disk_is_full.fetch_or(matches!(fault, Fault::DiskFull(_)), Relaxed);
+        self.health.went_down(&fault.to_string())
+    }
+
+    fn end_outage_if_over(&self, table: &Table) {
+        if self.health.outage().is_some()
+            && !self.disk_is_full.load(Relaxed)
+            && table.condition() != layout::Condition::Damaged
+            && Holder::of(table, &Wait::up_to(0)).is_ok_and(|holder| !holder.is_stalled())
+        {
             self.health.succeeded();
         }
-        Ok(value)
     }
 
     fn sweep_and_flush(&self) -> Result<(), Fault> {
-        let environment = self.folder.environment()?;
-        // Every limiter of this process that uses the folder comes here, and one visit does for all.
-        let Some(elapsed) = environment.claim_upkeep(self.clock.wall(), SECOND / 2) else { return Ok(()) };
-        for space in Space::ALL {
-            let mut due = environment.transact(|table| Ok(sweep::rows_due(table, space, elapsed)))?;
-            while due > 0 {
-                due = due.saturating_sub(environment.transact(|table| sweep::step(table, space, self.clock.wall()))?);
-            }
+        let (now, wait) = (self.now(), Wait::up_to(self.timeout));
+        let followed = self.folder.check(now, self.timeout);
+        let table = self.folder.tables().current.clone();
+        Holder::of(&table, &wait)?.renew()?;
+        if self.disk_is_full.load(Relaxed)
+            && (table.total(shard::FREE_ROWS) >= ROWS_FOR_RECOVERY.into()
+                || reserve_new_rows(&table, ROWS_FOR_RECOVERY, &wait).is_ok())
+        {
+            self.disk_is_full.store(false, Relaxed);
         }
-        environment.flush()
+        // Every limiter of every process comes here, and one visit does for all.
+        let is_due = |last: Micros| (now.abs_diff(last) >= SECOND * 3 / 4).then_some(now);
+        if let Ok(last) = table.header(Header::MaintainedAt).try_update(Relaxed, Relaxed, is_due) {
+            cleanup::sweep(&table, now.abs_diff(last), now);
+            table.flush()?;
+        }
+        self.evictions.write_if_due(now);
+        followed.map(|()| self.end_outage_if_over(&table))
     }
 }
 
@@ -91,60 +203,65 @@ impl Store for FileStore {
     }
 
     fn apply(&self, plan: &Plan) -> StoreReply<Outcome> {
-        Reply::now(self.transact(|table, now| {
-            let outcome = counters::apply(table, plan, now)?;
-            if table.is_changed()
-                && table.journal().len() as u64
-                    >= self.max_bytes.min(DEFAULT_MAX_MEMORY as u64) / CAP_FOR_A_JOURNALLED_ROW
-            {
-                table.absorb_journal()?;
-            }
-            sweep::make_room(table, self.max_bytes, plan.counters(), now)?;
-            Ok(outcome)
-        }))
+        let names = plan.counters().iter().map(|counter| Name::counter(counter.key));
+        let outcome = self.transact(names, plan.counters(), |transaction, now| counters::apply(transaction, plan, now));
+        Reply::now(outcome.map_err(|fault| self.report(&fault)))
     }
 
-    /// A full disk can still be read.
     fn last_known(&self, counter: &Counter) -> Option<Reading> {
-        let mut peek = Plan::new();
-        peek.counter(*counter);
-        peek.commit = false;
-        Some(self.apply(&peek).wait().ok()?.readings[0])
+        let tables = self.folder.tables();
+        let reader = Transaction::unlocked(&tables.current);
+        let reading = counters::read(&reader, counter, self.now());
+        (!reader.has_failed()).then_some(reading)
     }
 
     fn put(&self, kind: RecordKind, key: u128, value: &[u8], ttl: Micros) -> StoreReply<()> {
-        Reply::now(self.transact(|table, now| {
-            sweep::make_room_for_record(table, kind, self.max_bytes)?;
-            records::put(table, kind, key, value, now.saturating_add(ttl))?;
-            sweep::make_room(table, self.max_bytes, &[], now)
+        let written = self.on_record(kind, key, |transaction, _, now| {
+            records::put(
+                transaction,
+                &Record { kind: kind as u8, key, value, expires_at: now.saturating_add(ttl) },
+                now,
+            )
+        });
+        Reply::now(written.and_then(|evicted| {
+            self.evictions.note_records(evicted?, self.now());
+            Ok(())
         }))
     }
 
     fn get(&self, kind: RecordKind, key: u128) -> StoreReply<Option<Vec<u8>>> {
-        Reply::now(self.transact(|table, now| records::get(table, kind, key, now)))
+        Reply::now(self.on_record(kind, key, |transaction, name, now| {
+            records::find_live(transaction, name, now).map(|row| records::export(transaction, &row).value)
+        }))
     }
 
     fn take(&self, kind: RecordKind, key: u128) -> StoreReply<Option<Vec<u8>>> {
-        Reply::now(self.transact(|table, now| records::take(table, kind, key, now)))
+        Reply::now(self.on_record(kind, key, |transaction, name, now| {
+            let row = records::find_live(transaction, name, now)?;
+            let value = records::export(transaction, &row).value;
+            records::remove(transaction, &row);
+            Some(value)
+        }))
     }
 
     fn list(&self, kind: RecordKind, seen: Option<u64>) -> StoreReply<Option<Listing>> {
-        Reply::now(self.transact(|table, now| records::list(table, kind, seen, now)))
+        Reply::now(self.list_records(kind as u8, seen).map_err(|fault| self.report(&fault)))
     }
 
     fn maintain(&self) {
         if let Err(fault) = self.sweep_and_flush() {
-            self.health.failed(&fault.to_string());
+            self.report(&fault);
         }
     }
 
     fn status(&self) -> StoreStatus {
-        let sizes = self.transact(|table, _| Ok((table.summary, table.size()?.bytes))).ok();
+        let table = &self.folder.tables().current;
+        self.end_outage_if_over(table);
         StoreStatus {
             name: self.name.clone(),
-            keys: sizes.map(|(summary, _)| summary.of(Space::COUNTERS).rows),
-            bytes: sizes.map(|(_, bytes)| bytes),
-            evicted: sizes.map_or(0, |(summary, _)| summary.evicted),
+            keys: Some(table.total(shard::COUNTERS)),
+            bytes: Some(table.used_rows() * BLOCK_BYTES),
+            evicted: table.header(Header::Evicted).load(Relaxed),
             errors: self.health.errors(),
             late: 0,
             outage: self.health.outage().map(|error| error.0),

@@ -1,82 +1,141 @@
-//! Slots as parts of their row. Each is there twice: by holder, and in order of expiry.
+//! The holders of a concurrency limit: a row each, found by key and holder, and linked in order of expiry.
 
-use bytes::Buf;
-use weirgate_core::{Counter, Micros, RESET, shape::SlotsReading};
+use weirgate_core::{
+    Micros,
+    shape::{Holders, Slots},
+};
 
-use super::table::{Fault, Key, Space, Table};
+use super::{
+    index,
+    layout::{BlockId, Kind, Name, Row},
+    transaction::Transaction,
+};
 
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(super) struct StoredSlots {
-    /// Expired ones too, until they are forgotten.
-    pub count: u64,
-    pub clears_at: Micros,
+/// The words of a slot's data.
+const HOLDER: usize = 0;
+const EXPIRY: usize = 1;
+const EARLIER: usize = 2;
+const LATER: usize = 3;
+
+pub(super) struct SlotRows<'t> {
+    transaction: &'t Transaction<'t>,
+    key: u128,
+    count: usize,
+    first: BlockId,
+    last: BlockId,
+    /// With these, a decision reads no other holder's row unless that has expired.
+    first_expiry: Micros,
+    last_expiry: Micros,
+    first_holder: u64,
 }
 
-fn by_holder(counter: &Counter, holder: u64) -> Key {
-    Space::COUNTERS.key(counter.key, &[0, holder])
+/// A slot's holder and expiry.
+pub(super) fn holder_of(slot: &Row) -> (u64, Micros) {
+    (slot.data()[HOLDER], slot.data()[EXPIRY])
 }
 
-/// No slot expires at 0, so these sort after the others.
-fn by_expiry(counter: &Counter, expiry: Micros, holder: u64) -> Key {
-    Space::COUNTERS.key(counter.key, &[expiry, holder])
-}
-
-fn expiry_of(table: &Table<'_>, counter: &Counter) -> Result<Option<Micros>, Fault> {
-    Ok(table.get(&by_holder(counter, counter.holder))?.map(|mut value| value.try_get_u64()).transpose()?)
-}
-
-/// Each expired slot's holder and expiry.
-fn expired(table: &Table<'_>, counter: &Counter, now: Micros) -> Result<Vec<(u64, Micros)>, Fault> {
-    table.parts(&by_expiry(counter, 1, 0), &by_expiry(counter, now, u64::MAX))?.collect()
-}
-
-impl StoredSlots {
-    pub fn read(&self, table: &Table<'_>, counter: &Counter, now: Micros) -> Result<SlotsReading, Fault> {
-        if self.clears_at <= now {
-            return Ok(SlotsReading::default());
-        }
-        Ok(SlotsReading {
-            held: self.count.saturating_sub(expired(table, counter, now)?.len() as u64),
-            holds: expiry_of(table, counter)?.is_some_and(|expiry| expiry > now),
-            clears_at: self.clears_at,
-        })
+impl<'t> SlotRows<'t> {
+    pub fn decode(transaction: &'t Transaction<'t>, key: u128, words: [u64; 5]) -> Slots<Self> {
+        let [count, ends, first_holder, first_expiry, last_expiry] = words;
+        let (count, first, last) = (count as usize, ends as BlockId, (ends >> 32) as BlockId);
+        Slots { storage: Self { transaction, key, count, first, last, first_expiry, last_expiry, first_holder } }
     }
 
-    /// Says whether there was anything to forget.
-    pub fn forget_expired(&mut self, table: &mut Table<'_>, counter: &Counter, now: Micros) -> Result<bool, Fault> {
-        let expired = expired(table, counter, now)?;
-        for &(holder, expiry) in &expired {
-            self.free(table, counter, holder, expiry)?;
-        }
-        Ok(!expired.is_empty())
+    pub fn encode(&self) -> [u64; 5] {
+        let ends = u64::from(self.last) << 32 | u64::from(self.first);
+        [self.count as u64, ends, self.first_holder, self.first_expiry, self.last_expiry]
     }
 
-    pub fn charge(&mut self, table: &mut Table<'_>, counter: &Counter, cost: i64, now: Micros) -> Result<(), Fault> {
-        if cost <= RESET {
-            *self = Self::default();
-            return table.delete_range(&by_holder(counter, 0), &by_expiry(counter, Micros::MAX, 0));
-        }
-        let held_until = expiry_of(table, counter)?;
-        if let Some(expiry) = held_until {
-            self.free(table, counter, counter.holder, expiry)?;
-        }
-        if cost > 0 || (cost == 0 && held_until.is_some()) {
-            let expiry = held_until.unwrap_or(0).max(now + counter.limit.period.micros);
-            table.put(&by_holder(counter, counter.holder), &expiry.to_be_bytes())?;
-            table.put(&by_expiry(counter, expiry, counter.holder), &expiry.to_be_bytes())?;
-            *self = Self { count: self.count + 1, clears_at: self.clears_at.max(expiry) };
-        }
-        Ok(())
+    fn name(&self, holder: u64) -> Name {
+        Name { key: self.key, kind: Kind::SLOT, part: holder }
     }
 
-    fn free(&mut self, table: &mut Table<'_>, counter: &Counter, holder: u64, expiry: Micros) -> Result<(), Fault> {
-        table.delete(&by_holder(counter, holder))?;
-        table.delete(&by_expiry(counter, expiry, holder))?;
-        self.count = self.count.saturating_sub(1);
-        if expiry == self.clears_at {
-            let last = table.last_part(&by_expiry(counter, 1, 0), &by_expiry(counter, expiry, u64::MAX))?;
-            self.clears_at = last.map_or(0, |(_, expiry)| expiry);
+    fn slot(&self, id: BlockId) -> Option<(BlockId, Row)> {
+        (id != 0).then(|| Some((id, self.transaction.read(id)?))).flatten()
+    }
+
+    /// The slots from `start` on, towards `EARLIER` or `LATER` ones.
+    fn walk(&self, start: BlockId, towards: usize) -> impl Iterator<Item = (BlockId, Row)> {
+        let mut next = start;
+        let step = move || self.slot(next).inspect(|(_, row)| next = row.data()[towards] as BlockId);
+        std::iter::from_fn(step).take(self.count)
+    }
+
+    /// Points a slot at a new neighbour.
+    fn relink(&self, (id, mut row): (BlockId, Row), towards: usize, neighbour: BlockId) {
+        row.data_mut()[towards] = neighbour.into();
+        self.transaction.write(id, &row);
+    }
+
+    /// Whether the links lead through exactly these rows, in order.
+    pub fn is_whole(&self, slots: &[Row]) -> bool {
+        let (mut previous, mut expiry) = (0, 0);
+        let linked = self.walk(self.first, LATER).take_while(|(id, row)| {
+            let follows = row.name() == self.name(row.data()[HOLDER])
+                && row.data()[EARLIER] == u64::from(previous)
+                && row.data()[EXPIRY] >= expiry
+                && (previous != 0 || holder_of(row) == (self.first_holder, self.first_expiry))
+                && (*id != self.last || row.data()[LATER] == 0);
+            (previous, expiry) = (*id, row.data()[EXPIRY]);
+            follows
+        });
+        [linked.count(), slots.len()] == [self.count; 2] && (previous, expiry) == (self.last, self.last_expiry)
+    }
+}
+
+impl Holders for SlotRows<'_> {
+    fn count(&self) -> usize {
+        self.count
+    }
+
+    fn expiry_of(&self, holder: u64) -> Option<Micros> {
+        index::find(self.transaction, self.name(holder)).map(|(_, row)| row.data()[EXPIRY])
+    }
+
+    fn by_expiry(&self) -> impl Iterator<Item = (u64, Micros)> {
+        let first = (self.count > 0).then_some((self.first_holder, self.first_expiry));
+        first.into_iter().chain(self.walk(self.first, LATER).skip(1).map(|(_, row)| holder_of(&row)))
+    }
+
+    fn last_expiry(&self) -> Micros {
+        self.last_expiry
+    }
+
+    fn insert(&mut self, holder: u64, expiry: Micros) {
+        // A new slot expires last, unless the timeout has been shortened.
+        let earlier = self.walk(self.last, EARLIER).find(|(_, row)| row.data()[EXPIRY] <= expiry);
+        let later = self.slot(earlier.as_ref().map_or(self.first, |(_, row)| row.data()[LATER] as BlockId));
+        let mut row = Row::new(self.name(holder));
+        let [earlier_id, later_id] = [&earlier, &later].map(|slot| slot.as_ref().map_or(0, |(id, _)| u64::from(*id)));
+        row.data_mut()[EXPIRY..=LATER].copy_from_slice(&[expiry, earlier_id, later_id]);
+        let id = index::insert(self.transaction, &row);
+        match earlier {
+            Some(earlier) => self.relink(earlier, LATER, id),
+            None => (self.first, self.first_holder, self.first_expiry) = (id, holder, expiry),
         }
-        Ok(())
+        match later {
+            Some(later) => self.relink(later, EARLIER, id),
+            None => (self.last, self.last_expiry) = (id, expiry),
+        }
+        self.count += 1;
+    }
+
+    fn remove(&mut self, holder: u64) -> Option<Micros> {
+        let count = self.count.checked_sub(1)?;
+        let (_, row) = index::find(self.transaction, self.name(holder))?;
+        let [earlier_id, later_id] = [EARLIER, LATER].map(|word| row.data()[word] as BlockId);
+        let (earlier, later) = (self.slot(earlier_id), self.slot(later_id));
+        let describe = |slot: &Option<(BlockId, Row)>| slot.as_ref().map_or((0, 0), |(_, row)| holder_of(row));
+        match earlier {
+            Some(earlier) => self.relink(earlier, LATER, later_id),
+            None => (self.first, (self.first_holder, self.first_expiry)) = (later_id, describe(&later)),
+        }
+        match later {
+            Some(later) => self.relink(later, EARLIER, earlier_id),
+            None => (self.last, self.last_expiry) = (earlier_id, describe(&earlier).1),
+        }
+        index::remove(self.transaction, self.name(holder));
+        self.count = count;
+        Some(row.data()[EXPIRY])
     }
 }

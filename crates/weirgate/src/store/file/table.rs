@@ -1,336 +1,199 @@
-//! The layout of the file: one tree, so that a commit rewrites as few pages as it can.
-//!
-//! | Key | Value |
-//! |---|---|
-//! | 0 | the format's version, then the [`Summary`] |
-//! | space, key | when it expires, then a counter or a record |
-//! | space, key, more | a part of that counter: an entry of a log, or a slot |
-//!
-//! Numbers are big-endian.
+//! The open file, and its mapping.
 
 use std::{
+    fs::File,
     io,
-    ops::Bound::{Excluded, Included, Unbounded},
+    path::{Path, PathBuf},
+    sync::atomic::{
+        AtomicBool, AtomicU32, AtomicU64,
+        Ordering::{Acquire, Relaxed, Release},
+    },
 };
 
-use bytes::{Buf, BufMut, TryGetError};
-use heed::{MdbError, RwTxn, types::Bytes};
-use smallvec::SmallVec;
-use weirgate_core::Micros;
+use once_cell::race::OnceBox;
+use zerocopy::IntoBytes;
 
-use super::journal::Journal;
-use crate::store::{RecordKind, health::other_format};
+use super::{
+    layout::{BLOCK_BYTES, BlockId, CHECKSUM, Condition, FIRST_ROW, FREE, Header, MAGIC, SHARD_BLOCKS, shard},
+    os::{self, Block, FileId, SEGMENT_BLOCKS, Segment},
+};
+use crate::{clock::Clock, fork};
 
-const FORMAT: u32 = 1;
-const SUMMARY_KEY: &[u8] = &[0];
-const ROW_KEY_BYTES: usize = 17;
+/// 64 GiB in all.
+const MAX_SEGMENTS: usize = 1 << 14;
+const MAX_BLOCKS: u32 = (MAX_SEGMENTS * SEGMENT_BLOCKS) as u32;
 
-/// What LMDB makes of a write that only partly fitted.
-const EIO: i32 = 5;
+/// The file grows by 64 KiB, which takes well under a millisecond. Windows maps only what the file covers.
+const GROWTH_BLOCKS: u32 = if cfg!(windows) { SEGMENT_BLOCKS as u32 } else { 512 };
 
-pub(super) type Database = heed::Database<'static, Bytes, Bytes>;
-pub(super) type Key = SmallVec<[u8; 40]>;
-
-/// For each space, where this process's sweep has got to.
-pub(super) type Cursors = [u128; Space::ALL.len()];
-
-#[derive(Debug, thiserror::Error)]
-pub(super) enum Fault {
-    #[error("{0}")]
-    Lmdb(heed::Error),
-    #[error("the disk is full ({0})")]
-    DiskFull(io::Error),
-    #[error("the disk is full or failing ({0})")]
-    ShortWrite(io::Error),
-    #[error(
-        "data.mdb is damaged, or not Weirgate's. It was left as it is: restore it, or move it away to count afresh"
-    )]
-    Damaged,
-    #[error("{}", other_format(*.0, FORMAT))]
-    OtherFormat(u32),
+/// One process's view of a table. A forked child goes on using its parent's.
+pub(super) struct Table {
+    pub path: PathBuf,
+    /// The folder before links were resolved, which is all that a process knows of it once it may not look there.
+    pub given_folder: PathBuf,
+    pub file: File,
+    pub file_id: FileId,
+    /// The fork generation that opened it.
+    pub opened_by: u32,
+    /// For waits, which take real time whatever the store's clock says.
+    pub system_clock: Clock,
+    /// This process's name in lock words, and above it the fork generation that took the name.
+    pub holder: AtomicU64,
+    /// For each lock, the word that it held when a wait for it ran out; 0 if none has.
+    pub stalls: [AtomicU64; SHARD_BLOCKS.end as usize],
+    segments: Box<[OnceBox<Segment>]>,
+    /// How many blocks are both mapped and within the file.
+    mapped: AtomicU32,
+    mapping_failed: AtomicBool,
+    /// Stands in for a block that is out of range. It is no valid row, so the reader takes it for damage.
+    nowhere: Block,
 }
 
-impl From<heed::Error> for Fault {
-    fn from(error: heed::Error) -> Self {
-        use MdbError::{Corrupted, Invalid, PageNotFound, VersionMismatch};
-        match error {
-            heed::Error::Io(error) => error.into(),
-            heed::Error::Mdb(Corrupted | Invalid | PageNotFound | VersionMismatch) => Self::Damaged,
-            _ => Self::Lmdb(error),
-        }
-    }
-}
-
-impl From<io::Error> for Fault {
-    fn from(error: io::Error) -> Self {
-        use io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull, UnexpectedEof};
-        match error.kind() {
-            StorageFull | QuotaExceeded | FileTooLarge => Self::DiskFull(error),
-            UnexpectedEof => Self::Damaged,
-            _ if cfg!(unix) && error.raw_os_error() == Some(EIO) => Self::ShortWrite(error),
-            _ => Self::Lmdb(heed::Error::Io(error)),
-        }
-    }
-}
-
-impl From<TryGetError> for Fault {
-    fn from(_: TryGetError) -> Self {
-        Self::Damaged
-    }
-}
-
-/// The counters, or the records of one kind.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Space(u8);
-
-impl Space {
-    pub const COUNTERS: Self = Self(1);
-    pub const ALL: [Self; 5] = [Self(1), Self(2), Self(3), Self(4), Self(5)];
-
-    pub fn of(kind: RecordKind) -> Self {
-        // Format 1 keeps all bans in one space.
-        Self(2 + if kind == RecordKind::Reputation { RecordKind::Ban } else { kind } as u8)
-    }
-
-    fn index(self) -> usize {
-        usize::from(self.0 - 1)
-    }
-
-    /// The key of a row or, with `more`, of one of its parts.
-    pub fn key(self, key: u128, more: &[u64]) -> Key {
-        let mut bytes = Key::from_slice(&[self.0]);
-        bytes.extend_from_slice(&key.to_be_bytes());
-        more.iter().for_each(|number| bytes.extend_from_slice(&number.to_be_bytes()));
-        bytes
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) struct Tally {
-    pub rows: u64,
-    /// The length of the values, for records.
-    pub bytes: u64,
-    pub version: u64,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) struct Summary {
-    /// The latest expiry that was swept. What was swept is gone, so the store's time never goes back before it.
-    pub swept_to: Micros,
-    pub evicted: u64,
-    tallies: [Tally; Space::ALL.len()],
-}
-
-impl Summary {
-    pub fn of(&self, space: Space) -> Tally {
-        self.tallies[space.index()]
-    }
-
-    pub fn of_mut(&mut self, space: Space) -> &mut Tally {
-        &mut self.tallies[space.index()]
-    }
-
-    fn numbers(&mut self) -> impl Iterator<Item = &mut u64> {
-        let tallies = self.tallies.iter_mut().flat_map(|tally| [&mut tally.rows, &mut tally.bytes, &mut tally.version]);
-        [&mut self.swept_to, &mut self.evicted].into_iter().chain(tallies)
-    }
-
-    fn decode(mut bytes: &[u8]) -> Result<Self, Fault> {
-        let (format, mut summary) = (bytes.try_get_u32()?, Self::default());
-        if format != FORMAT {
-            return Err(Fault::OtherFormat(format));
-        }
-        for number in summary.numbers() {
-            *number = bytes.try_get_u64()?;
-        }
-        Ok(summary)
-    }
-
-    fn encode(mut self) -> Vec<u8> {
-        let mut bytes = Vec::with_capacity(4 + size_of::<Self>());
-        bytes.put_u32(FORMAT);
-        self.numbers().for_each(|number| bytes.put_u64(*number));
-        bytes
-    }
-}
-
-pub(super) struct Size {
-    /// Rows and their parts.
-    pub entries: u64,
-    /// The pages in use.
-    pub bytes: u64,
-}
-
-/// A write transaction.
-pub(super) struct Table<'a> {
-    txn: RwTxn<'a>,
-    database: Database,
-    cursors: &'a mut Cursors,
-    journal: &'a mut Journal,
-    /// How many counters are in the journal alone; `None` once it has been taken into the tree.
-    unlisted: Option<u64>,
-    pub summary: Summary,
-    stored_summary: Option<Summary>,
-    written: bool,
-}
-
-impl<'a> Table<'a> {
-    pub fn begin(
-        txn: RwTxn<'a>,
-        database: Database,
-        cursors: &'a mut Cursors,
-        journal: &'a mut Journal,
-    ) -> Result<Self, Fault> {
-        let stored_summary = database.get(&txn, SUMMARY_KEY)?.map(Summary::decode).transpose()?;
-        if stored_summary.is_none() && !database.is_empty(&txn)? {
-            return Err(Fault::Damaged);
-        }
-        journal.begin(txn.id() as u64)?;
-        let (mut summary, unlisted) = (stored_summary.unwrap_or_default(), Some(journal.added()));
-        summary.of_mut(Space::COUNTERS).rows += journal.added();
+impl Table {
+    pub fn open(path: &Path, given_folder: PathBuf) -> io::Result<Self> {
+        let file = os::open(path)?;
         Ok(Self {
-            txn,
-            database,
-            cursors,
-            journal,
-            unlisted,
-            summary,
-            stored_summary,
-            written: stored_summary.is_none(),
+            path: path.into(),
+            given_folder,
+            file_id: FileId::of(&file, path)?,
+            file,
+            opened_by: fork::generation(),
+            system_clock: Clock::system(),
+            holder: AtomicU64::new(0),
+            stalls: std::array::from_fn(|_| AtomicU64::new(0)),
+            segments: (0..MAX_SEGMENTS).map(|_| OnceBox::new()).collect(),
+            mapped: AtomicU32::new(0),
+            mapping_failed: AtomicBool::new(false),
+            nowhere: Block::default(),
         })
     }
 
-    pub fn is_changed(&self) -> bool {
-        self.written || self.journal.has_staged()
+    #[inline]
+    pub fn block(&self, id: BlockId) -> &Block {
+        let is_mapped = id < self.mapped.load(Acquire) || self.map_up_to(id);
+        match self.segments.get(id as usize / SEGMENT_BLOCKS).and_then(OnceBox::get) {
+            Some(segment) if is_mapped => &segment.blocks()[id as usize % SEGMENT_BLOCKS],
+            _ => &self.nowhere,
+        }
     }
 
-    pub fn commit(mut self) -> Result<(), Fault> {
-        if !self.written && self.journal.has_room() {
-            return Ok(self.journal.append()?);
-        }
-        self.absorb_journal()?;
-        if self.stored_summary != Some(self.summary) {
-            self.put(SUMMARY_KEY, &self.summary.encode())?;
-        }
-        Ok(self.txn.commit()?)
+    /// Another process may have grown the file.
+    #[cold]
+    fn map_up_to(&self, id: BlockId) -> bool {
+        let mapped = self.map_all();
+        self.mapping_failed.store(mapped.is_err(), Relaxed);
+        mapped.is_ok_and(|blocks| id < blocks)
     }
 
-    /// Takes the journal's rows into the tree, as a scan of the counters needs.
-    pub fn absorb_journal(&mut self) -> Result<(), Fault> {
-        if self.unlisted.take().is_some() {
-            for (key, value) in self.journal.all() {
-                self.database.put(&mut self.txn, &Space::COUNTERS.key(key, &[]), value)?;
-                self.written = true;
-            }
+    /// Maps the whole file, and returns how many blocks it has.
+    pub fn map_all(&self) -> io::Result<u32> {
+        let length = self.length()?;
+        let blocks = if cfg!(windows) { length - length % GROWTH_BLOCKS } else { length };
+        for (index, segment) in self.segments[..(blocks as usize).div_ceil(SEGMENT_BLOCKS)].iter().enumerate() {
+            segment.get_or_try_init(|| Segment::map(&self.file, index).map(Box::new))?;
+        }
+        self.mapped.fetch_max(blocks, Release);
+        Ok(blocks)
+    }
+
+    pub fn mapped(&self) -> u32 {
+        self.mapped.load(Acquire)
+    }
+
+    /// Whether what looks like damage may only be a part of the file that this process could not map.
+    pub fn mapping_failed(&self) -> bool {
+        self.mapping_failed.load(Relaxed)
+    }
+
+    /// How many whole blocks the file has.
+    pub fn length(&self) -> io::Result<u32> {
+        Ok((self.file.metadata()?.len() / BLOCK_BYTES).min(MAX_BLOCKS.into()) as u32)
+    }
+
+    /// Grows the file to at least `blocks`. The caller keeps other processes from doing the same.
+    pub fn grow(&self, blocks: u32) -> io::Result<()> {
+        if blocks > MAX_BLOCKS {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
+        self.write_free(self.length()?..blocks.next_multiple_of(GROWTH_BLOCKS))?;
+        self.map_all().map(drop)
+    }
+
+    /// Writes unused blocks through the file. That reserves their space, so a full disk is an error here rather than a
+    /// SIGBUS when they are first written through the mapping.
+    pub fn write_free(&self, blocks: std::ops::Range<BlockId>) -> io::Result<()> {
+        // Linux caches a larger write as one large page, all of which is written out when one row in it changes.
+        const BLOCKS_AT_ONCE: u32 = 32;
+        let mut free = [[0u64; 16]; BLOCKS_AT_ONCE as usize];
+        for start in blocks.clone().step_by(BLOCKS_AT_ONCE as usize) {
+            let batch = &mut free[..(blocks.end - start).min(BLOCKS_AT_ONCE) as usize];
+            batch
+                .iter_mut()
+                .zip(start..)
+                .for_each(|(block, id)| block[CHECKSUM] = if id < FIRST_ROW { 0 } else { FREE });
+            os::write_at(&self.file, batch.as_bytes(), u64::from(start) * BLOCK_BYTES)?;
         }
         Ok(())
     }
 
-    pub fn journal(&self) -> &Journal {
-        self.journal
+    pub fn flush(&self) -> io::Result<()> {
+        self.map_all()?;
+        self.segments.iter().map_while(OnceBox::get).try_for_each(Segment::start_flush)?;
+        self.file.sync_data()
     }
 
-    /// A counter's own row. It must be read before anything is written.
-    pub fn counter(&self, key: u128) -> Result<Option<&[u8]>, Fault> {
-        self.journal.get(key).map_or_else(|| self.get(&Space::COUNTERS.key(key, &[])), |row| Ok(Some(row)))
+    #[inline]
+    pub fn header(&self, word: Header) -> &AtomicU64 {
+        &self.block(word as u32 / 16)[word as usize % 16]
     }
 
-    /// Writes a counter's own row: to the journal, unless that has been taken into the tree.
-    pub fn put_counter(&mut self, key: u128, is_new: bool, row: &[u8]) -> Result<(), Fault> {
-        self.summary.of_mut(Space::COUNTERS).rows += u64::from(is_new);
-        match &mut self.unlisted {
-            Some(unlisted) => {
-                *unlisted += u64::from(is_new);
-                self.journal.stage(key, is_new, row);
-                Ok(())
+    pub fn condition(&self) -> Condition {
+        match self.header(Header::Condition).load(Acquire) {
+            word if word == Condition::Replaced as u64 => Condition::Replaced,
+            word if word == Condition::Ready as u64 && self.header(Header::Magic).load(Relaxed) == MAGIC => {
+                Condition::Ready
             }
-            None => self.put(&Space::COUNTERS.key(key, &[]), row),
+            _ => Condition::Damaged,
         }
     }
 
-    pub fn size(&self) -> Result<Size, Fault> {
-        let stat = self.database.stat(&self.txn)?;
-        let pages = stat.branch_pages + stat.leaf_pages + stat.overflow_pages;
-        Ok(Size {
-            entries: stat.entries as u64 + self.unlisted.unwrap_or(0),
-            bytes: pages as u64 * u64::from(stat.page_size),
-        })
+    pub fn set_condition(&self, condition: Condition) {
+        self.header(Header::Condition).store(condition as u64, Release);
     }
 
-    pub fn cursor(&mut self, space: Space) -> &mut u128 {
-        &mut self.cursors[space.index()]
-    }
-
-    pub fn get(&self, key: &[u8]) -> Result<Option<&[u8]>, Fault> {
-        Ok(self.database.get(&self.txn, key)?)
-    }
-
-    pub fn put(&mut self, key: &[u8], value: &[u8]) -> Result<(), Fault> {
-        self.written = true;
-        Ok(self.database.put(&mut self.txn, key, value)?)
-    }
-
-    pub fn delete(&mut self, key: &[u8]) -> Result<(), Fault> {
-        self.written |= self.database.delete(&mut self.txn, key)?;
-        Ok(())
-    }
-
-    /// Deletes from `first` to `last`, inclusive.
-    pub fn delete_range(&mut self, first: &[u8], last: &[u8]) -> Result<(), Fault> {
-        self.written |= self.database.delete_range(&mut self.txn, &(Included(first), Included(last)))? > 0;
-        Ok(())
-    }
-
-    /// Deletes a row with all its parts.
-    pub fn remove(&mut self, space: Space, key: u128) -> Result<(), Fault> {
-        let row = space.key(key, &[]);
-        let Some(length) = self.get(&row)?.map(<[u8]>::len) else { return Ok(()) };
-        let tally = self.summary.of_mut(space);
-        tally.rows = tally.rows.saturating_sub(1);
-        tally.bytes = tally.bytes.saturating_sub(length as u64);
-        self.delete_range(&row, &space.key(key, &[u64::MAX]))
-    }
-
-    /// The last numbers of the key and of the value, for a counter's parts from `first` to `last`, inclusive.
-    pub fn parts(
-        &self,
-        first: &[u8],
-        last: &[u8],
-    ) -> Result<impl Iterator<Item = Result<(u64, u64), Fault>> + use<'_>, Fault> {
-        let range = self.database.range(&self.txn, &(Included(first), Included(last)))?;
-        Ok(range.map(|found| numbers_of(found?)))
-    }
-
-    /// The last of [`parts`](Self::parts).
-    pub fn last_part(&self, first: &[u8], last: &[u8]) -> Result<Option<(u64, u64)>, Fault> {
-        let found = self.database.get_lower_than_or_equal_to(&self.txn, last)?;
-        found.filter(|(key, _)| *key >= first).map(numbers_of).transpose()
-    }
-
-    /// Shows `visit` up to `count` rows from `start` on, and returns the key of the next, if the space has more.
-    pub fn scan(
-        &self,
-        space: Space,
-        start: u128,
-        mut count: u64,
-        mut visit: impl FnMut(u128, &[u8]) -> Result<(), Fault>,
-    ) -> Result<Option<u128>, Fault> {
-        let mut rows = self.database.range(&self.txn, &(Included(&space.key(start, &[])[..]), Unbounded))?;
-        while let Some((bytes, value)) = rows.next().transpose()?.filter(|(bytes, _)| bytes[0] == space.0) {
-            let key = (&bytes[1..]).try_get_u128()?;
-            if bytes.len() > ROW_KEY_BYTES {
-                rows = self.database.range(&self.txn, &(Excluded(&space.key(key, &[u64::MAX])[..]), Unbounded))?;
-            } else if count == 0 {
-                return Ok(Some(key));
-            } else {
-                count -= 1;
-                visit(key, value)?;
-            }
+    /// False once the file has been deleted or replaced. A process that may not look assumes that it is still there.
+    pub fn is_at_its_path(&self) -> bool {
+        match FileId::at(&self.path) {
+            Ok(found) => found == self.file_id,
+            Err(error) => !matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory),
         }
-        Ok(None)
     }
-}
 
-fn numbers_of((key, mut value): (&[u8], &[u8])) -> Result<(u64, u64), Fault> {
-    Ok((u64::from_be_bytes(*key.last_chunk().ok_or(Fault::Damaged)?), value.try_get_u64()?))
+    #[inline]
+    pub fn shard(&self, shard: u32) -> &Block {
+        self.block(SHARD_BLOCKS.start + shard)
+    }
+
+    /// The sum of one word of every shard. It takes no lock, so it may include a change that is then undone.
+    pub fn total(&self, word: usize) -> u64 {
+        SHARD_BLOCKS.map(|id| self.block(id)[word].load(Relaxed)).fold(0, u64::wrapping_add)
+    }
+
+    pub fn used_rows(&self) -> u64 {
+        self.total(shard::USED_ROWS)
+    }
+
+    /// The rows that may be in use. Rows past them have never been.
+    pub fn rows(&self) -> std::ops::Range<BlockId> {
+        FIRST_ROW..self.header(Header::Allocated).load(Relaxed).clamp(FIRST_ROW.into(), MAX_BLOCKS.into()) as u32
+    }
+
+    pub fn cap(&self) -> u64 {
+        self.header(Header::Cap).load(Relaxed)
+    }
+
+    /// The largest cap of any process holds, so that one with a smaller cap evicts nobody's keys for it.
+    pub fn raise_cap(&self, rows: u64) {
+        self.header(Header::Cap).fetch_max(rows, Relaxed);
+    }
 }

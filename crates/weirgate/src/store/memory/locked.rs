@@ -36,10 +36,15 @@ impl<'a> Locked<'a> {
         swept_at
     }
 
-    /// Unlocks the shards, and returns by how many bytes they have grown.
+    /// Unlocks the shards. Returns by how many bytes they have grown, and whether the table of one is about to.
     #[inline]
-    pub(super) fn release(&mut self) -> isize {
-        std::iter::from_fn(|| self.guards.pop()).map(|mut shard| shard.growth()).sum()
+    pub(super) fn release(&mut self) -> (isize, bool) {
+        let (mut growth, mut crowded) = (0, false);
+        while let Some(mut shard) = self.guards.pop() {
+            crowded |= shard.is_crowded();
+            growth += shard.growth();
+        }
+        (growth, crowded)
     }
 
     #[inline]
@@ -83,7 +88,7 @@ impl<'a> Locked<'a> {
         }
         let outcome = run(plan, &mut states, now);
         for (counter, state) in plan.counters().iter().zip(states.drain(..)) {
-            self.shard(counter).put_back(counter.key, state);
+            self.shard(counter).put_back(counter, state);
         }
         if plan.commit && !outcome.admitted() {
             self.mark_refusals(plan, &outcome);

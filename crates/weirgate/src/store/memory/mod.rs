@@ -10,8 +10,17 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use parking_lot::Mutex;
 use weirgate_core::{Counter, Limit, Micros, Outcome, Plan, SECOND, shape::Bucket};
 
-use self::{locked::Locked, packed::Slot, records::Records, shard::Shard};
-use super::{DEFAULT_MAX_MEMORY, Listing, RecordKind, Store, StoreReply, StoreStatus};
+use self::{
+    locked::Locked,
+    packed::Slot,
+    records::Records,
+    shard::{Shard, evict},
+};
+use super::{
+    eviction::{Dropped, EvictionLog, RECORD_KINDS, Share, no_room},
+    interface::{Listing, RecordKind, Store, StoreReply, StoreStatus},
+    settings::DEFAULT_MAX_MEMORY,
+};
 use crate::{Reply, clock::Clock, key::KeyHasher};
 
 /// One for each bit of the mask that says which to lock.
@@ -19,6 +28,9 @@ const SHARDS: usize = 64;
 
 /// Traffic visits the shards in turn, one in this time, so that sweeping needs no thread.
 const SWEEP_STEP: Micros = 4 * SECOND / SHARDS as Micros;
+
+/// How many counters are compared, at least, when some must go.
+const LEAST_EVICTION_SAMPLE: usize = 512;
 
 /// On a cache line of its own, so that threads on different shards do not slow each other.
 #[repr(align(128))]
@@ -28,13 +40,14 @@ struct Padded(Mutex<Shard>);
 /// The store for one process.
 pub struct MemoryStore {
     shards: Box<[Padded; SHARDS]>,
-    records: [Mutex<Records>; 5],
+    records: [Mutex<Records>; RECORD_KINDS as usize],
     hasher: KeyHasher,
     clock: Clock,
     /// The step of sweeping that was last taken, counted from the epoch.
     swept_step: AtomicU64,
     max_bytes: usize,
     usage: Box<Usage>,
+    evictions: EvictionLog,
 }
 
 /// Apart from the store's other fields, which every check reads and nothing writes.
@@ -42,8 +55,9 @@ pub struct MemoryStore {
 #[derive(Default)]
 struct Usage {
     bytes: AtomicUsize,
-    /// How many counters were evicted. Its lock lets one thread evict at a time.
-    evicted: Mutex<u64>,
+    evicted: AtomicU64,
+    /// The shard that gives up counters next. Its lock lets one thread make room at a time.
+    next_shard: Mutex<usize>,
 }
 
 impl Default for MemoryStore {
@@ -68,6 +82,7 @@ impl MemoryStore {
             clock,
             max_bytes,
             usage: Box::default(),
+            evictions: EvictionLog::new("the memory store".into()),
         }
     }
 
@@ -84,7 +99,8 @@ impl MemoryStore {
         let (now, mut locked) = (self.read_clock(), Locked::none());
         let now = now.max(locked.acquire(&self.shards, plan.counters()));
         locked.run(plan, now, outcome);
-        if self.account(locked.release()) {
+        let (growth, crowded) = locked.release();
+        if self.account(growth) || crowded {
             self.make_room(plan.counters(), now);
         }
     }
@@ -126,6 +142,9 @@ impl MemoryStore {
             shard.sweep(now);
             self.account(shard.growth());
             drop(shard);
+            if index == 0 {
+                self.evictions.write_if_due(now);
+            }
             if index < self.records.len() {
                 self.with_records(index, |records| records.sweep(now));
             }
@@ -138,41 +157,54 @@ impl MemoryStore {
         if growth != 0 {
             self.usage.bytes.fetch_add(growth as usize, Relaxed);
         }
-        growth > 0 && self.is_over()
+        growth > 0 && !self.has_room_for(0)
     }
 
-    fn is_over(&self) -> bool {
+    fn has_room_for(&self, bytes: usize) -> bool {
         // Threads account in any order, so the sum may dip below zero for an instant.
-        self.usage.bytes.load(Relaxed) as isize > self.max_bytes as isize
+        (self.usage.bytes.load(Relaxed) as isize).max(0) as usize + bytes <= self.max_bytes
     }
 
-    /// Evicts until the store is within its cap, starting in the shard that grew and sparing what was just charged.
+    /// Evicts until the store is within its cap, and the shards of the `charged` counters have room for more.
     #[cold]
-    fn make_room(&self, spared: &[Counter], now: Micros) {
-        let mut evicted = self.usage.evicted.lock();
-        let first = spared.first().map_or(*evicted as usize, |counter| shard_of(counter.key));
-        for refused_too in [false, true] {
-            loop {
-                let before = *evicted;
-                for offset in 0..SHARDS {
-                    if !self.is_over() {
-                        return;
-                    }
-                    let mut shard = self.shards[(first + offset) % SHARDS].0.lock();
-                    let bytes = shard.bytes();
-                    // A table gives memory back only when it halves.
-                    while shard.bytes() >= bytes
-                        && let dropped @ 1.. = shard.evict(refused_too, spared, now)
-                    {
-                        *evicted += dropped as u64;
-                    }
-                    self.account(shard.growth());
+    fn make_room(&self, charged: &[Counter], now: Micros) {
+        let (mut next_shard, mut dropped) = (self.usage.next_shard.lock(), Dropped::default());
+        for counter in charged {
+            // At the cap a table is emptied in place. Letting it double and halve would strand memory in the allocator.
+            let mut shard = self.shards[shard_of(counter.key)].0.lock();
+            while shard.is_nearly_full() {
+                if self.has_room_for(shard.packed.allocation_size())
+                    || !evict(&mut [&mut shard], charged, now, &mut dropped)
+                {
+                    shard.grow();
                 }
-                if *evicted == before {
-                    break;
-                }
+                self.account(shard.growth());
             }
         }
+        // Shards take turns, so that each stays a fair sample of the store. Small ones are no sample, and go together.
+        let mut fruitless = 0;
+        while fruitless < SHARDS && !self.has_room_for(0) {
+            let length = self.shards[*next_shard].0.lock().len();
+            let count = LEAST_EVICTION_SAMPLE.div_ceil(length.max(1)).next_power_of_two().min(SHARDS);
+            let first = *next_shard / count * count;
+            *next_shard = (first + count) % SHARDS;
+            let mut guards: Vec<_> = self.shards[first..first + count].iter().map(|shard| shard.0.lock()).collect();
+            let mut shards: Vec<&mut Shard> = guards.iter_mut().map(|guard| &mut **guard).collect();
+            let bytes = |shards: &[&mut Shard]| shards.iter().map(|shard| shard.bytes()).sum::<usize>();
+            let before = bytes(&shards);
+            // A table gives memory back only when it halves.
+            while bytes(&shards) >= before && evict(&mut shards, charged, now, &mut dropped) {}
+            fruitless = if bytes(&shards) < before { 0 } else { fruitless + count };
+            self.account(shards.iter_mut().map(|shard| shard.growth()).sum());
+        }
+        self.usage.evicted.fetch_add(dropped.count(), Relaxed);
+        self.evictions.note_counters(&dropped, charged, now);
+    }
+
+    fn is_full(&self, share: Share) -> bool {
+        let kinds = (0..RECORD_KINDS).filter(|kind| Share::of(*kind) == Some(share));
+        let bytes: usize = kinds.map(|kind| self.records[usize::from(kind)].lock().bytes()).sum();
+        bytes as u64 >= Share::size(self.max_bytes as u64)
     }
 
     fn with_records<T>(&self, kind: usize, action: impl FnOnce(&mut Records) -> T) -> T {
@@ -199,18 +231,20 @@ impl Store for MemoryStore {
     }
 
     fn put(&self, kind: RecordKind, key: u128, value: &[u8], ttl: Micros) -> StoreReply<()> {
-        // Counters make room for records, but a flood of tickets or bans must leave some for counters.
-        let budget = match kind {
-            RecordKind::Ticket => self.max_bytes / 4,
-            RecordKind::Ban | RecordKind::Reputation => self.max_bytes / 2,
-            RecordKind::Override | RecordKind::Node => usize::MAX,
-        };
-        let now = self.now();
-        self.with_records(kind as usize, |records| records.put(key, value, now.saturating_add(ttl), budget));
-        if self.is_over() {
+        let (now, full_share) = (self.clock.now(), Share::of(kind as u8).filter(|share| self.is_full(*share)));
+        let written = self.with_records(kind as usize, |records| {
+            match full_share.filter(|_| !records.contains(key)) {
+                Some(Share::Operator) => return Err(no_room()),
+                Some(Share::Automatic) => self.evictions.note_records(records.evict(now), now),
+                None => {}
+            }
+            records.put(key, value, now.saturating_add(ttl));
+            Ok(())
+        });
+        if !self.has_room_for(0) {
             self.make_room(&[], now);
         }
-        Reply::now(Ok(()))
+        Reply::now(written)
     }
 
     fn get(&self, kind: RecordKind, key: u128) -> StoreReply<Option<Vec<u8>>> {
@@ -235,7 +269,7 @@ impl Store for MemoryStore {
             name: "memory".into(),
             keys: Some(keys),
             bytes: Some((self.usage.bytes.load(Relaxed) as isize).max(0) as u64),
-            evicted: *self.usage.evicted.lock(),
+            evicted: self.usage.evicted.load(Relaxed),
             ..StoreStatus::default()
         }
     }

@@ -60,7 +60,7 @@ impl Packed {
 
     #[inline]
     pub(super) fn unpack(&self, limits: &Limits) -> State {
-        let limit = *limits.of(self);
+        let (limit, _) = *limits.of(self);
         let shape =
             self.window(limit.algorithm).map_or(Shape::Bucket(self.bucket(), History::default()), Shape::Window);
         State { limit, shape }
@@ -138,27 +138,27 @@ impl Packed {
     }
 }
 
-/// The limits that a shard's packed counters were written under. They are few, so a counter holds only an index.
+/// The limits that a shard's packed counters were written under, each with its rule. They are few, so a counter holds only an index.
 #[derive(Default)]
 pub(super) struct Limits {
-    all: Vec<Limit>,
+    all: Vec<(Limit, u32)>,
     index: HashTable<u16>,
 }
 
 impl Limits {
     #[inline]
-    pub(super) fn of(&self, entry: &Packed) -> &Limit {
+    pub(super) fn of(&self, entry: &Packed) -> &(Limit, u32) {
         &self.all[entry.limit_index()]
     }
 
     /// Finds or adds a limit, trying the `likely` place first. Returns `None` if the table is full.
     #[inline]
-    pub(super) fn index_of(&mut self, limit: &Limit, likely: usize) -> Option<usize> {
+    pub(super) fn index_of(&mut self, limit: &(Limit, u32), likely: usize) -> Option<usize> {
         if self.all.get(likely) == Some(limit) { Some(likely) } else { self.search(limit) }
     }
 
-    fn search(&mut self, limit: &Limit) -> Option<usize> {
-        let hash = |limit: &Limit| FixedState::default().hash_one(limit);
+    fn search(&mut self, limit: &(Limit, u32)) -> Option<usize> {
+        let hash = |limit: &(Limit, u32)| FixedState::default().hash_one(limit);
         if let Some(&index) = self.index.find(hash(limit), |&index| self.all[usize::from(index)] == *limit) {
             return Some(index.into());
         }

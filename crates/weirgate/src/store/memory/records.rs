@@ -1,10 +1,10 @@
-//! The records of one kind, within a budget of bytes.
+//! The records of one kind.
 
 use std::collections::HashMap;
 
 use weirgate_core::Micros;
 
-use crate::store::Listing;
+use crate::store::interface::Listing;
 
 /// A record's share of a half-full table, and what the allocator adds to its value.
 const RECORD_BYTES: usize = 2 * size_of::<(u128, Record)>() + 32;
@@ -29,14 +29,26 @@ impl Records {
         self.value_bytes + self.all.len() * RECORD_BYTES
     }
 
-    /// Past the budget, the quarter of the records that is nearest to expiry goes.
-    pub(super) fn put(&mut self, key: u128, value: &[u8], expires_at: Micros, budget: usize) {
-        self.remove(key);
-        if self.bytes() > budget {
-            let (cut, mut allowance) = (self.first_quartile(), self.all.len().div_ceil(4));
-            self.retain(|record| record.expires_at >= cut || !spend(&mut allowance));
-            self.retain(|record| record.expires_at > cut || !spend(&mut allowance));
+    pub(super) fn contains(&self, key: u128) -> bool {
+        self.all.contains_key(&key)
+    }
+
+    /// Drops the quarter of the records that is nearest to expiry, and returns how many of those were live.
+    pub(super) fn evict(&mut self, now: Micros) -> u64 {
+        let (cut, mut allowance, mut live) = (self.first_quartile(), self.all.len().div_ceil(4), 0);
+        for last in [cut.saturating_sub(1), cut] {
+            self.retain(|record| {
+                let is_dropped = record.expires_at <= last && spend(&mut allowance);
+                live += u64::from(is_dropped && record.expires_at > now);
+                !is_dropped
+            });
         }
+        self.version += 1;
+        live
+    }
+
+    pub(super) fn put(&mut self, key: u128, value: &[u8], expires_at: Micros) {
+        self.remove(key);
         self.value_bytes += value.len();
         self.version += 1;
         self.all.insert(key, Record { value: value.into(), expires_at });

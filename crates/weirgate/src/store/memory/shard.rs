@@ -7,14 +7,20 @@ use weirgate_core::{
 };
 
 use super::packed::{Limits, Packed, Slot};
+use crate::store::eviction::{Candidate, Dropped, choose, rule_of};
 
 /// What the allocator adds to the blocks of one large counter.
 const ALLOCATOR_BYTES: usize = 48;
+
+/// A table with room for fewer counters than this may double during the next plan. Smaller tables may do so freely.
+const SPARE_PLACES: usize = 4;
+const SMALL_TABLE: usize = 16;
 
 /// A log, a set of slots, or a bucket or window that does not fit in a [`Packed`].
 struct Large {
     slot: Slot,
     state: Box<State>,
+    rule: u32,
     refused: bool,
 }
 
@@ -59,7 +65,7 @@ impl Shard {
         let Some(index) = self.packed.find_bucket_index(slot.hash(), |entry| entry.slot == slot) else {
             return self.read_new(counter, now).map(|reading| (None, reading));
         };
-        let entry = self.packed.get_bucket(index).filter(|entry| *self.limits.of(entry) == counter.limit)?;
+        let entry = self.packed.get_bucket(index).filter(|entry| self.limits.of(entry).0 == counter.limit)?;
         Some((Some(index), entry.read(counter, now)))
     }
 
@@ -85,7 +91,7 @@ impl Shard {
             Reading::Window(window) => Shape::Window(window),
             _ => unreachable!("only buckets and windows are packed"),
         };
-        self.put_back(counter.key, State { limit: counter.limit, shape });
+        self.put_back(counter, State { limit: counter.limit, shape });
     }
 
     pub(super) fn mark_refused(&mut self, slot: Slot) {
@@ -114,21 +120,23 @@ impl Shard {
     }
 
     #[inline]
-    pub(super) fn put_back(&mut self, key: u128, state: State) {
-        let slot = Slot::new(key);
+    pub(super) fn put_back(&mut self, counter: &Counter, state: State) {
+        let slot = Slot::new(counter.key);
         if let Some(entry) = self.packed.find_mut(slot.hash(), |entry| entry.slot == slot)
             && state.expires_at() > 0
-            && let Some(mut packed) =
-                Packed::new(slot, &state, || self.limits.index_of(&state.limit, entry.limit_index()))
+            && let Some(mut packed) = Packed::new(slot, &state, || {
+                self.limits.index_of(&(state.limit, self.limits.of(entry).1), entry.limit_index())
+            })
         {
             packed.mark_refused(entry.refused());
             *entry = packed;
         } else {
-            self.place(slot, state);
+            self.place(counter, state);
         }
     }
 
-    fn place(&mut self, slot: Slot, state: State) {
+    fn place(&mut self, counter: &Counter, state: State) {
+        let slot = Slot::new(counter.key);
         self.resized = true;
         if let Some(entry) = self.large.find_mut(slot.hash(), |entry| entry.slot == slot) {
             self.large_bytes += weight(&state);
@@ -136,19 +144,21 @@ impl Shard {
             return;
         }
         let outgrown = self.packed.find_entry(slot.hash(), |entry| entry.slot == slot);
-        let refused = outgrown.is_ok_and(|entry| entry.remove().0.refused());
+        let outgrown = outgrown.ok().map(|entry| entry.remove().0);
         if state.expires_at() == 0 {
             return;
         }
+        let refused = outgrown.is_some_and(|entry| entry.refused());
+        let rule = outgrown.map_or_else(|| rule_of(counter), |entry| self.limits.of(&entry).1);
         self.added += 1;
-        match Packed::new(slot, &state, || self.limits.index_of(&state.limit, 0)) {
+        match Packed::new(slot, &state, || self.limits.index_of(&(state.limit, rule), 0)) {
             Some(mut packed) => {
                 packed.mark_refused(refused);
                 self.packed.insert_unique(slot.hash(), packed, |entry| entry.slot.hash());
             }
             None => {
                 self.large_bytes += weight(&state);
-                let entry = Large { slot, state: Box::new(state), refused };
+                let entry = Large { slot, state: Box::new(state), rule, refused };
                 self.large.insert_unique(slot.hash(), entry, |entry| entry.slot.hash());
             }
         }
@@ -172,11 +182,11 @@ impl Shard {
         bytes as isize - std::mem::replace(&mut self.accounted, bytes) as isize
     }
 
-    /// Drops the counters for which `keep(key, state, refused)` is false.
-    fn retain(&mut self, mut keep: impl FnMut(Slot, &State, bool) -> bool) {
-        self.packed.retain(|entry| keep(entry.slot, &entry.unpack(&self.limits), entry.refused()));
+    /// Drops the counters for which `keep` is false.
+    fn retain(&mut self, mut keep: impl FnMut(&State) -> bool) {
+        self.packed.retain(|entry| keep(&entry.unpack(&self.limits)));
         self.large.retain(|entry| {
-            let kept = keep(entry.slot, &entry.state, entry.refused);
+            let kept = keep(&entry.state);
             self.large_bytes -= if kept { 0 } else { weight(&entry.state) };
             kept
         });
@@ -195,7 +205,7 @@ impl Shard {
             return;
         }
         let mut by_time_left = [0; 64];
-        self.retain(|_, state, _| match state.expires_at().saturating_sub(now).checked_ilog2() {
+        self.retain(|state| match state.expires_at().saturating_sub(now).checked_ilog2() {
             Some(magnitude) => {
                 by_time_left[magnitude as usize] += 1;
                 true
@@ -214,37 +224,85 @@ impl Shard {
         (self.swept_at, self.sweep_due, self.added) = (self.swept_at.max(now), now + (2 << quartile.unwrap_or(0)), 0);
     }
 
-    /// Drops the quarter of the counters that matter least, other than the `spared`, and returns how many that was.
-    ///
-    /// Those that were never refused go first, starting with the emptiest. Refused ones go only if `refused_too`.
-    pub(super) fn evict(&mut self, refused_too: bool, spared: &[Counter], now: Micros) -> usize {
-        let before = self.len();
-        let unrefused = self.packed.iter().filter(|entry| !entry.refused()).count()
-            + self.large.iter().filter(|entry| !entry.refused).count();
-        // Dropping a sliver each time would make every new key pay for a pass over the shard.
-        if !refused_too && unrefused * 32 < before {
-            return 0;
-        }
-        let rank = |slot: Slot, state: &State, refused: bool| {
-            let eligible = (refused_too || !refused) && spared.iter().all(|counter| Slot::new(counter.key) != slot);
-            // The bits of a positive float sort as its value does.
-            eligible.then(|| u32::from(refused) << 31 | state.fullness(now).to_bits())
-        };
-        let packed =
-            self.packed.iter().filter_map(|entry| rank(entry.slot, &entry.unpack(&self.limits), entry.refused()));
-        let large = self.large.iter().filter_map(|entry| rank(entry.slot, &entry.state, entry.refused));
-        let mut ranks: Vec<u32> = packed.chain(large).collect();
-        let Some(last) = before.div_ceil(4).min(ranks.len()).checked_sub(1) else { return 0 };
-        let (lower, &mut cut, _) = ranks.select_nth_unstable(last);
-        let mut ties = 1 + lower.iter().filter(|&&rank| rank == cut).count();
-        self.retain(|slot, state, refused| match rank(slot, state, refused) {
-            Some(rank) if rank == cut && ties > 0 => {
-                ties -= 1;
-                false
-            }
-            rank => rank.is_none_or(|rank| rank >= cut),
-        });
-        self.shrink(1);
-        before - self.len()
+    /// Whether a counter was just added, and a few more would make the table double.
+    #[inline]
+    pub(super) fn is_crowded(&self) -> bool {
+        self.resized && self.is_nearly_full()
     }
+
+    pub(super) fn is_nearly_full(&self) -> bool {
+        self.packed.len() > SMALL_TABLE && self.packed.capacity() - self.packed.len() < SPARE_PLACES
+    }
+
+    /// Doubles a table that is nearly full, unless clearing the marks of removed counters makes room.
+    pub(super) fn grow(&mut self) {
+        self.packed.reserve(SPARE_PLACES, |entry| entry.slot.hash());
+        self.resized = true;
+    }
+
+    /// Every counter but the `spared`.
+    fn candidates(&self, shard: u8, spared: &[Counter], now: Micros) -> impl Iterator<Item = Candidate<Place>> {
+        let candidate = move |place, slot, state: &State, rule, bytes, refused| {
+            spared.iter().all(|counter| Slot::new(counter.key) != slot).then(|| match state.expires_at() <= now {
+                true => Candidate::expired(place, bytes),
+                false => Candidate::live(place, rule, bytes, refused, state.fullness(now)),
+            })
+        };
+        let packed_bytes = self.packed.allocation_size() / self.packed.len().max(1);
+        let packed = self.packed.iter_buckets().filter_map(move |index| {
+            let entry = self.packed.get_bucket(index)?;
+            let (state, rule) = (entry.unpack(&self.limits), self.limits.of(entry).1);
+            let place = Place { shard, is_packed: true, index: index as u32 };
+            candidate(place, entry.slot, &state, rule, packed_bytes, entry.refused())
+        });
+        packed.chain(self.large.iter_buckets().filter_map(move |index| {
+            let Large { slot, state, rule, refused } = self.large.get_bucket(index)?;
+            let place = Place { shard, is_packed: false, index: index as u32 };
+            candidate(place, *slot, state, *rule, size_of::<Large>() + weight(state), *refused)
+        }))
+    }
+
+    fn remove(&mut self, Place { is_packed, index, .. }: Place) {
+        if is_packed {
+            let _ = self.packed.get_bucket_entry(index as usize).map(|entry| entry.remove());
+        } else if let Ok(entry) = self.large.get_bucket_entry(index as usize) {
+            self.large_bytes -= weight(&entry.remove().0.state);
+        }
+    }
+
+    /// A removed counter leaves a mark that still takes its place, and the table would double to be rid of those.
+    fn compact(&mut self) {
+        self.shrink(1);
+        for entry in self.packed.drain().collect::<Vec<_>>() {
+            self.packed.insert_unique(entry.slot.hash(), entry, |entry| entry.slot.hash());
+        }
+        self.resized = true;
+    }
+}
+
+/// Where a counter is among some shards.
+#[derive(Clone, Copy)]
+struct Place {
+    shard: u8,
+    is_packed: bool,
+    index: u32,
+}
+
+/// Drops the counters of these shards that matter least, other than the `spared`. Returns false if there are no others.
+pub(super) fn evict(shards: &mut [&mut Shard], spared: &[Counter], now: Micros, dropped: &mut Dropped) -> bool {
+    let mut candidates = Vec::with_capacity(shards.iter().map(|shard| shard.len()).sum());
+    candidates.extend(shards.iter().zip(0..).flat_map(|(shard, number)| shard.candidates(number, spared, now)));
+    let victims = choose(&mut candidates);
+    drop(candidates);
+    for victim in &victims {
+        let shard = &mut shards[usize::from(victim.place.shard)];
+        shard.remove(victim.place);
+        if victim.is_live {
+            dropped.add(victim.rule);
+        } else {
+            shard.swept_at = shard.swept_at.max(now);
+        }
+    }
+    shards.iter_mut().for_each(|shard| shard.compact());
+    !victims.is_empty()
 }
