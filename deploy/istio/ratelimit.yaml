@@ -18,6 +18,8 @@ spec:
   template:
     metadata: {labels: {app: ratelimit}}
     spec:
+      # The wait below, the server's 25 s for requests in progress, and a margin.
+      terminationGracePeriodSeconds: 40
       containers:
         - name: ratelimit
           image: weirgate
@@ -31,6 +33,8 @@ spec:
           ports:
             - {name: http, containerPort: 8080}
             - {name: grpc, containerPort: 8081}
+          # A stopping pod gets traffic until every proxy has heard of it, so SIGTERM must wait. Needs Kubernetes 1.30.
+          lifecycle: {preStop: {sleep: {seconds: 10}}}
           readinessProbe: {grpc: {port: 8081}}
           livenessProbe: {httpGet: {path: /healthcheck, port: http}}
           volumeMounts:

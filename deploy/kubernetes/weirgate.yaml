@@ -29,6 +29,8 @@ spec:
     spec:
       automountServiceAccountToken: false
       securityContext: {runAsNonRoot: true, fsGroup: 65532, seccompProfile: {type: RuntimeDefault}}
+      # The wait below, the server's 25 s for requests in progress, and a margin.
+      terminationGracePeriodSeconds: 40
       containers:
         - name: weirgate
           image: weirgate
@@ -39,6 +41,8 @@ spec:
           ports:
             - {name: api, containerPort: 8080}
             - {name: admin, containerPort: 9090}
+          # A stopping pod gets traffic until every proxy has heard of it, so SIGTERM must wait. Needs Kubernetes 1.30.
+          lifecycle: {preStop: {sleep: {seconds: 10}}}
           readinessProbe: {httpGet: {path: /healthz, port: api}}
           livenessProbe: {httpGet: {path: /healthz, port: api}}
           resources: {requests: {cpu: 250m, memory: 384Mi}, limits: {memory: 512Mi}}

@@ -12,8 +12,14 @@ static_resources:
                 stat_prefix: site
                 # Without this, remote_address is whatever the client writes in X-Forwarded-For.
                 use_remote_address: true
+                # No client may send a header that the application could take for Weirgate's.
+                early_header_mutation_extensions:
+                  - name: envoy.http.early_header_mutation.header_mutation
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.http.early_header_mutation.header_mutation.v3.HeaderMutation
+                      mutations:
+                        - remove_on_match: {key_matcher: {safe_regex: {regex: "weirgate[^a-z0-9].*"}}}
                 route_config:
-                  internal_only_headers: [weirgate-degraded, weirgate-ticket]
                   virtual_hosts:
                     - name: app
                       domains: ["*"]
@@ -28,6 +34,15 @@ static_resources:
                             - request_headers: {header_name: ":authority", descriptor_key: host}
                             - request_headers: {header_name: ":path", descriptor_key: path}
                             - request_headers: {header_name: x-api-key, descriptor_key: header.x-api-key, skip_if_absent: true}
+                            - request_headers: {header_name: authorization, descriptor_key: header.authorization, skip_if_absent: true}
+                            # These tell a preflight, and a browser.
+                            - request_headers: {header_name: origin, descriptor_key: header.origin, skip_if_absent: true}
+                            - request_headers: {header_name: content-length, descriptor_key: header.content-length, skip_if_absent: true}
+                            - request_headers: {header_name: accept, descriptor_key: header.accept, skip_if_absent: true}
+                            - request_headers:
+                                header_name: access-control-request-method
+                                descriptor_key: header.access-control-request-method
+                                skip_if_absent: true
                         # The address alone, which ratelimit.yaml matches. A policy does not need it.
                         - actions:
                             - remote_address: {}

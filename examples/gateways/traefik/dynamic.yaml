@@ -17,7 +17,8 @@ http:
         address: http://127.0.0.1:8080/v1/forward-auth
         # Passes on the X-Forwarded-For of the entry point's `forwardedHeaders.trustedIPs`, and of nobody else.
         trustForwardHeader: true
-        authResponseHeaders: [Weirgate-Degraded, Weirgate-Ticket]
+        # X-Forwarded-Host was removed above, and this puts back the true one.
+        authResponseHeaders: [Weirgate-Degraded, Weirgate-Ticket, Weirgate-User, Weirgate-Tier, X-Forwarded-Host]
     weirgate-after:
       headers:
         customRequestHeaders:

@@ -7,7 +7,7 @@ use hyper::body::Incoming;
 
 use super::api::Api;
 use super::envoy::{self, Envoy};
-use super::forward_auth::{Dialect, ForwardAuth};
+use super::forward_auth::{Endpoint, ForwardAuth};
 use crate::net::body::Body;
 use crate::net::json;
 use crate::net::listen::{Client, Handler};
@@ -39,9 +39,8 @@ impl Handler for Router {
                 let detail = "this server has --envoy-config and no policy: call it by gRPC, or POST to /json";
                 Problem::new(StatusCode::NOT_FOUND, detail).into_response()
             }
-            path @ ("/v1/forward-auth" | "/v1/auth-request") => {
-                let dialect = if path == "/v1/auth-request" { Dialect::Nginx } else { Dialect::Relayed };
-                let answer = self.forward_auth.answer(request.into_parts().0.headers, client.peer(), dialect);
+            path if let Some(endpoint) = Endpoint::at(path) => {
+                let answer = self.forward_auth.answer(request.into_parts().0.headers, client.peer(), endpoint);
                 answer.await.unwrap_or_else(Problem::into_response)
             }
             _ => self.api.handle(request, client).await,

@@ -33,3 +33,13 @@ fn every_example_is_valid() {
         assert!(validated(flag, &text).contains(limit), "{text}");
     }
 }
+
+#[test]
+fn a_stopping_pod_serves_until_traffic_has_moved_away() {
+    for manifest in ["deploy/kubernetes/weirgate.yaml", "deploy/istio/ratelimit.yaml"] {
+        let resources: Vec<Value> = serde_saphyr::from_multiple(&read(manifest)).unwrap();
+        let pod = &resources.iter().find(|it| it["kind"] == "Deployment").unwrap()["spec"]["template"]["spec"];
+        let wait = pod["containers"][0]["lifecycle"]["preStop"]["sleep"]["seconds"].as_u64().unwrap();
+        assert!(wait >= 5 && pod["terminationGracePeriodSeconds"].as_u64().unwrap() > wait + 25, "{manifest}");
+    }
+}

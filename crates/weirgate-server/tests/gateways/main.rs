@@ -5,6 +5,7 @@ mod envoy_policy;
 mod envoy_redis;
 mod examples;
 mod forward_auth;
+mod nginx;
 mod programs;
 mod support;
 mod through;

@@ -22,7 +22,7 @@ pub enum Program {
 }
 
 pub struct Gateway {
-    _process: Process,
+    pub process: Process,
     pub program: Program,
     port: Port,
     _folder: Folder,
@@ -50,6 +50,24 @@ impl Examples<'_> {
 impl Gateway {
     /// `edits` are replaced in the example's text.
     pub async fn start(program: Program, weirgate: SocketAddr, edits: &[(&str, &str)]) -> Self {
+        let mut gateway = Self::spawn(program, weirgate, edits).await;
+        gateway.process.wait_for_port(&gateway.port);
+        gateway.wait_for_routes().await;
+        gateway
+    }
+
+    /// Why the program refuses to start.
+    pub async fn failure(program: Program, weirgate: SocketAddr, edits: &[(&str, &str)]) -> String {
+        let mut gateway = Self::spawn(program, weirgate, edits).await;
+        assert!(!gateway.process.wait_for_exit().success());
+        gateway.process.log()
+    }
+
+    pub fn url(&self, target: &str) -> String {
+        format!("http://{}{target}", self.port.address())
+    }
+
+    async fn spawn(program: Program, weirgate: SocketAddr, edits: &[(&str, &str)]) -> Self {
         let (folder, port, app) = (Folder::new(), Port::reserve(), start_app().await);
         let mut changes: Vec<_> = edits.iter().map(|(old, new)| (old.to_string(), new.to_string())).collect();
         for (usual, actual) in [(8000, port.number()), (8080, weirgate.port()), (3000, app.port())] {
@@ -62,11 +80,7 @@ impl Gateway {
         changes.push(("timeout: 0.02s".into(), "timeout: 60s".into()));
         let mut command = command(program, &Examples { folder: &folder, changes }, &port);
         command.current_dir(folder.path()).env("HOME", folder.path());
-        let mut process = Process::spawn(&mut command);
-        process.wait_for_port(&port);
-        let gateway = Self { _process: process, program, port, _folder: folder };
-        gateway.wait_for_routes().await;
-        gateway
+        Self { process: Process::spawn(&mut command), program, port, _folder: folder }
     }
 
     /// Traefik opens its port before it has read its routes.
@@ -82,7 +96,7 @@ impl Gateway {
     /// A request from the address 127.0.0.`client`.
     pub fn request(&self, client: u8, method: &str, target: &str) -> RequestBuilder {
         let client: Client = builder().local_address(Some([127, 0, 0, client].into())).build().unwrap();
-        client.request(method.parse::<Method>().unwrap(), format!("http://{}{target}", self.port.address()))
+        client.request(method.parse::<Method>().unwrap(), self.url(target))
     }
 }
 
@@ -95,8 +109,10 @@ fn command(program: Program, examples: &Examples<'_>, port: &Port) -> Command {
             command.args(["--disable-hot-restart", "--concurrency", "1", "-c", &examples.copy("envoy/envoy.yaml")])
         }
         Program::Nginx => {
-            let [site, ..] =
-                ["site", "weirgate", "weirgate-upstream"].map(|file| examples.copy(&format!("nginx/{file}.conf")));
+            let files =
+                ["site", "weirgate", "weirgate-upstream", "weirgate-server", "weirgate-headers", "weirgate-proxy"];
+            let [site, ..] = files.map(|file| examples.copy(&format!("nginx/{file}.conf")));
+            examples.folder.write("passwords", "ann:{PLAIN}sesame\n");
             let scratch =
                 ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(|kind| format!("{kind}_temp_path tmp;"));
             let http = format!("access_log off; {} include {site};", scratch.concat());
@@ -128,11 +144,13 @@ pub const LOAD_BALANCER: u8 = 100;
 async fn start_app() -> SocketAddr {
     let echo = async |request: Request| {
         let (head, body) = request.into_parts();
-        let own = head.headers.iter().filter(|(name, _)| name.as_str().starts_with("weirgate-"));
+        let own = head.headers.iter().filter(|(name, _)| name.as_str().starts_with("weirgate"));
         let own: Vec<_> = own.map(|(name, value)| format!("{name}: {}", value.to_str().unwrap())).collect();
         let bytes = axum::body::to_bytes(body, usize::MAX).await.unwrap().len();
-        json!({"method": head.method.as_str(), "target": head.uri.to_string(), "bytes": bytes, "weirgate": own})
-            .to_string()
+        let seen =
+            json!({"method": head.method.as_str(), "target": head.uri.to_string(), "bytes": bytes, "weirgate": own});
+        let host = head.headers.get("x-forwarded-host").map_or("", |host| host.to_str().unwrap()).to_owned();
+        ([("seen-forwarded-host", host)], seen.to_string())
     };
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let address = listener.local_addr().unwrap();

@@ -6,18 +6,23 @@ use serde_json::{Value, json};
 use weirgate_testkit::Server;
 
 use crate::programs::{Gateway, LOAD_BALANCER, Program, TOKEN};
-use crate::support::{Folder, command, header, http, in_repository, serve};
+use crate::support::{Folder, command, header, http, in_repository};
 
 const POLICY: &str = "
 trusted_proxies: [127.0.0.1, 127.0.0.100]
 block: [{path: /secret}]
+identity: {api_keys: {file: keys.yaml, from: header.authorization}}
+cors: https://shop.test
 rules:
+  - {name: closed, match: {path: /closed}, limit: 0/s, refusal: {status: 402, body: \"pay\\nfor {rule}\"}}
   - {name: search, match: {path: /search}, key: ip, limit: 2/24h}
   - {name: login, match: {method: POST, host: 127.0.0.1, path: /login}, key: ip, limit: 1/24h}
   - {name: keyed, match: {path: /keyed}, key: header.x-api-key, limit: 1/24h}
   - {name: feed, match: {path: /feed}, key: ip, limit: 1/24h, degrade: 1}
   - {name: export, match: {path: /export}, key: ip, concurrency: 1, slot_timeout: 1h}
 ";
+
+const SESAME: &str = "d0c04f4b1951e4aeaaec8223ed2039e542f3aae805a6fa7f6d794e5afff5d272";
 
 async fn status(request: RequestBuilder) -> u16 {
     request.send().await.unwrap().status().as_u16()
@@ -93,12 +98,50 @@ async fn the_application_gets_the_flag_and_the_ticket(gateway: &Gateway, server:
     assert_eq!(status(gateway.request(5, "GET", "/export")).await, 200);
 }
 
+async fn the_application_is_told_the_caller_and_nothing_forged(gateway: &Gateway) {
+    let forged = |name| gateway.request(7, "GET", "/").header(name, "root");
+    let mut told = seen_by_app(forged("weirgate-user").bearer_auth("sesame")).await["weirgate"].take();
+    told.as_array_mut().unwrap().sort_by_key(Value::to_string);
+    assert_eq!(told, json!(["weirgate-tier: gold", "weirgate-user: zo%C3%AB"]));
+    for name in ["weirgate-user", "weirgate-tier", "weirgate_degraded", "weirgate.user", "weirgate-cost-tokens"] {
+        let response = forged(name).send().await.unwrap();
+        if response.status() != 400 {
+            assert_eq!(response.json::<Value>().await.unwrap()["weirgate"], json!([]), "{name}");
+        }
+    }
+}
+
+async fn a_browser_can_read_its_refusal(gateway: &Gateway) {
+    let from = |origin, method| gateway.request(8, method, "/closed").header("origin", origin);
+    for (origin, allowed) in [("https://other.test", "*"), ("https://shop.test", "https://shop.test")] {
+        let refusal = from(origin, "POST").body("order").send().await.unwrap();
+        assert_eq!(refusal.status(), if gateway.program == Program::Envoy { 429 } else { 402 });
+        assert_eq!(header(&refusal, "access-control-allow-origin"), Some(allowed));
+        assert_eq!(header(&refusal, "content-type"), Some("text/plain; charset=utf-8"));
+        assert_eq!(refusal.headers().get_all("x-ratelimit-limit").iter().count(), 1);
+        assert_eq!(refusal.text().await.unwrap(), "pay\nfor closed");
+    }
+    let preflight = || from("https://other.test", "OPTIONS").header("access-control-request-method", "POST");
+    assert_eq!(status(preflight()).await, 200);
+    // Traefik does not say whether there is a body.
+    if gateway.program != Program::Traefik {
+        assert_ne!(status(preflight().body("order")).await, 200);
+    }
+    let page = gateway.request(8, "GET", "/secret").header("accept", "text/html").send().await.unwrap();
+    assert!(page.text().await.unwrap().contains("<h1>Forbidden</h1>"));
+}
+
 async fn limits_as_every_gateway_must(program: Program, edits: &[(&str, &str)]) -> (Gateway, Server, Folder) {
-    let (server, folder) = serve(POLICY, &["--token", TOKEN]);
+    let (folder, mut command) = (Folder::new(), command("serve"));
+    folder.write("keys.yaml", format!("- {{sha256: {SESAME}, user: zoë, tier: gold}}"));
+    command.arg("--policy").arg(folder.write("policy.yaml", POLICY)).args(["--token", TOKEN]);
+    let server = Server::start(command);
     let gateway = Gateway::start(program, server.address(), edits).await;
     a_refused_client_is_told_when_to_return(&gateway).await;
     a_client_cannot_choose_its_address_or_path(&gateway).await;
     the_application_gets_the_flag_and_the_ticket(&gateway, &server).await;
+    the_application_is_told_the_caller_and_nothing_forged(&gateway).await;
+    a_browser_can_read_its_refusal(&gateway).await;
     (gateway, server, folder)
 }
 
@@ -116,7 +159,7 @@ async fn caddy() {
 
 #[tokio::test]
 async fn nginx() {
-    let more = "location /private { deny all; } location /search/ { try_files /missing /search; } location / {";
+    let more = "location /private { deny all; } location /search/ { include weirgate.conf; try_files /missing /search; } location / {";
     let (gateway, mut server, _folder) = limits_as_every_gateway_must(Program::Nginx, &[("location / {", more)]).await;
     assert_eq!(status(gateway.request(6, "GET", "/private")).await, 403, "nginx's own refusal");
     let redirected = gateway.request(6, "GET", "/search/").send().await.unwrap();
@@ -133,6 +176,8 @@ async fn traefik() {
     assert_eq!(status(relayed("203.0.113.1")).await, 200);
     assert_eq!(status(relayed("203.0.113.2")).await, 200);
     assert_eq!(status(with_forged_headers(relayed("198.51.100.1, 203.0.113.2"))).await, 429);
+    let admitted = with_forged_headers(relayed("203.0.113.3")).send().await.unwrap();
+    assert_eq!(header(&admitted, "seen-forwarded-host"), gateway.url("").strip_prefix("http://"));
     server.kill();
     assert_eq!(status(gateway.request(6, "GET", "/")).await, 500);
 }

@@ -6,8 +6,8 @@ use weirgate_core::Decision;
 
 use crate::request::Identified;
 
-/// What cannot stand in a header, or would be lost at its edge.
-const ESCAPED: &AsciiSet = &CONTROLS.add(b'%').add(b' ');
+/// What cannot stand in a header, would be lost at its edge, or starts Caddy's `<nil>` for a missing header.
+const ESCAPED: &AsciiSet = &CONTROLS.add(b'%').add(b' ').add(b'<');
 
 /// The request header that tells a handler or upstream to do less work. Its value is `true`.
 pub const DEGRADED: HeaderName = HeaderName::from_static("weirgate-degraded");

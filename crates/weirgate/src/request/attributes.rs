@@ -11,8 +11,8 @@ use super::head::{self, Head, Headers, OwnedHead, canonical_host};
 use super::{identified::Identified, peer::Peer, value::Value};
 
 /// The headers that [`Request::is_preflight`] reads. A front door that passes only some headers adds these for OPTIONS.
-pub const PREFLIGHT_HEADERS: [&str; 4] =
-    ["origin", "access-control-request-method", "content-length", "transfer-encoding"];
+pub const PREFLIGHT_HEADERS: [&str; 5] =
+    ["origin", "access-control-request-method", "content-length", "transfer-encoding", "authorization"];
 
 /// No policy can name this attribute by accident.
 const MOUNT_DEPTH: &str = "path mount depth";
@@ -160,7 +160,13 @@ impl<'a> Request<'a> {
         let mut has_body = false;
         self.each("header.transfer-encoding", |_| has_body = true);
         self.each("header.content-length", |length| has_body |= length.number() != Some(0));
-        has("header.origin") && has("header.access-control-request-method") && !has_body
+        // No browser sends one, and a guess at a password must not escape the limit on guesses.
+        let mut has_password = false;
+        self.each("header.authorization", |line| {
+            has_password |=
+                line.with_text(|line| line.get(..5).is_some_and(|scheme| scheme.eq_ignore_ascii_case("basic")))
+        });
+        has("header.origin") && has("header.access-control-request-method") && !has_body && !has_password
     }
 
     /// Copies everything that is borrowed.

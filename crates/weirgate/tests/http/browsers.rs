@@ -73,7 +73,13 @@ async fn a_preflight_spends_no_quota_and_needs_no_credential() {
 async fn an_options_request_that_is_not_a_preflight_meets_the_rules() {
     let app = app(&limiter("rules: [{limit: 0/s}]"));
     let (length, chunked) = (("content-length", "2"), ("transfer-encoding", "chunked"));
-    for headers in [&[PAGE][..], &[ASKS], &[PAGE, ASKS, length], &[PAGE, ASKS, chunked]] {
+    for headers in [
+        &[PAGE][..],
+        &[ASKS],
+        &[PAGE, ASKS, length],
+        &[PAGE, ASKS, chunked],
+        &[PAGE, ASKS, ("authorization", "Basic YTpi")],
+    ] {
         assert_eq!(options(&app, "/", headers).await.status(), 429, "{headers:?}");
     }
     assert_eq!(status(&app, "/", &[PAGE, ASKS]).await, 429);
