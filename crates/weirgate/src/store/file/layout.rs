@@ -69,6 +69,8 @@ pub(super) enum Header {
     Evicted = 17,
     MaintainedAt = 18,
     SweepCursor = 19,
+    /// What `undo::commits` was at the last flush.
+    FlushedCommits = 20,
 }
 
 pub(super) const MAGIC: u64 = u64::from_le_bytes(*b"Weirgate");

@@ -186,7 +186,12 @@ impl FileStore {
         let is_due = |last: Micros| (now.abs_diff(last) >= SECOND * 3 / 4).then_some(now);
         if let Ok(last) = table.header(Header::MaintainedAt).try_update(Relaxed, Relaxed, is_due) {
             cleanup::sweep(&table, now.abs_diff(last), now);
-            table.flush()?;
+            // Taking a lock also changes the file, but an idle store should leave the disk in peace.
+            let (commits, flushed) = (undo::commits(&table), table.header(Header::FlushedCommits));
+            if commits != flushed.load(Relaxed) {
+                table.flush()?;
+                flushed.store(commits, Relaxed);
+            }
         }
         self.evictions.write_if_due(now);
         followed.map(|()| self.end_outage_if_over(&table))

@@ -96,6 +96,11 @@ pub(super) fn commit(table: &Table, log: BlockId) {
     sequence.store(sequence.load(Relaxed).wrapping_add(1), Release);
 }
 
+/// A number that changes with every commit.
+pub(super) fn commits(table: &Table) -> u64 {
+    all().map(|log| table.block(log)[SEQUENCE].load(Relaxed)).fold(0, u64::wrapping_add)
+}
+
 /// Restores the blocks of an unfinished transaction. If this is cut short, it can be done again.
 pub(super) fn roll_back(table: &Table, log: BlockId) {
     let sequence = table.block(log)[SEQUENCE].load(Relaxed);
