@@ -13,6 +13,9 @@ export const WAIT_LIMIT_MS = 60_000;
 
 export const inRepository = (path) => fileURLToPath(new URL(`../../../../${path}`, import.meta.url));
 
+export const BINARY = process.env.WEIRGATE_BINARY ?? inRepository('target/debug/weirgate');
+export const LISTENERS = ['--listen', '127.0.0.1:0', '--admin-listen', '127.0.0.1:0', '--workers', '1'];
+
 /** Polls until `probe` gives something truthy, and returns it. */
 export async function until(what, probe) {
   for (const deadline = Date.now() + WAIT_LIMIT_MS; Date.now() < deadline; await setTimeout(50)) {
@@ -46,12 +49,10 @@ export async function run(t, program, args, ready) {
 }
 
 export async function serve(t, policy, ...flags) {
-  const binary = process.env.WEIRGATE_BINARY ?? inRepository('target/debug/weirgate');
   const file = join(scratch(t), 'weirgate.yaml');
   const rewrite = (text) => (writeFileSync(`${file}.new`, text), renameSync(`${file}.new`, file));
   rewrite(policy);
-  const listeners = ['--listen', '127.0.0.1:0', '--admin-listen', '127.0.0.1:0', '--workers', '1'];
-  const { log, stop } = await run(t, binary, ['serve', '--policy', file, ...listeners, ...flags], /Weirgate is ready/);
+  const { log, stop } = await run(t, BINARY, ['serve', '--policy', file, ...LISTENERS, ...flags], /Weirgate is ready/);
   const [main, admin] = ['main', 'admin'].map((name) => `http://${log.match(`${name} listener on (\\S+)`)[1]}`);
   /** Sends a request `times` times, and returns the last decision. */
   const check = async (request, times = 1) => (await post(`${main}/v1/batch`, Array(times).fill(request))).at(-1);
