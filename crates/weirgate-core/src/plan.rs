@@ -114,6 +114,12 @@ impl Counter {
             namespace: 0,
         }
     }
+
+    /// Whether it is a ticket's marker: see [`Label::TICKET`].
+    #[inline]
+    pub fn is_marker(&self) -> bool {
+        *self.label == Label::TICKET
+    }
 }
 
 /// Identifies a counter within one plan.

@@ -157,10 +157,15 @@ impl History {
         let (at, amount) = (bucket.at, cost.unsigned_abs());
         let has_generations = self.has_generations() || counter.role != Role::Limit;
         if has_generations && !self.has_generations() {
-            let from = counter.charged_at.filter(|_| counter.role == Role::Refundable).map_or(at, |time| time.min(at));
             // Use that is already there was charged at times that no one noted.
-            let older_from = if bucket.level == 0 && self.parked.count == 0 { from } else { 0 };
-            self.generations = Generations { older_from, newer_from: from, newer: 0 };
+            let older_from = if bucket.level == 0 && self.parked.count == 0 { at } else { 0 };
+            self.generations = Generations { older_from, newer_from: at, newer: 0 };
+        }
+        // A cost that a node reports late joins the generation in which it was admitted.
+        let admitted_at =
+            counter.charged_at.filter(|_| counter.role == Role::Refundable).map_or(at, |time| time.min(at));
+        if cost > 0 {
+            self.generations.older_from = self.generations.older_from.min(admitted_at);
         }
         let charged_at = counter.charged_at.filter(|_| counter.role == Role::Correction && cost < 0);
         // A refund may not take the use below this many units.
@@ -168,7 +173,7 @@ impl History {
             Some(time) if time < self.generations.older_from => MAX_USE,
             Some(time) if time < self.generations.newer_from => self.generations.newer,
             _ => {
-                if has_generations && at >= self.generations.newer_from {
+                if has_generations && admitted_at >= self.generations.newer_from {
                     self.generations.newer = super::add_cost(self.generations.newer, cost);
                 }
                 0

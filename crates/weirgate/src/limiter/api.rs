@@ -9,6 +9,7 @@ use super::{
     background::{Background, StoreRuntime},
     decide::{Admission, Decider},
     effective::PolicyRef,
+    plan_builder::Settler,
     planner::Planner,
     reload::{Reloaded, Reloader},
     settlement::Settlement,
@@ -57,18 +58,24 @@ impl Limiter {
     /// Decides a request, and charges it if it is allowed. If the decision has a `ticket`, pass that to
     /// [`settle`](Self::settle) when the request has ended.
     pub fn check(&self, request: &Request<'_>) -> Reply<Result<Decision, Error>> {
-        self.0.decider.decide(request, true)
+        self.0.decider.decide(request, Settler::Ticket)
     }
 
     /// Answers as [`check`](Self::check) would, and charges nothing.
     pub fn peek(&self, request: &Request<'_>) -> Reply<Result<Decision, Error>> {
-        self.0.decider.decide(request, false)
+        self.0.decider.decide(request, Settler::Nobody)
     }
 
     /// [`check`](Self::check) for a request that runs in this process: a [`Hold`](crate::Hold) renews its slots and
     /// frees them.
     pub fn admit(&self, request: &Request<'_>) -> Reply<Result<Admission, Error>> {
-        self.0.decider.decide(request, true)
+        self.0.decider.decide(request, Settler::Hold)
+    }
+
+    /// [`admit`](Self::admit) for a request that may turn out not to count: [`Hold::cancel`](crate::Hold::cancel)
+    /// gives back all that it was charged. Its decision has no ticket.
+    pub fn admit_provisional(&self, request: &Request<'_>) -> Reply<Result<Admission, Error>> {
+        self.0.decider.decide(request, Settler::ProvisionalHold)
     }
 
     /// Decides several requests at once: all are charged, or none. A counter that several lead to is charged once, at
@@ -86,7 +93,8 @@ impl Limiter {
 
     /// Frees a ticket's slots, and corrects each charge whose cost or outcome `settlement` gives. The others stay open.
     ///
-    /// Returns false if nothing of the ticket was open: it has expired, or is already settled.
+    /// Returns false if nothing of the ticket was open: it has expired, or is already settled. During an outage it
+    /// returns true, and takes effect when the store is back.
     pub fn settle(&self, ticket: &str, settlement: &Settlement) -> Reply<Result<bool, Error>> {
         self.0.tickets.settle(ticket, settlement)
     }

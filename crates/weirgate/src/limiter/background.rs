@@ -14,6 +14,7 @@ use weirgate_core::{MILLISECOND, Micros};
 use super::{
     effective::{OverrideRecord, PolicyCell},
     exit::{Close, close_at_exit, close_together},
+    outbox::Outbox,
     reload::Reloader,
     replica::Replica,
     reputation::BanRecord,
@@ -80,7 +81,10 @@ impl StoreRuntime {
 
 impl Close for StoreRuntime {
     fn close(&self) {
-        self.limiters().iter().for_each(|jobs| jobs.slots.release_all());
+        for jobs in self.limiters() {
+            jobs.slots.release_all();
+            jobs.outbox.flush();
+        }
         self.store.close();
     }
 }
@@ -115,6 +119,7 @@ pub(super) struct Jobs {
     policy: Arc<PolicyCell>,
     reloader: Arc<Reloader>,
     slots: Arc<SlotKeeper>,
+    outbox: Arc<Outbox>,
     load: Arc<LoadMeter>,
     clock: Clock,
     /// Counts this node among those of the policy's namespace.
@@ -126,10 +131,11 @@ impl Jobs {
         policy: Arc<PolicyCell>,
         reloader: Arc<Reloader>,
         slots: Arc<SlotKeeper>,
+        outbox: Arc<Outbox>,
         load: Arc<LoadMeter>,
         clock: Clock,
     ) -> Self {
-        Self { policy, reloader, slots, load, clock, presence: Mutex::default() }
+        Self { policy, reloader, slots, outbox, load, clock, presence: Mutex::default() }
     }
 
     /// A reload may change the namespace.
@@ -146,6 +152,7 @@ impl Jobs {
             self.load.tick(self.clock.now());
         }
         self.slots.renew();
+        self.outbox.resend();
     }
 
     fn needs_load(&self) -> bool {

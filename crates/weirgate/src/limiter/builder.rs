@@ -8,6 +8,7 @@ use super::{
     background::{Background, Jobs, StoreRuntime},
     decide::Decider,
     effective::PolicyCell,
+    outbox::Outbox,
     planner::Planner,
     reload::{Reloader, StoreChoice},
     reputation::ReputationTracker,
@@ -153,14 +154,15 @@ impl Builder {
             clock.clone(),
             node,
         ));
-        let tickets = Arc::new(Tickets::new(store.clone(), policy.clone(), reputation.clone(), spawner));
+        let outbox = Arc::new(Outbox::new(store.clone(), reputation.clone(), spawner));
+        let tickets = Arc::new(Tickets::new(store.clone(), policy.clone(), reputation.clone(), outbox.clone()));
         let slots = Arc::new(SlotKeeper::new(store.clone()));
 
         let directory = Arc::new(Directory::new(store.clone(), planner.clone(), reputation.clone(), observer.clone()));
         let inspector = Inspector::new(store.clone(), planner.clone(), directory.clone());
         let actions = Actions::new(store, directory.clone(), reputation.clone(), policy.clone());
 
-        let jobs = Jobs::new(policy, reloader.clone(), slots.clone(), load.clone(), clock.clone());
+        let jobs = Jobs::new(policy, reloader.clone(), slots.clone(), outbox, load.clone(), clock.clone());
         let background = Arc::new(Background::new(runtime, jobs));
         let decider = Arc::new(Decider::new(
             planner.clone(),

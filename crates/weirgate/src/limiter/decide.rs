@@ -9,12 +9,12 @@ use super::{
     background::Background,
     hold::Hold,
     pacing::Pacer,
-    pending::Pending,
-    plan_builder::PlanBuilder,
+    pending::{Item, Pending, SavedCounter},
+    plan_builder::{PlanBuilder, Settler},
     planner::Planner,
     reputation::ReputationTracker,
-    slots::{SlotGuard, SlotKeeper},
-    tickets::{TicketId, Tickets},
+    slots::SlotKeeper,
+    tickets::{HeldItem, Tickets},
     together::{Ask, Batch, Together},
 };
 use crate::{
@@ -37,15 +37,10 @@ pub struct Admission {
 
 /// What a caller gets back: a [`Decision`] or an [`Admission`].
 pub(super) trait FromDecision: Send + Sized + 'static {
-    /// Whether the caller keeps a [`Hold`]. If not, all that is pending goes into a ticket.
-    const HOLDS: bool;
-
     fn new(decision: Decision, hold: Option<Hold>) -> Self;
 }
 
 impl FromDecision for Decision {
-    const HOLDS: bool = false;
-
     #[inline]
     fn new(decision: Decision, _: Option<Hold>) -> Self {
         decision
@@ -53,8 +48,6 @@ impl FromDecision for Decision {
 }
 
 impl FromDecision for Admission {
-    const HOLDS: bool = true;
-
     #[inline]
     fn new(decision: Decision, hold: Option<Hold>) -> Self {
         Self { decision, hold }
@@ -88,14 +81,18 @@ impl Decider {
     }
 
     #[inline]
-    pub fn decide<T: FromDecision>(self: &Arc<Self>, request: &Request<'_>, commit: bool) -> Reply<Result<T, Error>> {
-        let policy = self.planner.policy();
+    pub fn decide<T: FromDecision>(
+        self: &Arc<Self>,
+        request: &Request<'_>,
+        settler: Settler,
+    ) -> Reply<Result<T, Error>> {
+        let (policy, commit) = (self.planner.policy(), settler != Settler::Nobody);
         let mut evaluation = self.planner.evaluate(&policy, request);
         if let Some(decision) = evaluation.screen() {
-            return self.without_rules(decision, commit, || evaluation.caller());
+            return Reply::now(Ok(self.without_rules(decision, commit, || evaluation.caller())));
         }
         let mut builder = PlanBuilder::default();
-        builder.plan.commit = commit;
+        (builder.plan.commit, builder.settler) = (commit, settler);
         let planned = evaluation.each_rule(|rule| {
             if let Some(selection) = evaluation.select(rule)? {
                 builder.add(&evaluation, &selection, evaluation.cost(rule)?);
@@ -106,7 +103,7 @@ impl Decider {
             return Reply::now(Err(error));
         }
         builder.scored_client = evaluation.scored_client();
-        if T::HOLDS && builder.has_stream() {
+        if settler != Settler::Ticket && builder.has_stream() {
             builder.paced_request = Some(Box::new(evaluation.view.snapshot()));
         }
         self.submit(&mut builder)
@@ -135,7 +132,7 @@ impl Decider {
             }
             builder.scored_client = builder.scored_client.or_else(|| evaluation.scored_client());
         }
-        builder.plan.patience = timeout;
+        (builder.plan.patience, builder.settler) = (timeout, Settler::Ticket);
         let (asks_of_groups, count) = (batch.plan(&mut builder, &evaluations), asks.len());
         self.submit(&mut builder).map(move |decision| Ok(Together::new(decision?, &asks_of_groups, count)))
     }
@@ -151,25 +148,29 @@ impl Decider {
         decision: Decision,
         commit: bool,
         subject: impl FnOnce() -> Option<u128>,
-    ) -> Reply<Result<T, Error>> {
+    ) -> T {
         if commit {
             self.observer.record_unplanned(&decision, subject);
         }
-        Reply::now(Ok(T::new(decision, None)))
+        T::new(decision, None)
     }
 
     #[inline]
     fn submit<T: FromDecision>(self: &Arc<Self>, builder: &mut PlanBuilder) -> Reply<Result<T, Error>> {
         if builder.subjects.is_empty() && builder.scored_client.is_none() {
-            return self.without_rules(Decision::allow(self.store.now()), builder.plan.commit, || None);
+            return Reply::now(Ok(self.without_rules(Decision::allow(self.store.now()), builder.plan.commit, || None)));
         }
-        // If the caller gives up while the store is being asked, dropping this frees the slots.
-        let slots = builder.slots.take().filter(|_| builder.plan.commit).map(|slots| self.slots.guard(slots));
+        if let Some(client) = builder.scored_client
+            && builder.settler == Settler::Ticket
+            && self.reputation.scores_statuses()
+        {
+            builder.add_reputation_item(client, self.planner.policy().ticket_ttl);
+        }
         let started = self.observer.start();
-        let Some(memory) = &self.memory else { return self.ask_store(started, builder, slots) };
+        let Some(memory) = &self.memory else { return self.ask_store(started, builder) };
         let mut outcome = Outcome::default();
         memory.run_into(&builder.plan, &mut outcome);
-        self.conclude(started, builder, Ok(&outcome), slots)
+        Reply::now(Ok(self.conclude(started, builder, Ok(&outcome))))
     }
 
     #[inline(never)]
@@ -177,15 +178,19 @@ impl Decider {
         self: &Arc<Self>,
         started: Micros,
         builder: &mut PlanBuilder,
-        slots: Option<SlotGuard>,
     ) -> Reply<Result<T, Error>> {
         match self.store.apply(&builder.plan).ready() {
-            Ok(ref outcome) => self.conclude(started, builder, outcome.as_ref(), slots),
+            Ok(ref outcome) => Reply::now(Ok(self.conclude(started, builder, outcome.as_ref()))),
             Err(pending) => {
+                // If the caller gives up while the store is being asked, or the call fails, dropping this frees the slots.
+                let slots = self.slots.keep(&builder.slots, self.store.now());
                 let (decider, mut builder) = (self.clone(), std::mem::take(builder));
                 Reply::later(async move {
                     let outcome = pending.await;
-                    decider.conclude(started, &mut builder, outcome.as_ref(), slots).await
+                    if let (Some(slots), Ok(_)) = (slots, &outcome) {
+                        slots.disarm();
+                    }
+                    Ok(decider.conclude(started, &mut builder, outcome.as_ref()))
                 })
             }
         }
@@ -197,64 +202,55 @@ impl Decider {
         started: Micros,
         builder: &mut PlanBuilder,
         outcome: Result<&Outcome, &StoreError>,
-        slots: Option<SlotGuard>,
-    ) -> Reply<Result<T, Error>> {
+    ) -> T {
         let commit = builder.plan.commit;
         let Ok(outcome) = outcome else {
             let refusal =
                 Decision::refuse(Refusal::Unavailable, "store", Some(RETRY_AFTER_FAILURE_MS), self.store.now());
             return self.without_rules(refusal, commit, || None);
         };
+        if builder.scored_client.is_some() && builder.plan.groups().len() > builder.subjects.len() {
+            builder.plan.hide_last_group();
+        }
         let decision = report(&builder.plan, outcome);
         if commit {
             self.observer.record(started, &builder.plan, outcome, &decision, &builder.subjects);
         }
-        if !commit || (slots.is_none() && builder.unsettled.is_empty() && builder.scored_client.is_none()) {
-            return Reply::now(Ok(T::new(decision, None)));
+        if !commit || (!builder.leaves_open() && builder.scored_client.is_none()) {
+            return T::new(decision, None);
         }
-        self.follow_up(decision, builder, outcome, slots)
+        self.follow_up(decision, builder, outcome)
     }
 
-    /// Scores a refusal, or records what an admitted request has yet to settle.
+    /// Scores a refusal, or hands over what an admitted request has yet to settle.
     #[inline(never)]
-    fn follow_up<T: FromDecision>(
-        &self,
-        mut decision: Decision,
-        builder: &mut PlanBuilder,
-        outcome: &Outcome,
-        slots: Option<SlotGuard>,
-    ) -> Reply<Result<T, Error>> {
+    fn follow_up<T: FromDecision>(&self, mut decision: Decision, builder: &mut PlanBuilder, outcome: &Outcome) -> T {
         if !decision.allowed {
-            slots.into_iter().for_each(SlotGuard::disarm);
             self.score_refusal(&decision, builder);
-            return Reply::now(Ok(T::new(decision, None)));
+            return T::new(decision, None);
         }
-        let mut items = builder.take_pending_charges(outcome);
-        items.extend(builder.scored_client.filter(|_| self.reputation.scores_statuses()).map(Pending::Reputation));
+        builder.forget_untaken_slots(outcome);
+        let item = |pending| Item { pending, at: outcome.now, unconfirmed: outcome.outage };
+        if builder.settler == Settler::Ticket {
+            let mut items: Vec<_> =
+                builder.slots.iter().map(|slot| item(Pending::Slot(SavedCounter::of(slot)))).collect();
+            items.extend(builder.take_items(outcome).map(|held| held.item));
+            decision.ticket = self.tickets.issue(builder.salt, items);
+            return T::new(decision, None);
+        }
+        let mut items: Vec<_> = builder.take_items(outcome).collect();
+        let in_ticket = items.iter().filter(|held| held.marker.is_some()).map(|held| held.item.clone());
+        decision.ticket = self.tickets.issue(builder.salt, in_ticket.collect());
+        let scored = builder.scored_client.filter(|_| self.reputation.scores_statuses());
+        items.extend(scored.map(|client| HeldItem { item: item(Pending::Reputation(client)), marker: None }));
+        let slots = self.slots.keep(&builder.slots, outcome.now);
         if items.is_empty() && slots.is_none() {
-            return Reply::now(Ok(T::new(decision, None)));
+            return T::new(decision, None);
         }
-        let (stored, local): (Vec<Pending>, Vec<Pending>) = if T::HOLDS {
-            items.into_iter().partition(Pending::outlives_response)
-        } else {
-            (slots.iter().filter_map(SlotGuard::to_pending).chain(items).collect(), Vec::new())
-        };
-        let ticket = (!stored.is_empty()).then(|| TicketId::random(stored.len()));
-        decision.ticket = ticket.map(|ticket| ticket.to_string());
-        let written = ticket.map_or(Reply::now(()), |ticket| self.tickets.write(ticket, &stored));
-        if !T::HOLDS {
-            return written.map(move |()| {
-                slots.into_iter().for_each(SlotGuard::disarm);
-                Ok(T::new(decision, None))
-            });
-        }
-        let stored = ticket.into_iter().flat_map(TicketId::keys).map(Some).zip(stored);
-        let items = stored.chain(local.into_iter().map(|item| (None, item))).collect();
         let pacer = builder.paced_request.take().map(|request| {
             Box::new(Pacer { planner: self.planner.clone(), store: self.store.clone(), request: *request })
         });
-        let hold = Hold::new(self.tickets.clone(), self.background.clone(), slots, items, pacer);
-        written.map(move |()| Ok(T::new(decision, Some(hold))))
+        T::new(decision, Some(Hold::new(self.tickets.clone(), self.background.clone(), slots, items, pacer)))
     }
 
     /// Only a client's own limits count against it: being refused by one that everyone shares is not its fault.

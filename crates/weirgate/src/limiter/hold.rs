@@ -10,15 +10,14 @@ use super::{
     pending::{Pending, PendingCharge},
     settlement::Settlement,
     slots::SlotGuard,
-    tickets::Tickets,
+    tickets::{HeldItem, Tickets},
 };
 use crate::{Direction, Reply};
 
 /// The slots and open charges of a running request. The limiter renews the slots, and dropping the hold frees them.
 pub struct Hold {
     tickets: Arc<Tickets>,
-    /// Each with the key of its record, if it is part of a ticket.
-    items: Mutex<Vec<(Option<u128>, Pending)>>,
+    items: Mutex<Vec<HeldItem>>,
     /// The attributes that were estimated, each with the body whose size it is, if it is one.
     costs: Vec<(Box<str>, Option<Direction>)>,
     pacer: Option<Box<Pacer>>,
@@ -32,25 +31,30 @@ impl Hold {
         tickets: Arc<Tickets>,
         background: Arc<Background>,
         slots: Option<SlotGuard>,
-        items: Vec<(Option<u128>, Pending)>,
+        items: Vec<HeldItem>,
         pacer: Option<Box<Pacer>>,
     ) -> Self {
         let mut costs = Vec::<(Box<str>, _)>::new();
-        for (_, item) in &items {
-            if let Pending::Charged(PendingCharge { cost: Some(name), stream, .. }) = item
+        for held in &items {
+            if let Pending::Charged(PendingCharge { cost: Some(name), stream, .. }) = &held.item.pending
                 && costs.iter().all(|(known, _)| known != name)
             {
                 costs.push((name.clone(), *stream));
             }
         }
-        slots.iter().for_each(SlotGuard::keep_renewing);
         Self { tickets, items: Mutex::new(items), costs, pacer, _slots: slots, _background: background }
     }
 
     /// Reports the outcome or true costs, as each becomes known. The first report of each counts. It never waits.
     pub fn report(&self, settlement: &Settlement) {
-        let closed = self.items.lock().extract_if(.., |(_, item)| item.is_closed_by(settlement)).collect();
-        self.tickets.settle_items(closed, settlement);
+        let mut items = self.items.lock();
+        self.tickets.settle_held(items.extract_if(.., |held| held.item.is_closed_by(settlement)), settlement);
+    }
+
+    /// Gives back every charge that is still open. After [`admit_provisional`](crate::Limiter::admit_provisional) that
+    /// is all of them, so once the hold is dropped it is as if the request had not come.
+    pub fn cancel(&self) {
+        self.report(&Settlement::cancellation());
     }
 
     /// The attributes whose true cost is awaited.
@@ -68,7 +72,7 @@ impl Hold {
     pub fn pace(&self, direction: Direction, wanted: u64) -> Reply<Option<Pace>> {
         // The body is now charged as it flows, so the estimate of its size is given back.
         let is_estimate = |item: &Pending| matches!(item, Pending::Charged(charge) if charge.stream == Some(direction));
-        if self.items.lock().iter().any(|(_, item)| is_estimate(item)) {
+        if self.items.lock().iter().any(|held| is_estimate(&held.item.pending)) {
             self.report(&Settlement::new().cost(direction.attribute(), 0));
         }
         let charged = self.pacer.as_ref().and_then(|pacer| pacer.charge(direction, wanted));

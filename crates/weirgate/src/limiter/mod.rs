@@ -8,6 +8,7 @@ mod decide;
 mod effective;
 mod exit;
 mod hold;
+mod outbox;
 mod pacing;
 mod pending;
 mod plan_builder;
@@ -18,6 +19,7 @@ mod reputation;
 mod settlement;
 mod slots;
 mod tasks;
+mod ticket;
 mod tickets;
 mod together;
 

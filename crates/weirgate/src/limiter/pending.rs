@@ -1,79 +1,116 @@
-//! What an admitted request has yet to settle. These types are the stored form of a ticket.
+//! What an admitted request has yet to settle.
 
 use serde::{Deserialize, Serialize};
-use weirgate_core::{Algorithm, Counter, Label, Limit, MAX_USE, Micros, RESET};
+use weirgate_core::{
+    Algorithm, Counter, END_OF_TIME, Label, Limit, MAX_COUNT, MAX_USE, MAX_WINDOW, Micros, RESET, Role, SECOND,
+};
 
 use super::settlement::Settlement;
 use crate::policy::{Direction, statuses::Statuses};
 
+/// One thing that settles by itself, and once.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(super) enum Pending {
-    Slots(PendingSlots),
-    Charged(PendingCharge),
-    /// The client whose score the outcome may raise.
-    Reputation(u128),
+pub(super) struct Item {
+    pub pending: Pending,
+    /// When it was charged.
+    pub at: Micros,
+    /// Whether it was admitted without the store's answer, so that the store may have charged it at another time.
+    pub unconfirmed: bool,
 }
 
-impl Pending {
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) enum Pending {
+    Slot(SavedCounter),
+    Charged(PendingCharge),
+    /// The client whose score the outcome may raise.
+    Reputation(#[serde(with = "postcard::fixint::be")] u128),
+}
+
+impl Item {
     pub fn is_closed_by(&self, settlement: &Settlement) -> bool {
-        match self {
-            Self::Slots(_) => true,
-            Self::Charged(charge) => charge.correction(settlement).is_some(),
-            Self::Reputation(_) => settlement.succeeded().is_some(),
+        match &self.pending {
+            Pending::Slot(_) => true,
+            Pending::Charged(charge) => charge.correction(settlement).is_some(),
+            Pending::Reputation(_) => settlement.succeeded().is_some(),
         }
     }
 
-    /// Whether someone else may have to settle it: an upstream that learns the cost of a streamed answer, say.
-    pub fn outlives_response(&self) -> bool {
-        matches!(self, Self::Charged(PendingCharge { cost: Some(_), stream: None, .. }))
+    /// The charges that bring its counters in line with `settlement`.
+    pub fn corrections(&self, settlement: &Settlement) -> impl Iterator<Item = (Counter, i64)> {
+        let charge = if let Pending::Charged(charge) = &self.pending { Some(charge) } else { None };
+        let change = charge.and_then(|charge| Some((charge, charge.correction(settlement)?)));
+        change.filter(|(_, cost)| *cost != 0).into_iter().flat_map(move |(charge, cost)| {
+            let counters = charge.counters.iter().chain(charge.uncharged.iter().filter(move |_| cost == RESET));
+            counters.map(move |saved| (self.correcting(saved), cost))
+        })
+    }
+
+    fn correcting(&self, saved: &SavedCounter) -> Counter {
+        // A log refunds its first entry from `charged_at` on. A call that was answered late made that entry earlier.
+        let may_be_earlier = self.unconfirmed && saved.limit.algorithm == Algorithm::SlidingLog;
+        let lead = if may_be_earlier { SECOND.min(saved.limit.period.micros / 2) } else { 0 };
+        Counter { role: Role::Correction, charged_at: Some(self.at.saturating_sub(lead)), ..saved.counter() }
+    }
+
+    /// Whether a limiter could have written it. A store's arithmetic relies on these bounds.
+    pub fn is_possible(&self) -> bool {
+        self.at < END_OF_TIME
+            && match &self.pending {
+                Pending::Slot(saved) => saved.is_slots() && saved.is_possible(),
+                Pending::Charged(PendingCharge { counters, uncharged, amount, .. }) => {
+                    let mut all = counters.iter().chain(uncharged);
+                    *amount <= MAX_USE && all.all(|saved| !saved.is_slots() && saved.is_possible())
+                }
+                Pending::Reputation(_) => true,
+            }
+    }
+}
+
+impl Pending {
+    /// A key of the client whom it concerns.
+    pub fn client_key(&self) -> u128 {
+        match self {
+            Self::Slot(saved) => saved.key,
+            Self::Charged(charge) => {
+                charge.counters.iter().chain(&charge.uncharged).next().map_or(0, |saved| saved.key)
+            }
+            Self::Reputation(client) => *client,
+        }
     }
 }
 
 /// A counter as it was charged. A reload may since have changed or removed its rule.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct SavedCounter {
+    #[serde(with = "postcard::fixint::be")]
     key: u128,
     limit: Limit,
     anchor: Option<Micros>,
+    /// Only a hold needs it, to find this node's share during an outage.
+    #[serde(skip)]
+    namespace: u64,
 }
 
 impl SavedCounter {
     pub fn of(counter: &Counter) -> Self {
-        Self { key: counter.key, limit: counter.limit, anchor: counter.anchor }
+        Self { key: counter.key, limit: counter.limit, anchor: counter.anchor, namespace: counter.namespace }
     }
 
     pub fn is_slots(&self) -> bool {
         self.limit.algorithm == Algorithm::Concurrency
     }
 
-    fn counter(&self) -> Counter {
-        Counter { anchor: self.anchor, ..Counter::new(self.key, self.limit, &Label::DEFAULT) }
-    }
-}
-
-/// The slots that one request has taken.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct PendingSlots {
-    pub holder: u64,
-    pub counters: Vec<SavedCounter>,
-    /// When the record was written.
-    pub at: Micros,
-}
-
-impl PendingSlots {
-    pub fn timeouts(&self) -> impl Iterator<Item = Micros> {
-        self.counters.iter().map(|saved| saved.limit.period.micros)
+    pub fn counter(&self) -> Counter {
+        Counter {
+            anchor: self.anchor,
+            namespace: self.namespace,
+            ..Counter::new(self.key, self.limit, &Label::DEFAULT)
+        }
     }
 
-    /// The charges that start the slots' timeouts again.
-    pub fn renewal(&self) -> impl Iterator<Item = (Counter, i64)> {
-        self.counters.iter().map(|saved| (Counter { holder: self.holder, ..saved.counter() }, 0))
-    }
-
-    /// The charges that free the slots.
-    pub fn release(&self) -> impl Iterator<Item = (Counter, i64)> {
-        self.renewal().map(|(counter, _)| (counter, -1))
+    fn is_possible(&self) -> bool {
+        let Limit { capacity, count, period, .. } = self.limit;
+        capacity.max(count) <= MAX_COUNT && (1..=MAX_WINDOW).contains(&period.micros)
     }
 }
 
@@ -82,10 +119,8 @@ impl PendingSlots {
 pub(super) struct PendingCharge {
     pub counters: Vec<SavedCounter>,
     /// The rule's other counters, which `clear_on_success` resets too.
-    #[serde(rename = "spared")]
     pub uncharged: Vec<SavedCounter>,
     pub amount: u64,
-    pub at: Micros,
     /// The attribute that `amount` is an estimate of.
     pub cost: Option<Box<str>>,
     /// The body whose size that attribute is, if it is one.
@@ -93,25 +128,21 @@ pub(super) struct PendingCharge {
     pub stream: Option<Direction>,
     /// The rule's `count`: the statuses under which the charge is kept.
     pub count: Option<Statuses>,
-    #[serde(rename = "clear")]
     pub clear_on_success: bool,
 }
 
 impl PendingCharge {
-    /// The charges that bring the counters in line with `settlement`.
-    pub fn corrections(&self, settlement: &Settlement) -> impl Iterator<Item = (Counter, i64)> {
-        self.correction(settlement).filter(|&cost| cost != 0).into_iter().flat_map(move |cost| {
-            let counters = self.counters.iter().chain(self.uncharged.iter().filter(move |_| cost == RESET));
-            counters.map(move |saved| (Counter { charged_at: Some(self.at), ..saved.counter() }, cost))
-        })
+    /// Whether someone else may have to settle it: an upstream that learns the cost of a streamed answer, say.
+    pub fn outlives_response(&self) -> bool {
+        self.cost.is_some() && self.stream.is_none()
     }
 
     /// What `settlement` adds to the charge, or `None` if it leaves it open.
     fn correction(&self, settlement: &Settlement) -> Option<i64> {
         let counts = self.count.as_ref().and_then(|statuses| settlement.falls_under(statuses));
         let true_cost = match &self.cost {
-            _ if self.clear_on_success && settlement.succeeded() == Some(true) => return Some(RESET),
-            _ if counts == Some(false) => 0,
+            _ if self.clear_on_success && settlement.clears() => return Some(RESET),
+            _ if counts == Some(false) || settlement.cancelled => 0,
             Some(name) => settlement.cost_of(name)?.min(MAX_USE),
             None => settlement.succeeded().and(Some(self.amount))?,
         };

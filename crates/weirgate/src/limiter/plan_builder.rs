@@ -1,30 +1,60 @@
 //! Turns the rules that apply to a request into a plan, and notes what it will have to settle if it is admitted.
 
 use smallvec::SmallVec;
-use weirgate_core::{Charge, Choice, CounterId, MAX_USE, Outcome, Plan};
+use weirgate_core::{
+    Algorithm, Charge, Choice, Counter, CounterId, Group, Label, MAX_USE, Micros, Outcome, Plan, Reading, Role,
+};
 
 use super::{
-    pending::{Pending, PendingCharge, PendingSlots, SavedCounter},
+    pending::{Item, Pending, PendingCharge, SavedCounter},
     planner::{Evaluation, RuleCost, Selection},
+    slots::Slots,
+    ticket::Salt,
+    tickets::HeldItem,
 };
 use crate::{
     Request,
     policy::{Rule, rule::Cost, template::CounterTemplate},
 };
 
+/// Who settles what an admitted request leaves open.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Settler {
+    /// No one: the plan only looks, or charges part of a body.
+    #[default]
+    Nobody,
+    /// Whoever has its ticket.
+    Ticket,
+    /// A hold in this process. Costs that may be learnt only after the response go into a ticket too.
+    Hold,
+    /// A hold that may give back every charge.
+    ProvisionalHold,
+}
+
 #[derive(Default)]
 pub(super) struct PlanBuilder {
     pub plan: Plan,
+    pub settler: Settler,
     /// Whose counters each group has; `None` if they are everyone's.
     pub subjects: SmallVec<[Option<u128>; 4]>,
     /// The slots that the request takes and must free.
-    pub slots: Option<PendingSlots>,
-    /// Charges that may change, each with its group. Their counters depend on the option that is chosen.
-    pub unsettled: Vec<(usize, PendingCharge)>,
+    pub slots: Slots,
+    /// Present once something has gone into the ticket.
+    pub salt: Option<Salt>,
+    /// What is left open by each option that may be chosen, in the order of the groups.
+    unsettled: Vec<Unsettled>,
     /// The client whose reputation score the request may raise.
     pub scored_client: Option<u128>,
     /// The request, if its body is to be paced.
     pub paced_request: Option<Box<Request<'static>>>,
+}
+
+struct Unsettled {
+    group: usize,
+    option: u32,
+    pending: Pending,
+    /// Its marker, if it goes into the ticket.
+    marker: Option<CounterId>,
 }
 
 /// What a rule does to one of its counters.
@@ -36,6 +66,8 @@ pub(super) enum Demand {
     Force(i64),
     /// A slot for this holder.
     Slot(u64),
+    /// A slot that the request must free.
+    OwnSlot,
     Nothing,
 }
 
@@ -50,108 +82,204 @@ impl PlanBuilder {
     /// Whether a rule counts the bytes of a body.
     #[inline]
     pub fn has_stream(&self) -> bool {
-        self.unsettled.iter().any(|(_, pending)| pending.stream.is_some())
+        self.unsettled.iter().any(|it| matches!(it.pending, Pending::Charged(PendingCharge { stream: Some(_), .. })))
+    }
+
+    /// Whether an admitted request may have something to settle.
+    #[inline]
+    pub fn leaves_open(&self) -> bool {
+        !self.slots.is_empty() || !self.unsettled.is_empty()
     }
 
     /// Adds a rule at its cost. The plan must not yet have this rule for this subject.
     #[inline]
     pub fn add(&mut self, evaluation: &Evaluation<'_>, selection: &Selection<'_>, cost: RuleCost) {
-        let (rule, amount) = (selection.rule, cost.amount.min(MAX_USE));
-        if cost.estimated || rule.count.is_some() || rule.clear_on_success {
-            self.leave_open(rule, amount, cost.estimated);
+        let rule = selection.rule;
+        let may_change = self.may_refund(rule) || cost.estimated || rule.clear_on_success;
+        if may_change || !selection.template.is_plain() || rule.group.shadow {
+            return self.add_with_options(evaluation, selection, cost);
         }
-        if selection.template.is_plain() && !rule.group.shadow {
-            self.subjects.push(selection.own_subject());
-            return self.plan.require(rule.group, selection.counter(&selection.template.counters[0]), amount);
-        }
-        let holder = if rule.concurrency().is_some() { self.holder(evaluation, selection) } else { 0 };
-        self.add_group(
-            selection,
-            |template| if template.is_slots() { Demand::Slot(holder) } else { Demand::Fit(amount as i64) },
-        );
+        self.subjects.push(selection.own_subject());
+        self.plan.require(rule.group, selection.counter(&selection.template.counters[0]), cost.amount);
+    }
+
+    /// Whether some requests get a charge of this rule back.
+    #[inline]
+    fn may_refund(&self, rule: &Rule) -> bool {
+        rule.count.is_some()
+            || matches!(rule.cost, Cost::Of { estimate: Some(1..), .. })
+            || self.settler == Settler::ProvisionalHold
     }
 
     #[inline(never)]
-    pub fn add_group(&mut self, selection: &Selection<'_>, demand: impl Fn(&CounterTemplate) -> Demand) {
-        let (rule, plan) = (selection.rule, &mut self.plan);
-        let mut charges = SmallVec::<[Option<Charge>; 8]>::new();
-        for template in &selection.template.counters {
-            let mut counter = selection.counter(template);
-            let (cost, forced) = match demand(template) {
-                Demand::Fit(cost) => (cost, false),
-                Demand::Force(cost) => (cost, true),
-                Demand::Slot(holder) => {
-                    counter.holder = holder;
-                    (1, false)
-                }
-                Demand::Nothing => {
-                    charges.push(None);
-                    continue;
-                }
-            };
-            charges.push(Some(Charge { counter: plan.counter(counter), cost, forced }));
+    fn add_with_options(&mut self, evaluation: &Evaluation<'_>, selection: &Selection<'_>, cost: RuleCost) {
+        let (rule, amount) = (selection.rule, cost.amount.min(MAX_USE));
+        let slot = evaluation.distinct_holder(rule).map_or(Demand::OwnSlot, Demand::Slot);
+        let demand = |template: &CounterTemplate| if template.is_slots() { slot } else { Demand::Fit(amount as i64) };
+        let charges = self.add_counters(selection, demand, Some(evaluation));
+        let stays_open = cost.estimated || rule.count.is_some() || rule.clear_on_success;
+        if self.settler == Settler::Nobody || !(stays_open || self.settler == Settler::ProvisionalHold) {
+            return self.add_options(selection, &charges, |_, _| {});
         }
-        plan.group(rule.group);
-        for option in &selection.template.options {
+        let saved = |plan: &Plan, &(index, _): &(usize, bool)| {
+            Some(SavedCounter::of(&plan.counters()[charges[index]?.counter.index()])).filter(|saved| !saved.is_slots())
+        };
+        let (options, ttl) = (&selection.template.options, evaluation.policy.ticket_ttl);
+        self.add_options(selection, &charges, |builder, option| {
+            let mut charge = pending_charge(rule, amount, cost.estimated);
+            let own = options.get(option).into_iter().flat_map(|option| &option.charges);
+            charge.counters.extend(own.filter_map(|it| saved(&builder.plan, it)));
+            if rule.clear_on_success {
+                let conditions = options.iter().flat_map(|option| &option.charges).filter(|(_, forced)| !forced);
+                for saved in conditions.filter_map(|it| saved(&builder.plan, it)) {
+                    if !charge.counters.contains(&saved) && !charge.uncharged.contains(&saved) {
+                        charge.uncharged.push(saved);
+                    }
+                }
+            }
+            if !charge.counters.is_empty() || !charge.uncharged.is_empty() {
+                let in_ticket = builder.settler == Settler::Ticket
+                    || (builder.settler == Settler::Hold && charge.outlives_response());
+                builder.leave_open(option, Pending::Charged(charge), in_ticket.then_some(ttl));
+            }
+        });
+    }
+
+    /// Adds a rule that leaves nothing to settle.
+    pub fn add_group(&mut self, selection: &Selection<'_>, demand: impl Fn(&CounterTemplate) -> Demand) {
+        let charges = self.add_counters(selection, demand, None);
+        self.add_options(selection, &charges, |_, _| {});
+    }
+
+    /// Returns the charge to each of the template's counters.
+    fn add_counters(
+        &mut self,
+        selection: &Selection<'_>,
+        demand: impl Fn(&CounterTemplate) -> Demand,
+        evaluation: Option<&Evaluation<'_>>,
+    ) -> SmallVec<[Option<Charge>; 8]> {
+        let may_refund = self.may_refund(selection.rule);
+        let add = |template| {
+            let mut counter = selection.counter(template);
+            if may_refund && matches!(counter.limit.algorithm, Algorithm::TokenBucket | Algorithm::LeakyBucket) {
+                counter.role = Role::Refundable;
+            }
+            let (cost, forced, holder) = match demand(template) {
+                Demand::Fit(cost) => (cost, false, 0),
+                Demand::Force(cost) => (cost, true, 0),
+                Demand::Slot(holder) => (1, false, holder),
+                Demand::OwnSlot => (1, false, self.take_slot(&counter, evaluation?)),
+                Demand::Nothing => return None,
+            };
+            Some(Charge { counter: self.plan.counter(Counter { holder, ..counter }), cost, forced })
+        };
+        selection.template.counters.iter().map(add).collect()
+    }
+
+    /// Adds a group, and calls `finish` at the end of each option with its number.
+    fn add_options(
+        &mut self,
+        selection: &Selection<'_>,
+        charges: &[Option<Charge>],
+        mut finish: impl FnMut(&mut Self, usize),
+    ) {
+        self.plan.group(selection.rule.group);
+        for (number, option) in selection.template.options.iter().enumerate() {
             if option.degraded {
-                plan.degraded_option()
+                self.plan.degraded_option()
             } else {
-                plan.option()
+                self.plan.option()
             };
             for &(index, forced) in &option.charges {
                 if let Some(charge) = charges[index] {
-                    plan.push(Charge { forced: forced | charge.forced, ..charge });
+                    self.plan.push(Charge { forced: forced | charge.forced, ..charge });
                 }
             }
+            finish(self, number);
         }
-        if rule.group.shadow {
-            plan.option();
+        if selection.rule.group.shadow {
+            self.plan.option();
+            finish(self, selection.template.options.len());
         }
         self.subjects.push(selection.own_subject());
     }
 
-    #[inline(never)]
-    fn holder(&mut self, evaluation: &Evaluation<'_>, selection: &Selection<'_>) -> u64 {
-        evaluation.distinct_holder(selection.rule).unwrap_or_else(|| {
-            let slots = self.slots.get_or_insert_with(|| PendingSlots {
-                holder: evaluation.new_holder(),
-                counters: Vec::new(),
-                at: 0,
-            });
-            let counters = selection.template.counters.iter().filter(|template| template.is_slots());
-            slots.counters.extend(counters.map(|template| SavedCounter::of(&selection.counter(template))));
-            slots.holder
+    /// Notes a slot that the request must free, and returns its holder.
+    fn take_slot(&mut self, counter: &Counter, evaluation: &Evaluation<'_>) -> u64 {
+        if let Some(taken) = self.slots.iter().find(|slot| slot.key == counter.key) {
+            return taken.holder;
+        }
+        let holder = match self.settler {
+            Settler::Nobody => return evaluation.new_holder(),
+            Settler::Ticket => {
+                self.salt(evaluation.policy.ticket_ttl).opener(&Pending::Slot(SavedCounter::of(counter))).holder
+            }
+            Settler::Hold | Settler::ProvisionalHold => evaluation.new_holder(),
+        };
+        self.slots.push(Counter { holder, ..*counter });
+        holder
+    }
+
+    fn salt(&mut self, ttl: Micros) -> &Salt {
+        self.salt.get_or_insert_with(|| Salt::random(ttl))
+    }
+
+    /// Notes what the latest option leaves open. With a `ticket_ttl`, the option also makes its marker.
+    fn leave_open(&mut self, option: usize, pending: Pending, ticket_ttl: Option<Micros>) {
+        let marker = ticket_ttl.map(|ttl| {
+            // A node that charges the counters by itself makes the marker too, and reports it with them or at once.
+            let sync = self.plan.counters().iter().map(|counter| counter.sync.max(counter.lease.into())).max();
+            let marker = Counter { sync: sync.unwrap_or(0), ..self.salt(ttl).opener(&pending) };
+            let marker = self.plan.counter(marker);
+            self.plan.force(marker, 1);
+            marker
+        });
+        self.unsettled.push(Unsettled { group: self.subjects.len(), option: option as u32, pending, marker });
+    }
+
+    /// Lets the ticket's outcome raise the client's score. It takes a last group that is no rule's, and has no subject.
+    pub fn add_reputation_item(&mut self, client: u128, ticket_ttl: Micros) {
+        self.plan.group(Group::new(Label::TICKET.name)).option();
+        self.leave_open(0, Pending::Reputation(client), Some(ticket_ttl));
+    }
+
+    /// Keeps only the slots that an admitted plan took. After an outage, that is not known yet.
+    pub fn forget_untaken_slots(&mut self, outcome: &Outcome) {
+        let plan = &self.plan;
+        let is_taken = |key| outcome.chosen(plan).any(|charge| plan.counters()[charge.counter.index()].key == key);
+        self.slots.retain(|slot| outcome.outage || is_taken(slot.key));
+    }
+
+    /// What an admitted plan has left open, apart from its slots.
+    pub fn take_items(&mut self, outcome: &Outcome) -> impl Iterator<Item = HeldItem> {
+        let plan = &self.plan;
+        let chosen = self.unsettled.drain(..).filter(|it| outcome.choices[it.group] == Choice::Option(it.option));
+        chosen.map(|Unsettled { pending, marker, .. }| {
+            let timed = marker.or_else(|| plan.find(pending.client_key()));
+            let at = timed.map_or(outcome.now, |id| charged_at(plan, outcome, id));
+            let is_unreported = marker.is_some_and(|id| outcome.readings[id.index()] == Reading::Unknown);
+            let item = Item { pending, at, unconfirmed: outcome.outage || is_unreported };
+            HeldItem { item, marker: marker.map(|id| Counter { sync: 0, ..plan.counters()[id.index()] }) }
         })
     }
+}
 
-    #[inline(never)]
-    fn leave_open(&mut self, rule: &Rule, amount: u64, estimated: bool) {
-        let (cost, stream) = match &rule.cost {
-            Cost::Of { attribute, stream, .. } if estimated => (Some(attribute.name.clone()), *stream),
-            _ => (None, None),
-        };
-        let (count, clear_on_success) = (rule.count.clone(), rule.clear_on_success);
-        let pending = PendingCharge { amount, cost, stream, count, clear_on_success, ..PendingCharge::default() };
-        self.unsettled.push((self.subjects.len(), pending));
-    }
+fn pending_charge(rule: &Rule, amount: u64, estimated: bool) -> PendingCharge {
+    let (cost, stream) = match &rule.cost {
+        Cost::Of { attribute, stream, .. } if estimated => (Some(attribute.name.clone()), *stream),
+        _ => (None, None),
+    };
+    let (count, clear_on_success) = (rule.count.clone(), rule.clear_on_success);
+    PendingCharge { amount, cost, stream, count, clear_on_success, ..PendingCharge::default() }
+}
 
-    /// The charges of an admitted plan that a settlement may change.
-    pub fn take_pending_charges(&mut self, outcome: &Outcome) -> Vec<Pending> {
-        let (mut groups, counters) = (self.plan.groups().enumerate(), self.plan.counters());
-        let saved = |id: CounterId| Some(SavedCounter::of(&counters[id.index()])).filter(|saved| !saved.is_slots());
-        let complete = |(position, mut pending): (usize, PendingCharge)| {
-            let (_, (_, options)) = groups.find(|(index, _)| *index == position)?;
-            let Choice::Option(index) = outcome.choices[position] else { return None };
-            pending.at = outcome.now;
-            let chosen = options.get(index as usize);
-            pending.counters.extend(chosen.charges.iter().filter_map(|charge| saved(charge.counter)));
-            if pending.clear_on_success {
-                let all =
-                    options.iter().flat_map(|option| option.conditions()).filter_map(|charge| saved(charge.counter));
-                pending.uncharged = all.filter(|saved| !pending.counters.contains(saved)).collect();
-            }
-            (!pending.counters.is_empty() || !pending.uncharged.is_empty()).then_some(Pending::Charged(pending))
-        };
-        self.unsettled.drain(..).filter_map(complete).collect()
+/// When a counter was charged. In a cluster, the parts of a plan are charged at different times.
+fn charged_at(plan: &Plan, outcome: &Outcome, counter: CounterId) -> Micros {
+    match outcome.readings[counter.index()] {
+        Reading::Bucket(bucket) => bucket.at,
+        Reading::Log(log) if log.clears_at > 0 => {
+            log.clears_at.saturating_sub(plan.counters()[counter.index()].limit.period.micros).min(outcome.now)
+        }
+        _ => outcome.now,
     }
 }

@@ -18,6 +18,9 @@ pub struct Settlement {
     status: Option<u16>,
     success: Option<bool>,
     pub(super) costs: Vec<(String, u64)>,
+    keeps_failures: bool,
+    /// Whether every open charge is given back.
+    pub(super) cancelled: bool,
 }
 
 impl Settlement {
@@ -40,6 +43,21 @@ impl Settlement {
     pub fn cost(mut self, name: impl Into<String>, amount: u64) -> Self {
         self.costs.push((name.into(), amount));
         self
+    }
+
+    /// A success then gets its own charge back as usual, but `clear_on_success` resets nothing. It is for a response
+    /// that is no failure, yet does not prove that the client signed in.
+    pub fn without_clearing(self) -> Self {
+        Self { keeps_failures: true, ..self }
+    }
+
+    pub(super) fn cancellation() -> Self {
+        Self { cancelled: true, ..Self::default() }
+    }
+
+    /// Whether `clear_on_success` applies.
+    pub(super) fn clears(&self) -> bool {
+        !self.keeps_failures && self.succeeded() == Some(true)
     }
 
     pub(super) fn cost_of(&self, name: &str) -> Option<u64> {

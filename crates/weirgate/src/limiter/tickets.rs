@@ -1,65 +1,35 @@
-//! Writes, renews and settles tickets.
-//!
-//! Each pending item of a ticket is a record of its own. Taking a record is atomic, so each settles once, and freeing
-//! a slot leaves the costs open.
+//! Settles and renews tickets, each in one call to the store.
 
-use std::{fmt, sync::Arc};
+use std::sync::Arc;
 
-use weirgate_core::{Outcome, Reading};
+use weirgate_core::{Counter, Micros};
 
 use super::{
     effective::PolicyCell,
-    pending::{Pending, PendingSlots},
+    outbox::{Outbox, Step, Steps},
+    pending::{Item, Pending},
     reputation::ReputationTracker,
     settlement::Settlement,
-    tasks::Spawner,
+    ticket::{Salt, Ticket, guard_of},
 };
 use crate::{
     Error, Reply,
-    key::random,
-    policy::{MAX_RULES, rule::Cost},
-    store::{RecordKind, Store, StoreError, StoreReply, forced},
+    policy::rule::Cost,
+    store::{Store, forced},
 };
-
-/// Names a ticket's records, whose keys are consecutive.
-#[derive(Clone, Copy)]
-pub(super) struct TicketId {
-    first_key: u128,
-    records: usize,
-}
-
-impl TicketId {
-    pub fn random(records: usize) -> Self {
-        Self { first_key: u128::from(random()) << 64 | u128::from(random()), records }
-    }
-
-    fn parse(text: &str) -> Result<Self, Error> {
-        let read = |(key, records): (&str, &str)| {
-            // A charge for each rule at most, and then the slots and the reputation.
-            let records =
-                usize::from_str_radix(records, 16).ok().filter(|count| (1..=MAX_RULES + 2).contains(count))?;
-            Some(Self { first_key: u128::from_str_radix(key, 16).ok()?, records })
-        };
-        let id = text.trim().split_at_checked(32).and_then(read);
-        id.ok_or_else(|| Error::Input("that is not a ticket: pass the `ticket` of a decision, unchanged".into()))
-    }
-
-    pub fn keys(self) -> impl Iterator<Item = u128> {
-        (0..self.records as u128).map(move |index| self.first_key.wrapping_add(index))
-    }
-}
-
-impl fmt::Display for TicketId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:032x}{:x}", self.first_key, self.records)
-    }
-}
 
 pub(super) struct Tickets {
     store: Arc<dyn Store>,
     policy: Arc<PolicyCell>,
     reputation: Arc<ReputationTracker>,
-    spawner: Spawner,
+    outbox: Arc<Outbox>,
+}
+
+/// An item of a request that runs in this process.
+pub(super) struct HeldItem {
+    pub item: Item,
+    /// Its marker, if it is part of a ticket too.
+    pub marker: Option<Counter>,
 }
 
 impl Tickets {
@@ -67,64 +37,87 @@ impl Tickets {
         store: Arc<dyn Store>,
         policy: Arc<PolicyCell>,
         reputation: Arc<ReputationTracker>,
-        spawner: Spawner,
+        outbox: Arc<Outbox>,
     ) -> Self {
-        Self { store, policy, reputation, spawner }
+        Self { store, policy, reputation, outbox }
     }
 
-    /// A ticket that cannot be written leaves its estimates charged and its slots to expire, and fails no request.
-    pub fn write(&self, ticket: TicketId, items: &[Pending]) -> Reply<()> {
-        Reply::all(ticket.keys().zip(items).map(|(key, item)| self.write_item(key, item)).collect()).map(drop)
+    /// The text of a ticket for items that a plan has opened, if there are any.
+    pub fn issue(&self, salt: Option<Salt>, items: Vec<Item>) -> Option<String> {
+        let issuer = items.iter().any(|item| item.unconfirmed).then_some(self.outbox.id);
+        Some(Ticket { salt: salt.filter(|_| !items.is_empty())?, issuer, items }.to_text())
     }
 
-    pub fn settle(self: &Arc<Self>, ticket: &str, settlement: &Settlement) -> Reply<Result<bool, Error>> {
-        let ticket = self.check_cost_names(settlement).and_then(|()| TicketId::parse(ticket));
-        let (tickets, settlement) = (self.clone(), settlement.clone());
-        Reply::eager(async move {
-            let (closed, open): (Vec<_>, Vec<_>) =
-                tickets.read(ticket?).await?.into_iter().partition(|(_, item)| item.is_closed_by(&settlement));
-            let settled = tickets.take_and_close(closed, &settlement).await?;
-            Ok(settled || !open.is_empty())
-        })
+    pub fn settle(&self, ticket: &str, settlement: &Settlement) -> Reply<Result<bool, Error>> {
+        let ticket = match self.check_cost_names(settlement).and_then(|()| Ticket::parse(ticket)) {
+            Ok(ticket) => ticket,
+            Err(error) => return Reply::now(Err(error)),
+        };
+        let step = |item: &Item| self.step(item, ticket.salt.opener(&item.pending), settlement);
+        self.outbox.send(ticket.items.iter().map(|item| Step { issuer: ticket.issuer, ..step(item) }).collect())
     }
 
-    /// Settles items that the caller already has, without waiting. Those with a key are also records of a ticket.
-    pub fn settle_items(self: &Arc<Self>, items: Vec<(Option<u128>, Pending)>, settlement: &Settlement) {
-        let (mut stored, mut local) = (Vec::new(), Vec::new());
-        for (key, item) in items {
-            match key {
-                Some(key) => stored.push((key, item)),
-                None => local.push(item),
-            }
-        }
-        drop(self.close(&local, settlement));
-        if !stored.is_empty() {
-            let (tickets, settlement) = (self.clone(), settlement.clone());
-            self.spawner.spawn(Reply::eager(async move { drop(tickets.take_and_close(stored, &settlement).await) }));
-        }
-    }
-
-    pub fn renew(self: &Arc<Self>, ticket: &str) -> Reply<Result<bool, Error>> {
-        let (tickets, ticket) = (self.clone(), TicketId::parse(ticket));
-        Reply::eager(async move {
-            let (key, slots) = match tickets.read(ticket?).await?.into_iter().next() {
-                Some((key, Pending::Slots(slots))) => (key, slots),
-                other => return Ok(other.is_some()),
+    /// Renews a ticket's slots. If it has none, only says whether it is open.
+    pub fn renew(&self, ticket: &str) -> Reply<Result<bool, Error>> {
+        let ticket = match Ticket::parse(ticket) {
+            Ok(ticket) => ticket,
+            Err(error) => return Reply::now(Err(error)),
+        };
+        let is_slot = |item: &Item| matches!(item.pending, Pending::Slot(_));
+        let (now, has_slots) = (self.store.now(), ticket.items.iter().any(is_slot));
+        let step = |item: &Item| {
+            let opener = ticket.salt.opener(&item.pending);
+            let issuer = ticket.issuer.filter(|_| now < lapses_at(item, &opener));
+            let step = if has_slots {
+                Step::for_slot(opener, false, now)
+            } else {
+                self.step(item, opener, &Settlement::new())
             };
-            let Outcome { readings, now, .. } = tickets.store.apply(&forced(slots.renewal())).await?;
-            let held = readings.iter().any(|reading| !matches!(reading, Reading::Slots(slots) if !slots.holds));
-            // Writing the record at every renewal could bring back one that was settled meanwhile.
-            if held && now.saturating_sub(slots.at) > tickets.policy.get().ticket_ttl / 2 {
-                tickets.write_item(key, &Pending::Slots(PendingSlots { at: now, ..slots })).await?;
+            Step { issuer, ..step }
+        };
+        self.outbox.send(ticket.items.iter().filter(|item| is_slot(item) == has_slots).map(step).collect())
+    }
+
+    /// Settles items that `settlement` closes, without waiting.
+    pub fn settle_held(&self, items: impl Iterator<Item = HeldItem>, settlement: &Settlement) {
+        let (mut steps, mut charges) = (Steps::new(), Vec::new());
+        for HeldItem { item, marker } in items {
+            if let Some(marker) = marker {
+                let issuer = item.unconfirmed.then_some(self.outbox.id);
+                steps.push(Step { issuer, ..self.step(&item, marker, settlement) });
+            } else if let Some((client, points)) = self.points(&item, settlement) {
+                self.reputation.add_points(client, |_| points);
+            } else {
+                charges.extend(item.corrections(settlement));
             }
-            Ok(held)
-        })
+        }
+        if !charges.is_empty() {
+            drop(self.store.apply(&forced(charges)));
+        }
+        if !steps.is_empty() {
+            self.outbox.post(steps);
+        }
+    }
+
+    fn step(&self, item: &Item, opener: Counter, settlement: &Settlement) -> Step {
+        if let Pending::Slot(_) = item.pending {
+            return Step::for_slot(opener, true, self.store.now());
+        }
+        let guard = (guard_of(opener, item), i64::from(item.is_closed_by(settlement)));
+        let charges = [guard].into_iter().chain(item.corrections(settlement)).collect();
+        Step { charges, points: self.points(item, settlement), expires_at: lapses_at(item, &opener), issuer: None }
+    }
+
+    fn points(&self, item: &Item, settlement: &Settlement) -> Option<(u128, u64)> {
+        let Pending::Reputation(client) = item.pending else { return None };
+        let policy = self.policy.get();
+        Some((client, policy.reputation.as_ref()?.points(|statuses| settlement.falls_under(statuses) == Some(true))))
     }
 
     /// Rejects a misspelt cost, which would otherwise leave the estimate charged with no sign of it.
     fn check_cost_names(&self, settlement: &Settlement) -> Result<(), Error> {
-        let policy = self.policy.get();
         let is_cost = |name: &str| {
+            let policy = self.policy.get();
             policy.rules().any(|rule| matches!(&rule.cost, Cost::Of { attribute, .. } if &*attribute.name == name))
         };
         match settlement.costs.iter().find(|(name, _)| !is_cost(name)) {
@@ -132,50 +125,9 @@ impl Tickets {
             None => Ok(()),
         }
     }
+}
 
-    fn write_item(&self, key: u128, item: &Pending) -> StoreReply<()> {
-        let slot_timeout = if let Pending::Slots(slots) = item { slots.timeouts().max().unwrap_or(0) } else { 0 };
-        let record = serde_json::to_vec(item).expect("a ticket is plain data");
-        self.store.put(RecordKind::Ticket, key, &record, self.policy.get().ticket_ttl + slot_timeout)
-    }
-
-    async fn read(&self, ticket: TicketId) -> Result<Vec<(u128, Pending)>, StoreError> {
-        let records = Reply::all(ticket.keys().map(|key| self.store.get(RecordKind::Ticket, key)).collect()).await;
-        let mut items = Vec::new();
-        for (key, record) in ticket.keys().zip(records) {
-            if let Some(record) = record? {
-                let unreadable = |error| StoreError(format!("a stored ticket cannot be read: {error}"));
-                items.push((key, serde_json::from_slice(&record).map_err(unreadable)?));
-            }
-        }
-        Ok(items)
-    }
-
-    /// Closes those of the stored items that no one else has taken, and says whether there were any.
-    async fn take_and_close(&self, items: Vec<(u128, Pending)>, settlement: &Settlement) -> Result<bool, StoreError> {
-        let taken = Reply::all(items.iter().map(|(key, _)| self.store.take(RecordKind::Ticket, *key)).collect()).await;
-        let ours = items.into_iter().zip(&taken).filter(|(_, taken)| matches!(taken, Ok(Some(_))));
-        let ours: Vec<Pending> = ours.map(|((_, item), _)| item).collect();
-        self.close(&ours, settlement).await?;
-        taken.into_iter().try_for_each(|taken| taken.map(drop))?;
-        Ok(!ours.is_empty())
-    }
-
-    /// Applies a settlement to items that it closes.
-    fn close(&self, items: &[Pending], settlement: &Settlement) -> StoreReply<()> {
-        let mut charges = Vec::new();
-        for item in items {
-            match item {
-                Pending::Slots(slots) => charges.extend(slots.release()),
-                Pending::Charged(charge) => charges.extend(charge.corrections(settlement)),
-                Pending::Reputation(client) => self.reputation.add_points(*client, |reputation| {
-                    reputation.points(|statuses| settlement.falls_under(statuses) == Some(true))
-                }),
-            }
-        }
-        if charges.is_empty() {
-            return Reply::now(Ok(()));
-        }
-        self.store.apply(&forced(charges)).map(|outcome| outcome.map(drop))
-    }
+/// When an item's marker or slot goes, unless it is renewed.
+fn lapses_at(item: &Item, opener: &Counter) -> Micros {
+    item.at + opener.limit.period.micros
 }

@@ -23,7 +23,6 @@ mod values;
 pub(crate) mod view;
 mod yaml;
 
-pub(crate) use self::reader::MAX_RULES;
 pub use self::{
     attribute::is_built_in,
     compiled::Policy,

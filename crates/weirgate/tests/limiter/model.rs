@@ -22,6 +22,12 @@ impl Model {
         format!("algorithm: {}, limit: {}/{}us{capacity}", self.algorithm, self.count, self.window)
     }
 
+    /// Makes it as if an admitted cost had been known: a refund comes off the past, and an overrun arrives now.
+    pub fn correct(&mut self, index: usize, change: i128, now: i128) {
+        self.admitted[index].1 += change.min(0);
+        self.admitted.push((now, change.max(0)));
+    }
+
     /// What is in use, times the window.
     fn load(&self, now: i128) -> i128 {
         let sum = |counts: &dyn Fn(i128) -> bool| -> i128 {

@@ -1,6 +1,6 @@
 //! Tickets and holds: slots, true costs and outcomes.
 
-use weirgate::{Direction, Settlement, store::RecordKind};
+use weirgate::{Direction, Settlement};
 
 use crate::support::{ALGORITHMS, Harness, request};
 
@@ -162,27 +162,4 @@ fn a_quota_of_bytes_lets_a_download_finish_and_refuses_the_next() {
     let harness = Harness::rule("cost: response_bytes, limit: 1 MB/day");
     assert_eq!(harness.hold("").pace(Direction::Download, 3_000_000).wait().unwrap().bytes, 3_000_000);
     assert_eq!(harness.check("").retry_after_ms, Some(86_400_000));
-}
-
-/// These records are stored, so every later release must read them.
-#[test]
-fn a_ticket_of_format_1_settles() {
-    let limit =
-        r#"{"algorithm":"fixed_window","capacity":10,"count":10,"period":{"micros":86400000000,"calendar":"day"}}"#;
-    let slots = r#"{"algorithm":"concurrency","capacity":1,"count":1,"period":{"micros":60000000,"calendar":null}}"#;
-    let records = [
-        format!(r#"{{"slots":{{"holder":9,"counters":[{{"key":1,"limit":{slots},"anchor":null}}],"at":0}}}}"#),
-        format!(
-            r#"{{"charged":{{"counters":[{{"key":2,"limit":{limit},"anchor":null}}],"spared":[],"amount":1,"at":0,
-            "cost":"cost","count":[[400,65535]],"clear":false}}}}"#
-        ),
-        r#"{"reputation":340282366920938463463374607431768211455}"#.into(),
-    ];
-    let harness = Harness::rule("limit: 10/day");
-    for (key, record) in (5..).zip(records) {
-        harness.limiter.store().put(RecordKind::Ticket, key, record.as_bytes(), 1).wait().unwrap();
-    }
-    let (ticket, settlement) = (format!("{:032x}3", 5), Settlement::new().status(500).cost("cost", 4));
-    assert_eq!([harness.settle(&ticket, settlement.clone()), harness.settle(&ticket, settlement)], [true, false]);
-    assert_eq!(harness.keys(), 1);
 }

@@ -195,7 +195,10 @@ impl Model {
             let is_bucket = matches!(counter.limit.algorithm, Algorithm::TokenBucket | Algorithm::LeakyBucket);
             counter.role = if is_bucket && self.refundable && rng.u8(..8) > 0 { Role::Refundable } else { Role::Limit };
             counter.holder = rng.u64(..5).wrapping_sub(1);
-            counter.charged_at = rng.bool().then(|| self.times[self.times.len().saturating_sub(rng.usize(1..8))]);
+            // Where generations part depends on when a refusal was last written, but not for the times of charges.
+            let charged = self.charged.get(&counter.key).filter(|_| counter.role == Role::Refundable);
+            let times = charged.unwrap_or(&self.times);
+            counter.charged_at = rng.bool().then(|| times[times.len().saturating_sub(rng.usize(1..8))]);
         }
         for _ in 0..few(rng, 1) {
             plan.group(Group::new("rule"));

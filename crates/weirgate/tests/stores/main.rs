@@ -18,5 +18,6 @@ mod redis;
 mod relay;
 mod support;
 mod sync;
+mod tickets;
 mod tls;
 mod trials;

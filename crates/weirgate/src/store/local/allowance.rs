@@ -98,6 +98,10 @@ impl Ledger {
 
     /// The counter as this node sees it, if a lease or its allowance of `most` units lets it decide.
     fn cover(&mut self, counter: &Counter, most: u64, store: &dyn Store, now: Micros) -> Option<(Reading, Cover)> {
+        if counter.is_marker() {
+            let is_usable = is_synced(counter) && self.views.has_room_for(counter);
+            return is_usable.then_some((Reading::Unknown, Cover::Sync(1)));
+        }
         if most == 0 {
             return None;
         }
@@ -133,7 +137,7 @@ impl Ledger {
     fn spend_allowance(&mut self, counter: &Counter, cost: u64, most: u64, store: &dyn Store, now: Micros) {
         let earlier = self.views.account(counter.key).map_or(0, |account| account.debt.units(counter, now));
         self.owe(counter, cost as i64, Terms::InFull, false, now);
-        if earlier + cost >= most.div_ceil(2) {
+        if earlier + cost >= most.div_ceil(2) && !counter.is_marker() {
             // The other half lasts a hot key until the reply is here.
             self.pay(counter.key, store, now);
         } else if earlier == 0 {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use weirgate_core::{Algorithm, Counter, Limit, MAX_USE, Micros, RESET, Reading, State};
+use weirgate_core::{Algorithm, Counter, Limit, MAX_USE, Micros, RESET, Reading, Role, SECOND, State};
 
 use super::share::units_in_use;
 
@@ -31,6 +31,7 @@ pub(super) struct Debt {
 struct Refund {
     cost: i64,
     charged_at: Option<Micros>,
+    role: Role,
     until: Micros,
 }
 
@@ -74,13 +75,27 @@ impl Debt {
     pub fn units(&self, counter: &Counter, now: Micros) -> u64 {
         let unreported = if now < self.unreported_until { self.unreported } else { 0 };
         let recovering = |state: &State| {
-            units_in_use(state.read(&Counter { limit: state.limit, ..*counter }, now), &state.limit, now)
+            units_in_use(
+                state.read(&Counter { limit: state.limit, role: Role::Limit, ..*counter }, now),
+                &state.limit,
+                now,
+            )
         };
         unreported + self.in_outage.as_ref().map_or(0, recovering)
     }
 
     pub fn has_slot(&self, holder: u64) -> bool {
         self.slots.contains_key(&holder)
+    }
+
+    /// Whether this slot was taken here, and has neither been freed nor lapsed.
+    pub fn holds(&self, holder: u64, now: Micros) -> bool {
+        self.slots.get(&holder).is_some_and(|change| change.cost > 0 && change.until > now)
+    }
+
+    /// Whether it has units, and no call with any of them can have reached the store.
+    pub fn was_never_sent(&self, now: Micros) -> bool {
+        self.unreported == 0 && self.in_outage.as_ref().is_some_and(|state| state.expires_at() > now)
     }
 
     /// The holders of the slots that were taken here.
@@ -125,7 +140,9 @@ impl Debt {
             return cost;
         }
         let owed = self.units(counter, now);
-        if owed == 0 || counter.charged_at.is_some_and(|at| at < self.since) {
+        // The limiter dates a log's charge up to a second early, in case it was a late call.
+        let lead = if counter.limit.algorithm == Algorithm::SlidingLog { SECOND } else { 0 };
+        if owed == 0 || counter.charged_at.is_some_and(|at| at + lead < self.since) {
             return cost;
         }
         let cancelled = cost.unsigned_abs().min(owed);
@@ -141,7 +158,12 @@ impl Debt {
     }
 
     pub fn add_refund(&mut self, counter: &Counter, cost: i64, now: Micros) {
-        self.refunds.push_back(Refund { cost, charged_at: counter.charged_at, until: lapses_at(counter, now) });
+        self.refunds.push_back(Refund {
+            cost,
+            charged_at: counter.charged_at,
+            role: counter.role,
+            until: lapses_at(counter, now),
+        });
     }
 
     /// Notes that a slot was taken, renewed or freed. `was_sent` says whether the call may have reached the store.
@@ -196,8 +218,8 @@ impl Debt {
         if let Some((units, _)) = self.excess.take_if(|(_, due)| *due <= now) {
             self.add_units(counter, units, now);
         }
-        while let Some(&Refund { cost, charged_at, until }) = self.refunds.front() {
-            if now < until && !send((Counter { charged_at, ..*counter }, cost)) {
+        while let Some(&Refund { cost, charged_at, role, until }) = self.refunds.front() {
+            if now < until && !send((Counter { charged_at, role, ..*counter }, cost)) {
                 return false;
             }
             self.refunds.pop_front();
@@ -209,7 +231,9 @@ impl Debt {
             self.slots.pop_first();
         }
         let units = self.units(counter, now);
-        if units > 0 && !send((*counter, units as i64)) {
+        // With the time of the oldest, a bucket knows that it holds the charges of tickets that were issued since.
+        let charged_at = Some(self.since).filter(|_| counter.role == Role::Refundable);
+        if units > 0 && !send((Counter { charged_at, ..*counter }, units as i64)) {
             return false;
         }
         (self.unreported, self.in_outage) = (0, None);

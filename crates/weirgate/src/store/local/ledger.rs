@@ -7,7 +7,7 @@ use std::{
     task::{Context, Poll, Waker},
 };
 
-use weirgate_core::{Algorithm, Choice, Counter, Limit, Micros, Outcome, Plan, RESET};
+use weirgate_core::{Algorithm, Choice, Counter, Limit, Micros, Outcome, Plan, RESET, Role};
 
 use super::{
     debt::Payment,
@@ -113,7 +113,11 @@ impl Ledger {
         }
         let (at, received) = (outcome.now, self.sequence);
         let is_refusal = outcome.choices.contains(&Choice::Refused);
-        for (counter, &reading) in plan.counters().iter().zip(&outcome.readings) {
+        for (counter, cost) in applied(plan, outcome).filter(|(counter, _)| counter.role.is_settling()) {
+            self.views.follow_settlement(counter, cost, sent, at);
+        }
+        let shown = plan.counters().iter().zip(&outcome.readings);
+        for (counter, &reading) in shown.filter(|(counter, _)| !counter.role.is_settling() && !counter.is_marker()) {
             let refused = is_refusal && !reading.fits(&counter.limit, counter.need as i64, at);
             let seen = Snapshot { sent, received, refused, was_late, ..Snapshot::of(counter, reading, at) };
             self.views.get_or_insert(counter.key).see(seen, counter.anchor);
@@ -132,7 +136,10 @@ impl Ledger {
         let Some(account) = self.views.open_account(counter) else { return };
         let (debt, has_room) = (&mut account.debt, self.entries < MAX_ENTRIES);
         let entries = debt.entries();
-        account.counter = Counter { charged_at: None, ..*counter };
+        // A correction's limit may be out of date.
+        if counter.role != Role::Correction {
+            account.counter = Counter { charged_at: None, ..*counter };
+        }
         match (cost, terms) {
             _ if is_slot && (has_room || debt.has_slot(counter.holder)) => debt.add_slot(counter, cost, was_sent, now),
             _ if is_slot => {}

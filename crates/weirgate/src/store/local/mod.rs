@@ -15,6 +15,7 @@ mod outage;
 mod refusal;
 mod share;
 mod signal;
+mod tickets;
 mod view;
 
 use std::{

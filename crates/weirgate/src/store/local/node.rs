@@ -23,12 +23,14 @@ use super::{
     refusal::repeat_refusal,
     share::share_of,
     signal::Signal,
+    tickets::unchecked,
     view::Snapshot,
 };
 use crate::{
     Reply,
     clock::Clock,
     store::{
+        forced::forced,
         interface::{Attempt, CLOSE_TIMEOUT, Presence, Store, StoreReply},
         settings::StoreSettings,
     },
@@ -171,6 +173,9 @@ impl Node {
 
     /// Decides a plan for which the store need not be asked.
     fn decide_alone(self: &Arc<Self>, ledger: &mut Ledger, plan: &Plan, now: Micros) -> Option<Outcome> {
+        if plan.has_guards() {
+            return ledger.views.awaits_marker(plan).then(|| unchecked(plan, now));
+        }
         if self.context.locality == Locality::Network {
             if allowance::may_apply(plan)
                 && let Some(outcome) = ledger.decide_on_allowance(plan, &self.membership.census(), self.store(), now)
@@ -204,6 +209,7 @@ impl Node {
                 outcome
             }
             Attempt::Finished(Err(_)) => self.decide_in_outage(plan, was_sent),
+            Attempt::Late(_) if plan.has_guards() => unchecked(plan, self.store().now()),
             Attempt::Late(reply) => {
                 let waited = plan.patience.unwrap_or(Micros::MAX).min(self.context.timeout);
                 self.context.late_calls.add(self.store(), waited);
@@ -226,13 +232,30 @@ impl Node {
     }
 
     fn decide_in_outage(&self, plan: &Plan, was_sent: bool) -> Outcome {
-        let (mut ledger, census, now) = (self.ledger(), self.membership.census(), self.store().now());
+        let (mut ledger, now) = (self.ledger(), self.store().now());
+        if !plan.has_guards() {
+            return self.charge_shares(&mut ledger, plan, was_sent, now);
+        }
+        let (outcome, due) = ledger.views.settle(plan, now);
+        if !due.is_empty() {
+            self.charge_shares(&mut ledger, &forced(due), false, now);
+        }
+        outcome
+    }
+
+    /// Decides a plan on this node's shares, and owes the store what that admits.
+    fn charge_shares(&self, ledger: &mut Ledger, plan: &Plan, was_sent: bool, now: Micros) -> Outcome {
+        let census = self.membership.census();
         self.context.has_accounts.store(true, Relaxed);
-        self.read_last_known(&mut ledger, plan, now);
-        let outcome = self.decide_on_shares(&mut ledger, plan, plan.commit, now);
+        self.read_last_known(ledger, plan, now);
+        let outcome = self.decide_on_shares(ledger, plan, plan.commit, now);
         for (counter, cost) in applied(plan, &outcome) {
-            let share = share_of(counter.limit, census.size(counter.namespace));
-            ledger.owe(counter, cost, Terms::Outage(share), was_sent, now);
+            let terms = match counter.is_marker() {
+                true if was_sent => Terms::InFull,
+                true => Terms::Outage(counter.limit),
+                false => Terms::Outage(share_of(counter.limit, census.size(counter.namespace))),
+            };
+            ledger.owe(counter, cost, terms, was_sent, now);
         }
         let refusing = outcome.refusing(plan).map(|charge| &plan.counters()[charge.counter.index()]);
         for counter in refusing.filter(|counter| plan.commit && census.size(counter.namespace) > 1) {
@@ -243,7 +266,7 @@ impl Node {
 
     /// Takes a snapshot of each counter that a failed store can still show, unless the key's share is already in use.
     fn read_last_known(&self, ledger: &mut Ledger, plan: &Plan, now: Micros) {
-        for counter in plan.counters() {
+        for counter in plan.counters().iter().filter(|counter| !counter.is_marker() && !counter.role.is_settling()) {
             if ledger.views.account(counter.key).is_none_or(|account| account.debt.is_empty())
                 && let Some(reading) = self.store().last_known(counter)
             {

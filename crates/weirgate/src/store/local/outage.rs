@@ -50,6 +50,9 @@ impl Shares {
                 local.option();
                 for charge in option.charges {
                     let counter = &plan.counters()[charge.counter.index()];
+                    if counter.is_marker() {
+                        continue;
+                    }
                     let nodes = census.size(counter.namespace);
                     let mut add = || local.counter(self.share(counter, views.get_mut(counter.key), nodes, now));
                     let counter = *local_ids[charge.counter.index()].get_or_insert_with(&mut add);

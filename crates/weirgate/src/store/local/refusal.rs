@@ -11,6 +11,10 @@ pub(super) const REFUSAL_TTL: Micros = SECOND;
 pub(super) fn repeat_refusal(views: &Views, plan: &Plan, now: Micros) -> Option<Outcome> {
     let (mut readings, mut refused) = (Readings::new(), false);
     for counter in plan.counters() {
+        if counter.is_marker() {
+            readings.push(Reading::Unknown);
+            continue;
+        }
         let view = views.get(counter.key)?;
         let seen = view.seen.as_ref()?;
         let is_fresh = (seen.at..seen.at + REFUSAL_TTL).contains(&now)

@@ -150,9 +150,14 @@ impl Views {
         self.by_key.get_mut(&key)?.account.as_deref_mut()
     }
 
+    /// Whether an account can be opened. Unsettled tickets must leave room for what was admitted.
+    pub fn has_room_for(&self, counter: &Counter) -> bool {
+        self.with_account.len() < if counter.is_marker() { MAX_ACCOUNTS / 2 } else { MAX_ACCOUNTS }
+    }
+
     /// The counter's account, which is opened if there is room for it.
     pub fn open_account(&mut self, counter: &Counter) -> Option<&mut Account> {
-        if self.get_or_insert(counter.key).account.is_none() && self.with_account.len() < MAX_ACCOUNTS {
+        if self.get_or_insert(counter.key).account.is_none() && self.has_room_for(counter) {
             let counter = Counter { charged_at: None, ..*counter };
             let account = Account { counter, debt: Debt::default(), in_flight: 0, lease: None, grace_until: 0 };
             self.get_or_insert(counter.key).account = Some(Box::new(account));

@@ -160,16 +160,17 @@ local function bucket_shape()
     end
     local at, parked, keeps_generations = state.at, state.parked, has_generations(state)
     if role and role ~= ROLE_LIMIT and not keeps_generations then
-      local from = role == ROLE_REFUNDABLE and charged >= 0 and math.min(charged, at) or at
-      state.older_from = state.units + state.fraction == 0 and not parked and from or 0
-      state.newer_from, keeps_generations = from, true
+      state.older_from = state.units + state.fraction == 0 and not parked and at or 0
+      state.newer_from, keeps_generations = at, true
     end
+    local admitted_at = role == ROLE_REFUNDABLE and charged >= 0 and math.min(charged, at) or at
+    if cost > 0 then state.older_from = math.min(state.older_from, admitted_at) end
     local is_late, floor = role == ROLE_CORRECTION and cost < 0 and charged >= 0, 0
     if is_late and charged < state.older_from then
       floor = MAX_USE
     elseif is_late and charged < state.newer_from then
       floor = state.newer
-    elseif keeps_generations and at >= state.newer_from then
+    elseif keeps_generations and admitted_at >= state.newer_from then
       state.newer = add_cost(state.newer, cost)
     end
     if parked then
@@ -192,7 +193,8 @@ local function bucket_shape()
     local needed = level < (END_OF_TIME - at) / pace and at - now + level * pace or END_OF_TIME - now
     if parked or has_generations(state) then
       parked = parked or NOT_PARKED
-      value = value .. encode('<ddddd', unpack(parked)) .. encode('<ddd', state.older_from, state.newer_from, state.newer)
+      local generations = encode('<ddd', state.older_from, state.newer_from, state.newer)
+      value = value .. encode('<ddddd', unpack(parked)) .. generations
       needed = math.max(needed, parked[UNTIL] - now)
     end
     call('SETEX', key, ttl_seconds(needed), value)
