@@ -4,6 +4,7 @@ import globals from 'globals';
 const BROWSER_SAFE = ['src/fetch/**'];
 
 export default [
+  { ignores: ['toolchains/'] },
   js.configs.recommended,
   { rules: { eqeqeq: ['error', 'smart'], 'no-var': 'error', 'prefer-const': 'error' } },
   { ignores: BROWSER_SAFE, languageOptions: { globals: globals.node } },

@@ -16,6 +16,10 @@ HERE = Path(__file__).resolve().parent
 PATIENCE_SECONDS = 120
 
 
+class StoppedError(Exception):
+    """A server ended before it opened its port. The message is its output."""
+
+
 @dataclass
 class Response:
     status: int
@@ -23,11 +27,11 @@ class Response:
     body: bytes
 
 
-def send(port: int, request: str, headers: Mapping[str, str]) -> Response:
+def send(port: int, request: str, headers: Mapping[str, str], body: str | None = None) -> Response:
     """Sends a request such as "GET /path" on a new connection."""
     method, target = request.split()
     with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port, timeout=PATIENCE_SECONDS)) as connection:
-        connection.request(method, target, headers=dict(headers))
+        connection.request(method, target, body, headers=dict(headers))
         response = connection.getresponse()
         fields = {name.lower(): response.getheader(name, "") for name in response.headers}
         return Response(response.status, fields, response.read())
@@ -44,19 +48,24 @@ def listens(port: int) -> bool:
 
 
 @contextlib.contextmanager
-def server(command: list[str], port: int, settings: Mapping[str, str]) -> Iterator[int]:
-    """Runs a server in an empty folder. Its output is printed only if something fails."""
+def server(command: list[str], port: int, settings: Mapping[str, str], cwd: Path | None = None) -> Iterator[int]:
+    """Runs a server, by default in an empty folder. Its output is printed only if something fails."""
     inherited = {name: value for name, value in os.environ.items() if not name.startswith(("WEIRGATE_", "STORE"))}
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as log:
-        env = {**inherited, **settings, "STATE_DIRECTORY": folder}
-        child = subprocess.Popen(command, cwd=folder, env=env, stdout=log, stderr=log, process_group=0)
+        env = {**inherited, "STATE_DIRECTORY": folder, **settings}
+        child = subprocess.Popen(command, cwd=cwd or folder, env=env, stdout=log, stderr=log, process_group=0)
         try:
             deadline = time.monotonic() + PATIENCE_SECONDS
             while not listens(port):
-                if child.poll() is not None or time.monotonic() > deadline:
+                if child.poll() is not None:
+                    log.seek(0)
+                    raise StoppedError(log.read().decode(errors="replace"))
+                if time.monotonic() > deadline:
                     raise AssertionError(f"{command[0]} did not open port {port}")
                 time.sleep(0.05)
             yield port
+        except StoppedError:
+            raise
         except Exception:
             log.seek(0)
             print(f"--- {command[0]}\n{log.read()[-4000:].decode(errors='replace')}")
@@ -67,12 +76,15 @@ def server(command: list[str], port: int, settings: Mapping[str, str]) -> Iterat
             child.wait()
 
 
-def application(name: str, store: str | None = None, workers: int = 1) -> contextlib.AbstractContextManager[int]:
+def application(
+    name: str, store: str | None = None, workers: int = 1, cwd: Path | None = None, **variables: str
+) -> contextlib.AbstractContextManager[int]:
     port = free_port()
     settings = {"PORT": str(port), "WORKERS": str(workers), "POLICY": str(HERE / "policy.yaml")}
+    settings |= {"APPLICATION": "scenarios", **variables}
     if store:
         settings["STORE"] = store
-    return server([str(HERE.parent / name / "scenario-app/start")], port, settings)
+    return server([str(HERE.parent / name / "scenario-app/start")], port, settings, cwd)
 
 
 @contextlib.contextmanager

@@ -1,6 +1,6 @@
 'use strict';
-const { rateLimit } = require('./express.cjs');
+const { advanceClock, forgetMemory } = require('./engine.cjs');
+const { rateLimit } = require('./express/middleware.cjs');
 const { Limiter } = require('./limiter.cjs');
-const { forgetMemory } = require('./native.cjs').native;
 
-module.exports = { rateLimit, Limiter, forgetMemory };
+module.exports = { rateLimit, Limiter, forgetMemory, advanceClock };

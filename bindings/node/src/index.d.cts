@@ -12,7 +12,7 @@ export interface LimiterOptions {
   policy?: string | URL;
   /** A rate such as `'100/minute'` or `'5/15m'`, or several. */
   limit?: string | string[];
-  /** Limits of one name and store count together. */
+  /** Limits of one name and store count together, in any application. */
   name?: string;
   /** Whose counter: an attribute, a list of them, or `'global'`. By default the user, else the address. */
   key?: string | string[];
@@ -54,6 +54,12 @@ export interface LimiterOptions {
   ipv6Prefix?: number;
   headers?: string | string[] | object;
   docsUrl?: string;
+  /** A refusal's own status and body. */
+  refusal?: object;
+  /** The origins whose pages may read a refusal with credentials. */
+  cors?: string | string[];
+  /** The limit on each address's preflights: a rate, or `'unlimited'`. */
+  preflight?: string;
   namespace?: string;
   onStoreFailure?: 'local' | 'allow' | 'deny';
   storeTimeout?: string;
@@ -74,7 +80,7 @@ export interface Options extends LimiterOptions {
   skip?: (req: Request, res: Response) => boolean | PromiseLike<boolean>;
   /** Answers a refused request. The status and headers are already set. */
   handler?: (req: Request, res: Response, next: NextFunction) => unknown;
-  /** Decides the outcome for `count`, in place of the status. */
+  /** Decides the outcome for `count`, in place of the status and of Passport's result. */
   requestWasSuccessful?: (req: Request, res: Response) => boolean | PromiseLike<boolean>;
 }
 
@@ -119,12 +125,12 @@ export type RateLimitHandler = RequestHandler & {
 /** Makes Express middleware. Throws if an option is bad or the store cannot be opened. */
 export function rateLimit(options?: Options): RateLimitHandler;
 
-/** Limits anything. A string stands for `{ user }`. */
+/** Limits anything. A string or a number is the value of the limit's key. */
 export class Limiter {
   constructor(options?: LimiterOptions);
-  check(request?: string | Attributes): Promise<Decision>;
+  check(request?: string | number | Attributes): Promise<Decision>;
   /** Answers as `check` would, and charges nothing. */
-  peek(request?: string | Attributes): Promise<Decision>;
+  peek(request?: string | number | Attributes): Promise<Decision>;
   /** Frees a ticket's slots and settles its costs. False if there is no such open ticket. */
   settle(ticket: string, settlement?: Settlement): Promise<boolean>;
   /** Keeps a ticket's slots from expiring. */
@@ -133,8 +139,11 @@ export class Limiter {
   metrics(): string;
 }
 
-/** Empties every memory store, for use between tests. */
+/** Empties every memory store and puts its clock back, for use between tests. */
 export function forgetMemory(): void;
+
+/** Moves the clock of the memory stores forward, so that a test need not wait. */
+export function advanceClock(milliseconds: number): void;
 
 declare global {
   namespace Express {

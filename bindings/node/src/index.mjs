@@ -1,1 +1,1 @@
-export { forgetMemory, Limiter, rateLimit } from './index.cjs';
+export { advanceClock, forgetMemory, Limiter, rateLimit } from './index.cjs';

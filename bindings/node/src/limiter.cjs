@@ -1,6 +1,7 @@
 'use strict';
 const { Decision } = require('./decision.cjs');
-const { expectOptions, flatten, openEngine } = require('./translate.cjs');
+const { openEngine } = require('./engine.cjs');
+const { attributeText, expectOptions, flatten } = require('./translate.cjs');
 
 /** @import { Attributes, LimiterOptions, Settlement } from './index.cjs' */
 
@@ -10,15 +11,15 @@ class Limiter {
   /** @param {LimiterOptions} options */
   constructor(options = {}) {
     expectOptions(options);
-    this.#engine = openEngine(options, undefined, true);
+    this.#engine = openEngine(options, { customAttributes: true });
   }
 
-  /** @param {string | Attributes} [request] */
+  /** @param {string | number | Attributes} [request] */
   check(request) {
     return this.#decide(request, true);
   }
 
-  /** @param {string | Attributes} [request] */
+  /** @param {string | number | Attributes} [request] */
   peek(request) {
     return this.#decide(request, false);
   }
@@ -41,11 +42,12 @@ class Limiter {
   }
 
   /**
-   * @param {string | Attributes | undefined} request
+   * @param {string | number | Attributes | undefined} request
    * @param {boolean} charge
    */
   async #decide(request, charge) {
-    const result = this.#engine.check(flatten(typeof request === 'string' ? { user: request } : request), charge);
+    const isBare = request != null && typeof request !== 'object';
+    const result = this.#engine.check(isBare ? ['', attributeText('key', request)] : flatten(request), charge);
     return new Decision(JSON.parse(typeof result === 'string' ? result : await result), this.#engine);
   }
 }

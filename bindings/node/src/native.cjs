@@ -1,6 +1,9 @@
 'use strict';
-const { existsSync } = require('node:fs');
-const { join } = require('node:path');
+// Loads the native part. Bundlers rewrite `require`, and in an ES module leave none for Node's own modules, so the
+// package asks `process` for those.
+const { existsSync } = process.getBuiltinModule('node:fs');
+const { createRequire } = process.getBuiltinModule('node:module');
+const { dirname, join, resolve } = process.getBuiltinModule('node:path');
 
 /**
  * A decision's JSON, as `encoded.rs` in weirgate-host writes it. Fields that only the engine reads are `unknown` here.
@@ -8,36 +11,58 @@ const { join } = require('node:path');
  *   ...unknown[]]} RawLimit
  * @typedef {[status: number, degraded: boolean, delayMs: number, retryAfterMs: number | null, deniedBy: string[],
  *   ticket: string | null, limits: RawLimit[], binding: number | null, now: unknown, hidden: unknown,
- *   http: [headers: string[], body: string, waitMs: number]]} RawDecision
+ *   http: [headers: (string | number)[], waitMs: number]]} RawDecision
  *
  * @typedef {{ text: string, countsBytes: boolean,
  *   finish(status?: number, success?: boolean, read?: number, written?: number): void }} HeldDecision
  * @typedef {{ version: number, headers: string[], method: boolean, target: boolean, user: boolean, ownProxies: boolean }} Needs
+ * @typedef {{ application?: string, testRun?: boolean, customAttributes: boolean, formerName?: string, defaults?: string }} Setup
+ *   `formerName` is given for middleware, and only for it
+ * @typedef {{ forget(): void, advanceClock(milliseconds: number): void }} Memory
  *
  * Attributes and headers cross as flat lists: name, value, name, value.
  * @typedef {object} Engine
  * @property {() => boolean} enabled
+ * @property {() => void} start
+ * @property {() => string | null} store
  * @property {() => Needs} needs
  * @property {(setting: string) => void} refuseOpenProxy
- * @property {(version: number, method: string, target: string, peer: string, client?: string, headers?: string[],
+ * @property {(version: number, method: string, target: string, mount: string, peer: string, client?: string, headers?: string[],
  *   attributes?: string[], earlier?: string) => string | HeldDecision | Promise<string | HeldDecision> | null} admit
  *   null if `version` is out of date
+ * @property {(decision: string, accept?: string, origin?: string) => { status: number, headers: string[], body: string }} refusal
  * @property {(attributes: string[] | undefined, charge: boolean) => string | Promise<string>} check
  * @property {(ticket: string, settlement: string) => boolean | Promise<boolean>} settle
  * @property {(ticket: string) => boolean | Promise<boolean>} renew
  * @property {() => string} metrics
  *
  * @typedef {object} Native
- * @property {new (options: string, name: string | undefined, customAttributes: boolean) => Engine} Engine
- * @property {() => void} forgetMemory
+ * @property {new (options: string, setup: Setup, memory: Memory) => Engine} Engine
+ * @property {new (isPrivate: boolean) => Memory} Memory
+ * @property {(number: number) => string} sharedText the text that a number stands for in a decision's headers
+ * @property {() => string[]} preflightHeaders
  */
 
+/** The package's folder. In a bundle this file is elsewhere, so the installed package is looked for. */
+function packageFolder() {
+  const here = typeof __dirname === 'string' ? dirname(__dirname) : undefined;
+  const starts = [dirname(resolve(process.argv[1] ?? '.')), process.cwd()];
+  const paths = starts.flatMap((folder) => createRequire(join(folder, 'index.js')).resolve.paths('weirgate') ?? []);
+  const folders = [here, ...paths.map((path) => join(path, 'weirgate'))];
+  const found = folders.find((folder) => folder && existsSync(join(folder, 'src', 'native.cjs')));
+  if (found) return found;
+  throw new Error(
+    'weirgate has been bundled without its native library, and node_modules/weirgate is not deployed. Leave it out of ' +
+      "the bundle and deploy it: `--external:weirgate` in esbuild, or `serverExternalPackages: ['weirgate']` in Next.js.",
+  );
+}
+
 const platform = `${process.platform}-${process.arch}`;
-const file = join(__dirname, '..', 'prebuilds', `${platform}.node`);
+const file = join(packageFolder(), 'prebuilds', `${platform}.node`);
 if (!existsSync(file)) {
   throw new Error(`This weirgate package has no build for ${platform}. Make one with \`npm run build\` in bindings/node.`);
 }
 
 /** @type {Native} */
-const native = require(file);
+const native = createRequire(file)(file);
 module.exports = { native };

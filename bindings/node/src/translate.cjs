@@ -1,19 +1,16 @@
 'use strict';
 // Turns JavaScript's values into what the native part takes.
-const { fileURLToPath } = require('node:url');
-const { native } = require('./native.cjs');
+const { fileURLToPath } = process.getBuiltinModule('node:url');
 
-/** @import { Engine } from './native.cjs' */
-
-/** @type {(options: object, name: string | undefined, customAttributes: boolean) => Engine} */
-function openEngine(options, name, customAttributes) {
+/** @type {(options: object) => string} */
+function optionsJson(options) {
   const plain = Object.entries(options).map(([option, value]) => {
     // JSON would drop a function and turn NaN into null, and the option would silently take its default.
     if (typeof value === 'function') throw new TypeError(`option \`${option}\` cannot be a function`);
     if (typeof value === 'number' && !Number.isFinite(value)) throw new TypeError(`option \`${option}\` cannot be ${value}`);
     return [option, value instanceof URL && value.protocol === 'file:' ? fileURLToPath(value) : value];
   });
-  return new native.Engine(JSON.stringify(Object.fromEntries(plain)), name, customAttributes);
+  return JSON.stringify(Object.fromEntries(plain));
 }
 
 /** @type {(options: unknown) => void} */
@@ -40,9 +37,11 @@ function flatten(attributes) {
   const flat = [];
   for (const name of Object.keys(attributes)) {
     const value = /** @type {Record<string, unknown>} */ (attributes)[name];
+    // The native part takes the empty name for a bare value.
+    if (!name) throw new TypeError('an attribute needs a name');
     if (value != null) flat.push(name, attributeText(name, value));
   }
   return flat;
 }
 
-module.exports = { attributeText, expectOptions, flatten, openEngine };
+module.exports = { attributeText, expectOptions, flatten, optionsJson };

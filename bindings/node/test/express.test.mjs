@@ -2,36 +2,21 @@ import assert from 'node:assert/strict';
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { once } from 'node:events';
 import { connect } from 'node:net';
+import { text } from 'node:stream/consumers';
 import { describe, test } from 'node:test';
 import express5 from 'express';
-import express4 from 'express4';
 import { rateLimit } from 'weirgate';
 import { file, redis, until } from './support/environment.mjs';
+import { client, failed, from, ok, VERSIONS } from './support/express.mjs';
 import { serve } from './support/serve.mjs';
 
-const ok = (req, res) => res.json(req.rateLimit ?? null);
-// eslint-disable-next-line no-unused-vars -- Express knows an error handler by its four parameters.
-const failed = (error, req, res, next) => res.status(500).send(error.message);
-const from = (address) => ({ 'x-forwarded-for': address });
-
-async function client(t, app) {
-  const url = await serve(t, app.use(ok, failed));
-  const get = (headers, path = '/', signal) => fetch(url + path, { headers, signal });
-  get.statuses = async (...requests) => {
-    const statuses = [];
-    for (const request of requests) statuses.push((await (typeof request === 'string' ? get({}, request) : get(request))).status);
-    return statuses;
-  };
-  return get;
-}
-
-for (const [version, express] of Object.entries({ 4: express4, 5: express5 })) {
+for (const [version, express] of Object.entries(VERSIONS)) {
   const limited = (t, options, app = express()) => client(t, app.use(rateLimit({ limit: '1/hour', ...options })));
 
   describe(`Express ${version}`, () => {
     test('the handler sees the decision', async (t) => {
       let seen;
-      const app = express().use(rateLimit({ limit: '4/hour', name: `seen-${version}` }), (req, res, next) => {
+      const app = express().use(rateLimit({ limit: '4/hour', name: `seen-${version}` })).use((req, res, next) => {
         seen = req.rateLimit;
         next();
       });
@@ -54,21 +39,50 @@ for (const [version, express] of Object.entries({ 4: express4, 5: express5 })) {
     test('a forwarding header counts only under `trust proxy`', async (t) => {
       const requests = [from('203.0.113.1'), from('203.0.113.2'), from('198.51.100.1, 203.0.113.2:99')];
       assert.deepEqual(await (await limited(t)).statuses(...requests), [200, 429, 429]);
-      for (const setting of [1, 'loopback']) {
+      // Express 4.0 can trust only everyone.
+      for (const setting of version === '4.0.0' ? [] : [1, 'loopback']) {
         const get = await limited(t, {}, express().set('trust proxy', setting));
         assert.deepEqual(await get.statuses(...requests), [200, 200, 429]);
       }
     });
 
-    test('trusting every proxy stops start-up', () => {
+    test('trusting every proxy admits nothing', async (t) => {
       for (const setting of [true, () => true, ['0.0.0.0/1', '128.0.0.0/1']]) {
-        assert.throws(() => express().set('trust proxy', setting).use(rateLimit()), /`trust proxy` trusts every/);
+        const get = await limited(t, {}, express().set('trust proxy', setting));
+        assert.match(await (await get()).text(), /`trust proxy` trusts every/);
       }
     });
 
-    test('trusting every proxy, where start-up cannot see it, admits nothing', async (t) => {
-      const get = await client(t, express().set('trust proxy', true).get('/', rateLimit()));
-      assert.match(await (await get()).text(), /`trust proxy` trusts every/);
+    test('it changes nothing but the headers and `req.rateLimit`, and calls `next` at once', async (t) => {
+      const limiters = [{ cost: 'response_bytes' }, { count: 'failures', concurrency: 1 }].map((it) => rateLimit({ limit: '9/hour', ...it }));
+      const state = (object) => [Object.getPrototypeOf(object), ...Object.keys(object).filter((key) => !['rateLimit', '_eventsCount'].includes(key))];
+      const app = express().use((req, res) => {
+        for (const object of [req, res]) Object.setPrototypeOf(object, Object.create(Object.getPrototypeOf(object)));
+        const before = [req, res].flatMap(state);
+        let calls = 0;
+        for (const limiter of limiters) limiter(req, res, () => calls++);
+        const after = [req, res].flatMap(state);
+        res.json({ calls, same: before.length === after.length && before.every((item, at) => item === after[at]) });
+      });
+      assert.deepEqual(await (await (await client(t, app))()).json(), { calls: 2, same: true });
+    });
+
+    test('`app.use` keeps the prototypes that earlier middleware set', async (t) => {
+      const extend = (req, res, next) => next(void Object.setPrototypeOf(req, { __proto__: Object.getPrototypeOf(req), mine: 1 }));
+      const app = express().use(extend).use(rateLimit()).use((req, res) => res.json({ mine: req.mine }));
+      assert.deepEqual(await (await (await client(t, app))()).json(), { mine: 1 });
+    });
+
+    test('a limiter that is made for each request is an error that says so', async (t) => {
+      const mistakes = [
+        (limit) => (req, res, next) => rateLimit({ limit })(req, res, next),
+        (limit) => (req, res, next) => setImmediate(() => rateLimit({ limit })(req, res, next)),
+      ];
+      for (const [index, mistake] of mistakes.entries()) {
+        const get = await client(t, express().use(mistake(`${version.length}${version[0]}${index}/hour`)));
+        assert.equal((await get()).status, 200);
+        assert.match(await (await get()).text(), /rateLimit\(\) was called while a request was being handled/);
+      }
     });
 
     test('`trustedProxies` wins over `trust proxy`', async (t) => {
@@ -109,7 +123,7 @@ for (const [version, express] of Object.entries({ 4: express4, 5: express5 })) {
 
     test('only successes, or only failures, count', async (t) => {
       const counting = (options) =>
-        client(t, express().use(rateLimit({ limit: '1/hour', ...options })).get('/bad', (req, res) => res.sendStatus(400)));
+        client(t, express().use(rateLimit({ limit: '1/hour', ...options })).get('/bad', (req, res) => res.status(400).end()));
       let get = await counting({ count: 'successes' });
       assert.deepEqual(await get.statuses('/bad', '/bad', '/', '/'), [400, 400, 200, 429]);
       get = await counting({ count: 'failures', requestWasSuccessful: (req) => req.path !== '/wrong' });
@@ -127,32 +141,39 @@ for (const [version, express] of Object.entries({ 4: express4, 5: express5 })) {
       await until(() => working.destroyed);
       assert.equal((await get()).status, 429);
       working.send('too late');
-      assert.equal((await get()).status, 200);
+      await until(async () => (await get()).status === 200);
     });
 
     test('the sizes of bodies are charged', async (t) => {
-      const [uploads, downloads] = ['request_bytes', 'response_bytes'].map((cost) => rateLimit({ limit: '1000/2400h', cost }));
-      const echo = (req, res) => req.pipe(res, { end: false }) && req.on('end', () => res.end('é'));
-      const url = await serve(t, express().use(uploads, downloads).post('/', echo).use(ok));
+      const [uploads, downloads] = ['request_bytes', 'response_bytes'].map((cost) => rateLimit({ limit: '10000/24000h', cost }));
+      const echo = async (req, res) => res.send(`${await text(req)}é`);
+      const stream = (req, res) => res.write('x'.repeat(3000)) + res.end();
+      const url = await serve(t, express().use(uploads).use(downloads).post('/', echo).post('/stream', stream).use(ok));
       for (const body of ['x'.repeat(100), new Blob(['x'.repeat(50)]).stream()]) {
         await (await fetch(url, { method: 'POST', body, duplex: 'half' })).text();
       }
       const { limits } = await (await fetch(url)).json();
-      assert.deepEqual(limits.map((limit) => limit.remaining), [850, 846]);
+      assert.deepEqual(limits.map((limit) => limit.remaining), [9850, 9846]);
+      await (await fetch(`${url}/stream`, { method: 'POST' })).text();
+      // The last answer and the stream, with its framing.
+      const used = 9846 - (await (await fetch(url)).json()).limits[1].remaining;
+      assert.ok(used > 3300 && used < 3700, String(used));
     });
 
-    test('requests that are decided together keep their own context, and their own errors', async (t) => {
+    test('pipelined requests keep their own context, and their own errors', async (t) => {
       const storage = new AsyncLocalStorage();
       const limiter = rateLimit({ limit: '2/hour', attributes: (req) => ({ cost: req.query.cost }) });
       const app = express()
-        .use((req, res, next) => storage.run(req.url, next), limiter)
-        .use((req, res) => res.send(`<${storage.getStore()}>`), failed);
+        .use((req, res, next) => storage.run(req.url, next))
+        .use(limiter)
+        .use((req, res) => res.send(`<${storage.getStore()}>`))
+        .use(failed);
       const socket = connect(new URL(await serve(t, app)).port, '127.0.0.1').setEncoding('utf8');
       const request = (path) => `GET ${path} HTTP/1.1\r\nHost: a\r\n${path === '/c' ? 'Connection: close\r\n' : ''}\r\n`;
-      let text = '';
-      socket.on('data', (chunk) => (text += chunk)).write(['/a', '/?cost=x', '/b', '/c'].map(request).join(''));
+      let received = '';
+      socket.on('data', (chunk) => (received += chunk)).write(['/a', '/?cost=x', '/b', '/c'].map(request).join(''));
       await once(socket, 'close');
-      assert.deepEqual(text.match(/(?<=HTTP\/1.1 )\d+|<.*?>/g), ['200', '</a>', '500', '200', '</b>', '429']);
+      assert.deepEqual(received.match(/(?<=HTTP\/1.1 )\d+|<.*?>/g), ['200', '</a>', '500', '200', '</b>', '429']);
     });
 
     test('a `handler` that throws admits nothing', async (t) => {
@@ -162,8 +183,23 @@ for (const [version, express] of Object.entries({ 4: express4, 5: express5 })) {
 
     test('a router sees the whole path, and one limiter charges a request once', async (t) => {
       const limiter = rateLimit({ limit: '2/hour', match: { path: '/api/login' } });
-      const get = await client(t, express().use('/api', express.Router().use(limiter)).use(limiter));
+      const get = await client(t, express().use('/api', express.Router().get('/login', limiter)).use(limiter));
       assert.deepEqual(await get.statuses('/api/login', '/API/login/', '/api//login', '/login'), [200, 200, 429, 200]);
+    });
+
+    test("a path may be written as a mounted router's routes are", async (t) => {
+      const router = express.Router();
+      router.use(rateLimit({ limit: '1/hour', match: { path: '/login' } }));
+      const get = await client(t, express().use('/api/v1', router));
+      assert.deepEqual(await get.statuses('/api/v1/login', '/api/v1/other', '/API/v1/login/?a'), [200, 200, 429]);
+    });
+
+    test("a refusal leaves the application's CORS headers", async (t) => {
+      const cors = (req, res, next) => next(void res.set({ 'Access-Control-Allow-Origin': 'https://a.example', Vary: 'Accept' }));
+      const get = await limited(t, { limit: '0/s', cors: ['https://b.example'] }, express().use(cors));
+      const { headers } = await get({ origin: 'https://b.example' });
+      const values = ['allow-origin', 'allow-credentials'].map((name) => headers.get(`access-control-${name}`));
+      assert.deepEqual([...values, headers.get('vary')], ['https://a.example', null, 'Accept, Origin']);
     });
 
     test('the delays of two limiters add up', async (t) => {
@@ -172,7 +208,7 @@ for (const [version, express] of Object.entries({ 4: express4, 5: express5 })) {
       // Skips the queues' waits, which are the only timers of ten minutes or more.
       t.mock.method(globalThis, 'setTimeout', (run, ms, ...rest) => setTimeout(run, ms > 600_000 ? waits.push(ms) : ms, ...rest));
       const queue = (limit) => rateLimit({ limit, algorithm: 'leaky_bucket', queue: 2 });
-      const get = await client(t, express().use(queue('1/hour'), queue('2/hour')));
+      const get = await client(t, express().use(queue('1/hour')).use(queue('2/hour')));
       await get();
       const { delayMs } = await (await get()).json();
       assert.deepEqual(waits.map((ms) => Math.ceil(ms / 600_000)), [6, 3]);

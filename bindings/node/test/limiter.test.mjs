@@ -4,10 +4,10 @@ import { readdirSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { test } from 'node:test';
 import { Worker } from 'node:worker_threads';
-import { forgetMemory, Limiter } from 'weirgate';
-import { redis } from './support/environment.mjs';
+import { advanceClock, forgetMemory, Limiter } from 'weirgate';
+import { redis, scratch } from './support/environment.mjs';
 
-const stores = { memory: () => 'memory', 'the default store': () => undefined, Redis: async (t) => (await redis(t)).store };
+const stores = { memory: () => 'memory', 'a file': () => `file:${scratch}/counts`, Redis: async (t) => (await redis(t)).store };
 
 for (const [name, open] of Object.entries(stores)) {
   test(`on ${name}`, async (t) => {
@@ -62,9 +62,28 @@ test('forgetMemory empties memory stores', async () => {
   assert.equal((await limiter.check()).allowed, true);
 });
 
+test('advanceClock refills a limit', async () => {
+  const limiter = new Limiter({ limit: '1/5h' });
+  const allowed = async () => (await limiter.check()).allowed;
+  assert.deepEqual([await allowed(), advanceClock(4 * 3_600_000), await allowed()], [true, undefined, false]);
+  advanceClock(3_600_000);
+  assert.equal(await allowed(), true);
+  assert.throws(() => advanceClock('1h'), /milliseconds/);
+});
+
+test("a bare value is the key's, and an unknown attribute is an error", async () => {
+  const limiter = new Limiter({ limit: '1/hour', key: 'ip' });
+  const decisions = await Promise.all(['192.0.2.1', '192.0.2.2', '192.0.2.1'].map((address) => limiter.check(address)));
+  assert.deepEqual(decisions.map((decision) => decision.allowed), [true, true, false]);
+  await assert.rejects(limiter.check('ann'), /`ip`/);
+  await assert.rejects(new Limiter().check({ userId: 7 }), /unknown attribute "userId"/);
+  assert.equal((await new Limiter().check(7)).remaining, 99);
+});
+
 test('worker threads count together', async () => {
   const entry = JSON.stringify(createRequire(import.meta.url).resolve('weirgate'));
-  const code = `new (require(${entry}).Limiter)({ limit: '9/24h' }).check()`;
+  const options = { limit: '9/25h', store: `file:${scratch}/threads` };
+  const code = `new (require(${entry}).Limiter)(${JSON.stringify(options)}).check()`;
   await Promise.all([1, 2].map(() => once(new Worker(code, { eval: true }), 'exit')));
-  assert.equal((await new Limiter({ limit: '9/24h' }).check()).remaining, 6);
+  assert.equal((await new Limiter(options).check()).remaining, 6);
 });

@@ -1,16 +1,42 @@
 //! The native part of the Node package. `src/native.cjs` describes it from the other side.
 
+mod shared_text;
+
+use std::sync::Arc;
+use std::time::Duration;
+
 use napi::bindgen_prelude::{Either, Object, ToNapiValue};
 use napi::{Env, Error, Result};
 use napi_derive::napi;
-use serde::ser::{Serialize, SerializeSeq, Serializer};
+use serde::Serialize;
 use weirgate_host::{
-    Completion, Decision, Hold, HttpDecision, MaybeReady, MergedDecision, RequestHead, Setup, Spelling,
+    Completion, Decision, Hold, HttpDecision, Kind, MaybeReady, PREFLIGHT_HEADERS, Place, RefusedRequest, RequestHead, Spelling,
     decode_decision, encode_decision, pairs, values,
 };
 
+use crate::shared_text::Headers;
+
 #[napi]
 pub struct Engine(weirgate_host::Engine);
+
+#[napi]
+pub struct Memory(Arc<weirgate_host::Memory>);
+
+#[napi(object)]
+pub struct Setup {
+    pub application: Option<String>,
+    pub test_run: bool,
+    pub custom_attributes: bool,
+    pub former_name: Option<String>,
+    pub defaults: Option<String>,
+}
+
+#[napi(object)]
+pub struct Refusal {
+    pub status: u16,
+    pub headers: Vec<String>,
+    pub body: String,
+}
 
 #[napi(object)]
 pub struct Needs {
@@ -34,9 +60,36 @@ type ValueOrPromise<'env, T> = Either<T, Object<'env>>;
 #[napi]
 impl Engine {
     #[napi(constructor, catch_unwind)]
-    pub fn new(options: String, name: Option<String>, custom_attributes: bool) -> Result<Self> {
-        let setup = Setup { name: name.as_deref(), custom_attributes, spelling: Spelling::Camel, ..Setup::default() };
+    pub fn new(options: String, setup: Setup, memory: &Memory) -> Result<Self> {
+        let former_name = setup.former_name.as_deref();
+        let is_middleware = former_name.is_some();
+        // Version 0.1.0 named a rule in `rules` as a policy does, whatever the middleware's number.
+        let has_rules = serde_json::from_str::<serde_json::Value>(&options).is_ok_and(|given| given["rules"].is_array());
+        let setup = weirgate_host::Setup {
+            application: setup.application.as_deref(),
+            kind: if is_middleware { Kind::Middleware } else { Kind::Limiter },
+            places: &[Place { view: None, former_name: former_name.filter(|_| !has_rules) }],
+            instance: former_name.unwrap_or_default(),
+            test_run: setup.test_run,
+            memory: Some(&memory.0),
+            lazy: is_middleware,
+            custom_attributes: setup.custom_attributes,
+            spelling: Spelling::Camel,
+            defaults: setup.defaults.as_deref(),
+            formerly_alone: is_middleware,
+            ..Default::default()
+        };
         weirgate_host::Engine::new(&options, &setup).map(Self).map_err(to_js_error)
+    }
+
+    #[napi(catch_unwind)]
+    pub fn start(&self) -> Result<()> {
+        self.0.start().map_err(to_js_error)
+    }
+
+    #[napi]
+    pub fn store(&self) -> Option<&str> {
+        self.0.store()
     }
 
     #[napi]
@@ -64,6 +117,7 @@ impl Engine {
         version: u32,
         method: String,
         target: String,
+        mount: String,
         peer: String,
         client: Option<String>,
         headers: Option<Vec<String>>,
@@ -78,6 +132,7 @@ impl Engine {
         let head = RequestHead {
             method: &method,
             target: &target,
+            mount: &mount,
             peer: &peer,
             client: client.as_deref(),
             headers: &headers,
@@ -85,14 +140,23 @@ impl Engine {
         };
         let earlier = earlier.map(|text| decode_decision(text.as_bytes())).transpose().map_err(to_js_error)?;
         let result = self.0.admit(&head, values(&attributes), earlier.as_ref());
-        let translate = |HttpDecision { merged, wait_ms, hold, body }| {
-            let text = encode(&merged.decision, &merged.hidden, (Headers(&merged), body, wait_ms));
+        let translate = |HttpDecision { merged, wait_ms, hold, .. }| {
+            let text = encode(&merged.decision, &merged.hidden, (Headers(&merged), wait_ms));
             match hold {
                 None => Either::A(text),
                 hold => Either::B(HeldDecision { text, hold }),
             }
         };
         value_or_promise(env, result, translate).map(Some)
+    }
+
+    #[napi(catch_unwind)]
+    pub fn refusal(&self, decision: String, accept: Option<String>, origin: Option<String>) -> Result<Refusal> {
+        let decision = decode_decision(decision.as_bytes()).map_err(to_js_error)?.decision;
+        let request = RefusedRequest { accept: accept.as_deref(), origin: origin.as_deref() };
+        let response = self.0.refusal(&decision, request).map_err(to_js_error)?;
+        let headers = response.headers.into_iter().flat_map(|(name, value)| [name.to_owned(), value.into_owned()]);
+        Ok(Refusal { status: response.status, headers: headers.collect(), body: response.body })
     }
 
     #[napi(catch_unwind)]
@@ -154,9 +218,32 @@ impl HeldDecision {
     }
 }
 
-#[napi(catch_unwind)]
-pub fn forget_memory() {
-    weirgate_host::forget_memory();
+#[napi]
+impl Memory {
+    #[napi(constructor)]
+    pub fn new(is_private: bool) -> Self {
+        Self(if is_private { Arc::default() } else { weirgate_host::Memory::of_process() })
+    }
+
+    #[napi(catch_unwind)]
+    pub fn forget(&self) {
+        self.0.forget();
+    }
+
+    #[napi(catch_unwind)]
+    pub fn advance_clock(&self, milliseconds: f64) -> Result<()> {
+        self.0.advance_clock(Duration::from_micros((milliseconds * 1000.0) as u64)).map_err(to_js_error)
+    }
+}
+
+#[napi]
+pub fn preflight_headers() -> Vec<&'static str> {
+    PREFLIGHT_HEADERS.into()
+}
+
+#[napi]
+pub fn shared_text(number: u32) -> Option<String> {
+    shared_text::text(number as usize)
 }
 
 fn value_or_promise<'env, T: Send + 'static, R: ToNapiValue + 'static>(
@@ -179,21 +266,6 @@ fn value_or_promise<'env, T: Send + 'static, R: ToNapiValue + 'static>(
 /// Writes a `RawDecision`. V8 parses one JSON text far faster than Node-API builds the same values one by one.
 fn encode(decision: &Decision, hidden: &[usize], extra: impl Serialize) -> String {
     String::from_utf8(encode_decision(decision, hidden, extra)).expect("JSON is UTF-8")
-}
-
-/// Serializes as a flat list: name, value, name, value.
-struct Headers<'a>(&'a MergedDecision);
-
-impl Serialize for Headers<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
-        let (mut list, mut result) = (serializer.serialize_seq(None)?, Ok(()));
-        self.0.each_header(|name, value| {
-            if result.is_ok() {
-                result = list.serialize_element(name).and_then(|()| list.serialize_element(value));
-            }
-        });
-        result.and_then(|()| list.end())
-    }
 }
 
 fn to_js_error(error: weirgate_host::Error) -> Error {

@@ -1,7 +1,7 @@
 'use strict';
-const { expectOptions } = require('./translate.cjs');
+const { expectOptions } = require('../translate.cjs');
 
-/** @import { Options } from './index.cjs' */
+/** @import { Options } from '../index.cjs' */
 
 const HOOKS = ['attributes', 'skip', 'handler', 'requestWasSuccessful'];
 

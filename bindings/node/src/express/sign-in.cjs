@@ -1,0 +1,53 @@
+'use strict';
+// Tells a failed sign-in from a good one when Passport answers both with a redirect or a page.
+
+/**
+ * @import { Request, Response } from 'express'
+ * @typedef {Request & { user?: unknown, authInfo?: unknown, logIn?: unknown, session?: any, sessionID?: string }} PassportRequest
+ *
+ * `failed`: Passport was given a password and signed no one in.
+ * `doubtful`: no one was signed in, but the form may have been another, such as one to sign up.
+ * @typedef {'failed' | 'doubtful' | undefined} Failure
+ */
+
+const PASSWORD_FIELD = /pass(word|wd|phrase|code)|^(pass|pwd)$/i;
+
+/**
+ * Notes who is signed in now, and returns a function to call when the response has ended.
+ * @type {(req: PassportRequest, res: Response) => () => Failure}
+ */
+function watchSignIn(req, res) {
+  const { user, authInfo, session, route } = req;
+  // Otherwise Passport may yet restore a user from the session, such as one who is guessing another's password.
+  const sessionIsRead = session !== undefined && (user || session.passport?.user === undefined);
+
+  function someoneSignedIn() {
+    if (!req.user) return false;
+    if (req.authInfo !== authInfo) return true;
+    if (sessionIsRead || req.session?.passport?.user === undefined) return req.user !== user;
+    // Passport starts a new session with each sign-in.
+    return req.sessionID !== undefined && !req.headers.cookie?.includes(req.sessionID);
+  }
+
+  return () => {
+    if (typeof req.logIn !== 'function' || res.statusCode >= 400 || someoneSignedIn()) return undefined;
+    const isRedirect = res.statusCode >= 300 && res.statusCode !== 304;
+    if (!hasPassword(req.body, 2) && !hasPassword(req.query, 1)) {
+      const isForm = req.method !== 'GET' && req.method !== 'HEAD';
+      return isRedirect && isForm && (route || !req.user) ? 'doubtful' : undefined;
+    }
+    const handlers = /** @type {{ name: string }[]} */ (req.route?.stack ?? []);
+    if (authInfo === undefined && handlers.some(({ name }) => name === 'authenticate')) return 'failed';
+    // An API with no sessions may answer a good password with a token, and leave `req.user` alone.
+    const isPage = String(res.getHeader('Content-Type')).includes('html');
+    return isRedirect || isPage || req.session ? 'doubtful' : undefined;
+  };
+}
+
+/** @type {(fields: any, depth: number) => boolean} */
+function hasPassword(fields, depth) {
+  if (depth === 0 || typeof fields !== 'object' || !fields || ArrayBuffer.isView(fields)) return false;
+  return Object.keys(fields).some((name) => PASSWORD_FIELD.test(name) || hasPassword(fields[name], depth - 1));
+}
+
+module.exports = { watchSignIn };
