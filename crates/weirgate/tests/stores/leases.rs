@@ -80,6 +80,15 @@ fn a_lease_ends_with_its_window() {
 }
 
 #[test]
+fn a_lease_that_is_handed_back_does_not_bring_back_an_old_limit() {
+    let (fleet, counter) = (Fleet::of(1), leased("tier", Algorithm::TokenBucket, "1000/365d"));
+    let raised = Counter { limit: counter.limit.scaled("100x".parse().unwrap()), ..counter };
+    assert_eq!(burst(&*fleet.nodes[0], counter, 20) + burst(&*fleet.nodes[0], raised, 2000), 2020);
+    fleet.tick();
+    assert_eq!(fleet.remaining(raised), 100_000 - 2020);
+}
+
+#[test]
 fn a_small_limit_stays_exact() {
     let (fleet, counter) = (Fleet::of(2), leased("small", Algorithm::TokenBucket, "1/30s"));
     let call = |index: usize| {

@@ -4,7 +4,8 @@ use std::{sync::Arc, time::Duration};
 
 use fastrand::Rng;
 use weirgate::{
-    Algorithm, Choice, Clock, Counter, Group, Limiter, MILLISECOND, Micros, Outcome, Plan, Policy, Request, SECOND,
+    Algorithm, Choice, Clock, Counter, Fallback, Group, Limiter, MILLISECOND, Micros, Outcome, Plan, Policy, Request,
+    SECOND,
     store::{self, Store, StoreReply},
 };
 use weirgate_testkit::{redis::Redis, wait_until};
@@ -119,6 +120,31 @@ fn an_excess_is_repaid_from_the_next_window() {
 }
 
 #[test]
+fn what_a_window_ended_without_goes_to_the_next() {
+    let (fleet, counter) = (Fleet::of(1), synced("edge", Algorithm::FixedWindow, "1000/s"));
+    fleet.clock.advance(Duration::from_millis(900));
+    assert_eq!(fleet.nodes[0].admitted(counter, 21), 21);
+    fleet.clock.advance(Duration::from_millis(150));
+    fleet.maintain();
+    assert_eq!(fleet.remaining(counter), 980);
+}
+
+#[test]
+fn a_key_whose_report_fails_follows_its_fallback_and_is_charged_later() {
+    let (fleet, counter) = (Fleet::of(1), synced("denied", Algorithm::TokenBucket, "1000/365d"));
+    let (node, mut request) = (&*fleet.nodes[0], Plan::new());
+    let id = request.counter(counter);
+    request.group(Group { fallback: Fallback::Deny, ..Group::new("rule") }).option().charge(id, 1);
+    assert!((0..10).all(|_| node.decide(&request).allowed));
+    fleet.cut();
+    fleet.tick();
+    assert!(!node.decide(&request).allowed);
+    fleet.reconnect();
+    fleet.tick();
+    assert_eq!((fleet.remaining(counter), without_asking(node, &request, 5)), (990, 5));
+}
+
+#[test]
 fn a_node_that_joins_waits_until_the_others_have_made_room() {
     let (fleet, counter) = (Fleet::of(1), synced("join", Algorithm::FixedWindow, "10000/365d"));
     let (old, request) = (&*fleet.nodes[0], plan(&[counter], 1));
@@ -213,6 +239,19 @@ impl Schedule {
         }
     }
 
+    /// The worst case: one node takes all that is left, and then the others burst before they can hear of it.
+    fn ambush(&mut self, counter: Counter) {
+        (0..self.members.len()).for_each(|index| self.release(index));
+        (1..self.members.len()).for_each(|index| self.burst(index, &plan(&[counter], 1), 1, 1));
+        let left = self.members[0].store.remaining(counter);
+        self.burst(0, &plan(&[counter], left as i64), left, 1);
+        for index in 1..self.members.len() {
+            self.members[index].relay.hold_replies(true);
+            self.members[index].held_since = Some(self.fleet.clock.now());
+            self.burst(index, &plan(&[counter], 1), 1, 200);
+        }
+    }
+
     /// No node is held for so long that the others take it for dead.
     fn pass(&mut self, time: Micros, rng: &mut Rng) {
         self.fleet.clock.advance(Duration::from_micros(time));
@@ -236,9 +275,11 @@ impl Schedule {
         let mut schedule = Self { members: Vec::new(), admitted: Vec::new(), decided_locally: 0, fleet: Fleet::of(0) };
         (0..rng.usize(1..4)).for_each(|_| schedule.join());
         (0..3).for_each(|_| schedule.pass(SECOND, &mut rng));
-        for _ in 0..120 {
+        let ambush_at = rng.usize(..60);
+        for step in 0..120 {
             let index = rng.usize(..schedule.members.len());
             match rng.u8(..16) {
+                _ if step % 60 == ambush_at => schedule.ambush(counter),
                 0 if schedule.members.len() < 6 => schedule.join(),
                 1 if schedule.members.len() > 2 => {
                     schedule.release(index);
@@ -302,7 +343,7 @@ pub fn hold_to_the_bound(seeds: std::ops::Range<u64>) {
     let results: Vec<_> = seeds.map(|seed| (seed, Schedule::run(seed))).collect();
     println!("seed, excess and local decisions: {results:?}");
     assert!(results.iter().all(|(_, (excess, _))| *excess <= 60));
-    assert!(results.iter().any(|(_, (excess, _))| *excess > 0) && results.iter().any(|(_, (_, local))| *local > 100));
+    assert!(results.iter().any(|(_, (excess, _))| *excess > 20) && results.iter().any(|(_, (_, local))| *local > 100));
 }
 
 #[test]

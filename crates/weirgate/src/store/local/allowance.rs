@@ -129,7 +129,8 @@ impl Ledger {
         let far =
             (counter.limit.capacity - counter.limit.capacity / 5).saturating_sub(reading.used(&counter.limit, now));
         let left = most.saturating_sub(unconfirmed).min(far);
-        let is_in_outage = seen.seeded_share || view.account.as_ref().is_some_and(|account| account.debt.is_overdue());
+        let is_in_outage =
+            seen.seeded_share || view.account.as_ref().is_some_and(|it| it.has_failed || it.debt.is_overdue());
         let is_usable = is_synced(counter) && !is_in_outage && left >= counter.need.max(1);
         (is_usable && self.views.open_account(counter).is_some()).then_some((reading, Cover::Sync(left)))
     }
@@ -170,6 +171,7 @@ impl Ledger {
         let Some(account) = self.views.account(key) else { return };
         let Some(lease) = account.lease.as_mut().filter(|lease| is_over(lease)) else { return };
         if let (counter, refund @ ..0) = lease.surrender() {
+            account.counter = lease.counter;
             account.debt.add_refund(&counter, refund, now);
             self.pay(key, store, now);
         }

@@ -6,6 +6,9 @@ use weirgate_core::{Algorithm, Counter, Limit, MAX_USE, Micros, RESET, Reading, 
 
 use super::share::units_in_use;
 
+/// How long a node that is working may take to pay a debt that is due.
+const PAYMENT_DELAY: Micros = 2 * weirgate_core::SECOND;
+
 /// One forced charge that pays a part of a debt.
 pub(super) type Payment = (Counter, i64);
 
@@ -44,12 +47,18 @@ struct SlotChange {
     in_store: bool,
 }
 
+/// Whether a charge is forgotten when its window ends. Under `sync` it goes to the next window, because it may have been
+/// an excess.
+fn ends_with_window(counter: &Counter) -> bool {
+    counter.limit.algorithm == Algorithm::FixedWindow && counter.sync == 0
+}
+
 /// The time after which a charge made at `now` is not worth reporting.
 fn lapses_at(counter: &Counter, now: Micros) -> Micros {
-    match counter.limit.algorithm {
-        Algorithm::FixedWindow => counter.limit.period.window(now, counter.anchor).1,
-        _ => now + counter.limit.period.micros + Micros::from(counter.sync),
+    if ends_with_window(counter) {
+        return counter.limit.period.window(now, counter.anchor).1;
     }
+    now + counter.limit.period.micros + Micros::from(counter.sync) + PAYMENT_DELAY
 }
 
 impl Debt {
@@ -115,8 +124,7 @@ impl Debt {
     /// Adds units that were admitted at `at`, and are owed in full.
     pub fn add_units(&mut self, counter: &Counter, units: u64, at: Micros) {
         let until = lapses_at(counter, at);
-        // Those of a window that has ended must not be charged to the next.
-        if until < self.unreported_until && counter.limit.algorithm == Algorithm::FixedWindow {
+        if until < self.unreported_until && ends_with_window(counter) {
             return;
         }
         self.start_units(at);

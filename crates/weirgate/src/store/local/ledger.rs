@@ -165,6 +165,7 @@ impl Ledger {
         });
         let account = self.views.account(key).expect("sending closes no account");
         (account.debt, account.in_flight) = (debt, account.in_flight + sent_units);
+        account.has_failed |= !is_paid;
         is_paid
     }
 
@@ -215,7 +216,10 @@ impl Ledger {
         let (counter, units) = (&payment.0, units_of(&payment.0, payment.1));
         self.confirm(counter, units);
         let Some(outcome) = outcome else {
-            self.views.open_account(counter).into_iter().for_each(|account| account.debt.restore(payment, sent_at));
+            if let Some(account) = self.views.open_account(counter) {
+                account.has_failed = true;
+                account.debt.restore(payment, sent_at);
+            }
             return;
         };
         let was_late = self.views.get(counter.key).and_then(|view| view.seen).is_some_and(|seen| seen.was_late);

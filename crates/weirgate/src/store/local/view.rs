@@ -61,6 +61,8 @@ pub(super) struct Account {
     pub debt: Debt,
     /// Units that this node has admitted, in calls that the store has yet to answer.
     pub in_flight: u64,
+    /// Whether a payment has failed since the last snapshot.
+    pub has_failed: bool,
     pub lease: Option<Lease>,
     /// Until then, a key that used up its share in an outage is held to it.
     pub grace_until: Micros,
@@ -101,13 +103,15 @@ impl View {
         };
         if self.seen.as_ref().is_none_or(is_newer) {
             self.seen = Some(new);
+            self.account.iter_mut().for_each(|account| account.has_failed = false);
         }
     }
 }
 
 #[derive(Default)]
 pub(super) struct Views {
-    by_key: HashMap<u128, View>,
+    /// Views are boxed because a table that is always being evicted from stays more than half empty.
+    by_key: HashMap<u128, Box<View>>,
     /// Every key, in the order in which eviction looks at them.
     eviction_order: VecDeque<u128>,
     /// The keys that have an account.
@@ -116,7 +120,7 @@ pub(super) struct Views {
 
 impl Views {
     pub fn get(&self, key: u128) -> Option<&View> {
-        self.by_key.get(&key)
+        self.by_key.get(&key).map(Box::as_ref)
     }
 
     pub fn get_mut(&mut self, key: u128) -> Option<&mut View> {
@@ -131,7 +135,7 @@ impl Views {
         }
         self.by_key.entry(key).and_modify(|view| view.is_recent = true).or_insert_with(|| {
             self.eviction_order.push_back(key);
-            View::default()
+            Box::default()
         })
     }
 
@@ -159,7 +163,8 @@ impl Views {
     pub fn open_account(&mut self, counter: &Counter) -> Option<&mut Account> {
         if self.get_or_insert(counter.key).account.is_none() && self.has_room_for(counter) {
             let counter = Counter { charged_at: None, ..*counter };
-            let account = Account { counter, debt: Debt::default(), in_flight: 0, lease: None, grace_until: 0 };
+            let (debt, in_flight, has_failed, lease, grace_until) = Default::default();
+            let account = Account { counter, debt, in_flight, has_failed, lease, grace_until };
             self.get_or_insert(counter.key).account = Some(Box::new(account));
             self.with_account.push_back(counter.key);
         }
