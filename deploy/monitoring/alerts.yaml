@@ -28,7 +28,7 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.instance }} is at max_memory, and forgets what light users have used."
+          summary: "The store of {{ $labels.instance }} is full, and forgets what light users have used."
 
       - alert: WeirgateReloadFailed
         expr: weirgate_last_reload_successful == 0

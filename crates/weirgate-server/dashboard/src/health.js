@@ -11,6 +11,10 @@ export function showHealth({ version, metrics, store, reloads }) {
   show(find('#store-health'), store.outage ? element('span', 'bad', 'Unreachable') : element('span', 'good', 'Healthy'));
   const notices = [
     ['The store cannot be reached, so each rule follows its on_store_failure.', store.outage],
+    [
+      'The store has been full, so some clients may have started afresh.',
+      store.evicted ? `${exact(store.evicted)} keys were evicted. Raise max_memory, or maxmemory in Redis.` : null,
+    ],
     ['The last reload failed, so the policy before it is still in force.', reloads.error],
     ['Traffic and top clients are not counted.', metrics ? null : 'The server was started with --no-metrics.'],
   ];

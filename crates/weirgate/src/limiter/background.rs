@@ -9,7 +9,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use weirgate_core::{MILLISECOND, Micros};
+use weirgate_core::{MILLISECOND, Micros, SECOND};
 
 use super::{
     effective::{OverrideRecord, PolicyCell},
@@ -17,7 +17,7 @@ use super::{
     outbox::Outbox,
     reload::Reloader,
     replica::Replica,
-    reputation::BanRecord,
+    reputation::BanReplicas,
     slots::SlotKeeper,
     tasks::{Spawner, Task},
 };
@@ -33,12 +33,15 @@ const TICK: Micros = 250 * MILLISECOND;
 const TICKS_PER_REFRESH: u64 = 2;
 const TICKS_PER_MAINTENANCE: u64 = 4;
 
+/// Start-up waits this long for the bans and overrides. Any that are left are fetched while requests are decided.
+const LONGEST_FIRST_FETCH: Micros = 5 * SECOND;
+
 /// A store, with what the limiters on it can share: one thread, and one copy of its bans and overrides.
 ///
 /// An application with many limiters passes that of the first to [`Builder::runtime`](crate::Builder::runtime).
 pub struct StoreRuntime {
     pub(super) store: Arc<dyn Store>,
-    pub(super) bans: Arc<Replica<BanRecord>>,
+    pub(super) bans: BanReplicas,
     pub(super) overrides: Arc<Replica<OverrideRecord>>,
     pub(super) spawner: Spawner,
     limiters: Mutex<Vec<Weak<Jobs>>>,
@@ -46,8 +49,7 @@ pub struct StoreRuntime {
 
 impl StoreRuntime {
     pub(super) fn new(store: Arc<dyn Store>, spawner: Spawner) -> Arc<Self> {
-        let bans = Arc::new(Replica::new(store.clone(), RecordKind::Ban));
-        let overrides = Arc::new(Replica::new(store.clone(), RecordKind::Override));
+        let (bans, overrides) = (BanReplicas::new(&store), Replica::new(store.clone(), RecordKind::Override));
         Arc::new(Self { store, bans, overrides, spawner, limiters: Mutex::default() })
     }
 
@@ -55,7 +57,9 @@ impl StoreRuntime {
     pub(super) fn start(store: Arc<dyn Store>) -> Arc<Self> {
         let (queue, tasks) = mpsc::channel();
         let runtime = Self::new(store, Spawner(Some(queue)));
-        runtime.refresh_replicas();
+        let clock = Clock::system();
+        let deadline = clock.now() + LONGEST_FIRST_FETCH;
+        while runtime.fetch_changes() && clock.now() < deadline {}
         let (thread, weak) = (std::thread::Builder::new().name("weirgate".into()), Arc::downgrade(&runtime));
         thread.spawn(move || run(&weak, &tasks)).expect("a thread can be started");
         close_at_exit(Arc::<Self>::downgrade(&runtime));
@@ -66,16 +70,21 @@ impl StoreRuntime {
         self.limiters.lock().iter().filter_map(Weak::upgrade).collect()
     }
 
-    fn refresh_replicas(&self) {
+    /// Applies a page of changes to each replica, in one round trip. Returns whether any has more to fetch.
+    fn fetch_changes(&self) -> bool {
         // No one else writes to the store of a simulated limiter.
-        if self.spawner.has_thread() {
-            self.bans.refresh();
-            if self.overrides.refresh() {
-                self.limiters().iter().for_each(|jobs| jobs.policy.refresh_overrides());
-            }
+        if !self.spawner.has_thread() {
+            self.overrides.forget_writes();
+            self.bans.both().into_iter().for_each(|bans| bans.forget_writes());
+            return false;
         }
-        self.bans.sweep();
+        let (overrides, [operators, automatic]) = (self.overrides.fetch(), self.bans.both().map(|bans| bans.fetch()));
+        overrides.finish() | operators.finish() | automatic.finish()
+    }
+
+    fn sweep_replicas(&self) {
         self.overrides.sweep();
+        self.bans.both().into_iter().for_each(|bans| bans.sweep());
     }
 }
 
@@ -90,12 +99,15 @@ impl Close for StoreRuntime {
 }
 
 fn run(runtime: &Weak<StoreRuntime>, tasks: &Receiver<Arc<Task>>) {
-    let clock = Clock::system();
+    let (clock, mut is_behind) = (Clock::system(), false);
     for tick in 1.. {
         let next_tick = clock.now() + TICK;
         while let left @ 1.. = next_tick.saturating_sub(clock.now()) {
-            match tasks.recv_timeout(Duration::from_micros(left)) {
+            match tasks.recv_timeout(Duration::from_micros(if is_behind { 0 } else { left })) {
                 Ok(task) => task.poll(),
+                Err(RecvTimeoutError::Timeout) if is_behind => {
+                    is_behind = runtime.upgrade().is_some_and(|runtime| runtime.fetch_changes());
+                }
                 Err(RecvTimeoutError::Timeout) => break,
                 Err(RecvTimeoutError::Disconnected) => return,
             }
@@ -106,7 +118,8 @@ fn run(runtime: &Weak<StoreRuntime>, tasks: &Receiver<Arc<Task>>) {
             jobs.run(&*runtime.store);
         }
         if tick % TICKS_PER_REFRESH == 0 {
-            runtime.refresh_replicas();
+            is_behind = runtime.fetch_changes();
+            runtime.sweep_replicas();
         }
         if tick % TICKS_PER_MAINTENANCE == 0 {
             runtime.store.maintain();
@@ -172,7 +185,7 @@ impl Background {
         limiters.retain(|limiter| limiter.strong_count() > 0);
         limiters.push(Arc::downgrade(&jobs));
         drop(limiters);
-        jobs.policy.refresh_overrides();
+        jobs.policy.follow_overrides();
         jobs.join_namespace(&*runtime.store);
         Self { runtime, jobs }
     }
@@ -187,7 +200,8 @@ impl Background {
 
     pub fn tick(&self) {
         self.jobs.run(&*self.runtime.store);
-        self.runtime.refresh_replicas();
+        while self.runtime.fetch_changes() {}
+        self.runtime.sweep_replicas();
         self.runtime.store.maintain();
     }
 

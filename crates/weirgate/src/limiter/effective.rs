@@ -3,12 +3,13 @@
 use std::{ops::Deref, sync::Arc};
 
 use arc_swap::{ArcSwap, Guard};
-use foldhash::HashMap;
+use foldhash::{HashMap, fast::RandomState};
 use parking_lot::Mutex;
+use rpds::HashTrieMapSync;
 use serde::{Deserialize, Serialize};
 use weirgate_core::Micros;
 
-use super::replica::{Record, Replica};
+use super::replica::{Record, Replica, Subscriber};
 use crate::{
     Adjustment, Policy, Rule,
     observe::{ClientKey, KeyKind},
@@ -17,7 +18,7 @@ use crate::{
 };
 
 /// An operator's override, as it is stored.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct OverrideRecord {
     namespace: String,
     rule: String,
@@ -36,25 +37,44 @@ impl Record for OverrideRecord {
 pub(super) struct AdminOverride {
     pub rule: &'static str,
     pub client: ClientKey,
-    pub adjusted: AdjustedLimits,
+    pub adjusted: Arc<AdjustedLimits>,
     pub expires_at: Micros,
 }
 
-impl AdminOverride {
+/// By the key of the record. A copy shares its structure, so a change costs the same however many there are.
+pub(super) type AdminOverrides = HashTrieMapSync<u128, AdminOverride, RandomState>;
+
+/// Works out overrides for one policy. Those that give the same limit share it.
+struct OverrideReader<'a> {
+    policy: &'a Policy,
+    limits: HashMap<(&'static str, Vec<String>), Option<Arc<AdjustedLimits>>>,
+}
+
+impl<'a> OverrideReader<'a> {
+    fn new(policy: &'a Policy) -> Self {
+        Self { policy, limits: HashMap::default() }
+    }
+
     /// Returns `None` if the record is another namespace's, or does not suit the policy's rules.
-    fn new(policy: &Policy, key: u128, record: &OverrideRecord) -> Option<Self> {
-        let rule = policy.rule(&record.rule).filter(|_| record.namespace == policy.namespace)?;
-        let adjusted = rule.adjusted(Adjustment::parse(&record.limit).ok()?).ok()?;
+    fn read(&mut self, key: u128, record: &OverrideRecord) -> Option<AdminOverride> {
+        let rule = self.policy.rule(&record.rule).filter(|_| record.namespace == self.policy.namespace)?;
+        let adjust = || rule.adjusted(Adjustment::parse(&record.limit).ok()?).ok().map(Arc::new);
+        let adjusted = self.limits.entry((rule.name(), record.limit.clone())).or_insert_with(adjust).clone()?;
         // `Family::key` is its own inverse: given a record's key, it returns the subject.
         let client = ClientKey { subject: rule.override_family.key(key), kind: KeyKind::of(rule.key.get(..1)?) };
-        Some(Self { rule: rule.name(), client, adjusted, expires_at: record.expires_at })
+        Some(AdminOverride { rule: rule.name(), client, adjusted, expires_at: record.expires_at })
     }
 }
 
 pub(super) struct EffectivePolicy {
     pub policy: Arc<Policy>,
-    /// By the key of the record.
-    pub overrides: HashMap<u128, AdminOverride>,
+    pub overrides: AdminOverrides,
+}
+
+impl EffectivePolicy {
+    fn new(policy: Arc<Policy>) -> Self {
+        Self { policy, overrides: AdminOverrides::new_with_hasher_and_ptr_kind(RandomState::default()) }
+    }
 }
 
 /// The policy that was in force when it was asked for. It is meant to be held briefly.
@@ -79,8 +99,15 @@ pub(super) struct PolicyCell {
 
 impl PolicyCell {
     pub fn new(policy: Policy, records: Arc<Replica<OverrideRecord>>) -> Self {
-        let current = EffectivePolicy { policy: Arc::new(policy), overrides: HashMap::default() };
-        Self { current: ArcSwap::from_pointee(current), records, writing: Mutex::new(()) }
+        let current = ArcSwap::from_pointee(EffectivePolicy::new(Arc::new(policy)));
+        Self { current, records, writing: Mutex::new(()) }
+    }
+
+    /// Takes in the overrides that there are, and from then on each change.
+    pub fn follow_overrides(self: &Arc<Self>) {
+        self.records.subscribe(Arc::<Self>::downgrade(self));
+        let _writing = self.writing.lock();
+        self.publish(self.current.load().policy.clone());
     }
 
     #[inline]
@@ -93,28 +120,42 @@ impl PolicyCell {
         self.publish(Arc::new(policy));
     }
 
-    pub fn refresh_overrides(&self) {
-        let _writing = self.writing.lock();
-        self.publish(self.current.load().policy.clone());
+    /// Stores a limit and when it expires.
+    pub fn set_override(&self, rule: &Rule, subject: u128, limit: &Adjustment, expires_at: Micros) -> StoreReply<()> {
+        let namespace = self.get().namespace.clone();
+        let record = OverrideRecord { namespace, rule: rule.name().into(), limit: limit.words(), expires_at };
+        self.records.write(rule.override_family.key(subject), Some(record)).map(|result| result.map(drop))
     }
 
-    /// Stores a limit and when it expires or, given `None`, removes them. It is in force on this node at once.
-    pub fn write_override(&self, rule: &Rule, subject: u128, limit: Option<(&Adjustment, Micros)>) -> StoreReply<()> {
-        let record = limit.map(|(limit, expires_at)| OverrideRecord {
-            namespace: self.get().namespace.clone(),
-            rule: rule.name().into(),
-            limit: limit.words(),
-            expires_at,
-        });
-        let written = self.records.write(rule.override_family.key(subject), record);
-        self.refresh_overrides();
-        written
+    /// Removes an override, and returns the one that the store had.
+    pub fn clear_override(&self, rule: &Rule, subject: u128) -> StoreReply<Option<AdminOverride>> {
+        let (policy, key) = (self.current.load().policy.clone(), rule.override_family.key(subject));
+        let read = move |record: OverrideRecord| OverrideReader::new(&policy).read(key, &record);
+        self.records.write(key, None).map(|removed| Ok(removed?.and_then(read)))
     }
 
     fn publish(&self, policy: Arc<Policy>) {
-        let overrides = self.records.read(|records| {
-            records.iter().filter_map(|(&key, record)| Some((key, AdminOverride::new(&policy, key, record)?))).collect()
+        let (mut effective, mut reader) = (EffectivePolicy::new(policy.clone()), OverrideReader::new(&policy));
+        self.records.for_each(|key, record| {
+            if let Some(found) = reader.read(key, record) {
+                effective.overrides.insert_mut(key, found);
+            }
         });
-        self.current.store(Arc::new(EffectivePolicy { policy, overrides }));
+        self.current.store(Arc::new(effective));
+    }
+}
+
+impl Subscriber for PolicyCell {
+    fn records_changed(&self, keys: &[u128]) {
+        let _writing = self.writing.lock();
+        let current = self.current.load_full();
+        let (mut overrides, mut reader) = (current.overrides.clone(), OverrideReader::new(&current.policy));
+        for &key in keys {
+            match self.records.read(key, |record| reader.read(key, record)).flatten() {
+                Some(found) => overrides.insert_mut(key, found),
+                None => drop(overrides.remove_mut(&key)),
+            }
+        }
+        self.current.store(Arc::new(EffectivePolicy { policy: current.policy.clone(), overrides }));
     }
 }

@@ -5,6 +5,7 @@ mod api;
 mod background;
 mod builder;
 mod decide;
+mod durable;
 mod effective;
 mod exit;
 mod hold;

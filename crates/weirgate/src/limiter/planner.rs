@@ -9,12 +9,12 @@ use std::{
     },
 };
 
-use foldhash::HashMap;
 use jiff::{Timestamp, civil::DateTime, tz::TimeZone};
 use weirgate_core::{Counter, Decision, END_OF_TIME, Factor, MILLISECOND, Micros, Refusal, SECOND};
 
 use super::{
-    effective::{AdminOverride, PolicyCell, PolicyRef},
+    durable::{has_known_key, is_long_quota},
+    effective::{AdminOverride, AdminOverrides, PolicyCell, PolicyRef},
     reputation::ReputationTracker,
 };
 use crate::{
@@ -46,6 +46,8 @@ pub(super) struct Selection<'a> {
     /// `multiplier`, times the factors of load and reputation.
     pub factor: Factor,
     pub anchor: Option<Micros>,
+    /// Whether its long quotas are [durable](Counter::durable).
+    pub is_durable: bool,
 }
 
 impl<'a> Selection<'a> {
@@ -58,7 +60,7 @@ impl<'a> Selection<'a> {
             Some(AdjustedLimits { adjustment: Adjustment::Multiplier(factor), .. }) => (*factor, &rule.template),
             Some(AdjustedLimits { template, .. }) => (Factor::ONE, template.as_ref().unwrap_or(&rule.template)),
         };
-        Some(Self { rule, template, subject, multiplier, factor: multiplier * scale, anchor: None })
+        Some(Self { rule, template, subject, multiplier, factor: multiplier * scale, anchor: None, is_durable: false })
     }
 
     /// The subject, unless the rule is global.
@@ -76,6 +78,7 @@ impl<'a> Selection<'a> {
             lease: self.rule.lease,
             sync: self.rule.sync,
             namespace: self.rule.namespace,
+            durable: self.is_durable && is_long_quota(template),
             ..Counter::new(template.family.key(self.subject), limit, template.label)
         }
     }
@@ -170,7 +173,7 @@ impl Planner {
 pub(super) struct Evaluation<'a> {
     planner: &'a Planner,
     pub policy: &'a Policy,
-    overrides: &'a HashMap<u128, AdminOverride>,
+    overrides: &'a AdminOverrides,
     pub view: RequestView<'a>,
     reputation_factor: Factor,
     /// With the number of its key. Neighbouring rules often have the same key.
@@ -265,6 +268,7 @@ impl<'a> Evaluation<'a> {
         if let Some(attribute) = &rule.anchor {
             selection.anchor = self.value(rule, attribute).map(|value| read_anchor(attribute, &value)).transpose()?;
         }
+        selection.is_durable = selection.template.counters.iter().any(is_long_quota) && has_known_key(rule, &self.view);
         Ok(Some(selection))
     }
 
@@ -293,7 +297,7 @@ impl<'a> Evaluation<'a> {
     fn find_override(&self, rule: &'a Rule, subject: u128) -> Option<&'a AdjustedLimits> {
         let first = self.view.key_part(rule.key.first()?, rule.captures());
         let first_subject = if rule.key.len() == 1 { subject } else { self.planner.hasher.hash(&[first.part()]) };
-        let operators = self.admin_override(rule, first_subject).map(|found| &found.adjusted);
+        let operators = self.admin_override(rule, first_subject).map(|found| &*found.adjusted);
         operators.or_else(|| rule.overrides.get(&self.policy.hasher.hash(&[first.part()])))
     }
 

@@ -12,6 +12,9 @@ use crate::{
 /// The longest that closing waits for a store.
 pub(crate) const CLOSE_TIMEOUT: Micros = 2 * SECOND;
 
+/// No counter with a shorter period than this is [durable](weirgate_core::Counter::durable).
+pub(crate) const DURABLE_PERIOD: Micros = 86_400 * SECOND;
+
 /// Why a store could not be opened, or a call to it failed. It never holds a password.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
@@ -104,7 +107,8 @@ pub struct StoreStatus {
     pub keys: Option<u64>,
     /// The size of those counters, where that is known.
     pub bytes: Option<u64>,
-    /// Counters that were dropped at the cap before they had recovered.
+    /// Counters that were dropped at the cap before they had recovered. For Redis, every key that it has evicted since
+    /// this process connected.
     pub evicted: u64,
     /// Calls that failed or ran out of time.
     pub errors: u64,

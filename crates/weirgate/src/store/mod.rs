@@ -22,11 +22,14 @@ pub use self::file::FileStore;
 pub use self::redis::RedisStore;
 pub(crate) use self::{
     forced::forced,
-    interface::CLOSE_TIMEOUT,
+    interface::{CLOSE_TIMEOUT, DURABLE_PERIOD},
     settings::{DEFAULT_MAX_MEMORY, DEFAULT_STORE_TIMEOUT},
 };
 pub use self::{
-    interface::{Attempt, Listing, Presence, RecordKind, Store, StoreError, StoreReply, StoreStatus, namespace_id},
+    interface::{
+        Attempt, Changes, Cursor, Listing, Presence, RecordKind, Store, StoreError, StoreReply, StoreStatus,
+        namespace_id,
+    },
     memory::MemoryStore,
     open::{check_url, open, rebase_url},
     settings::StoreSettings,

@@ -96,3 +96,25 @@ fn bans_and_overrides_fail_in_an_outage_and_change_nothing() {
     }
     assert_eq!((limiter.bans(), limiter.overrides()), (vec![], vec![]));
 }
+
+#[test]
+fn unbanning_an_organisation_leaves_the_user_of_the_same_name_banned() {
+    let limiter = limiter("{attributes: [org], reputation: {key: org, ban_at: 1}, rules: [{key: org, limit: 1/hour}]}");
+    let statuses = || ["org=42", "user=42 org=7"].map(|pairs| limiter.peek(&request(pairs)).wait().unwrap().status());
+    for (target, after) in [("org=42", [429, 403]), ("user=42", [403, 200])] {
+        check(&limiter, "org=42", 3);
+        limiter.ban_target("42", None).wait().unwrap();
+        assert_eq!(statuses(), [403, 403]);
+        assert_eq!(limiter.unban_target(&request(target)).wait().unwrap().len(), 1);
+        assert_eq!(statuses(), after);
+    }
+}
+
+#[test]
+fn an_operators_ban_replaces_a_longer_automatic_one() {
+    let limiter = limiter("{reputation: {key: user, ban_at: 1}, rules: [{limit: 1/hour}]}");
+    assert_eq!(check(&limiter, "user=eve", 3).status(), 403);
+    let ban = limiter.ban_target("eve", Some(SECOND)).wait().unwrap();
+    limiter.tick();
+    assert_eq!(limiter.bans(), [ban]);
+}

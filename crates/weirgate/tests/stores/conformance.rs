@@ -1,8 +1,13 @@
 //! What every store must do.
 
+use std::collections::BTreeMap;
+
 use weirgate::{
     Algorithm, Counter, END_OF_TIME, Group, MILLISECOND, Plan, SECOND,
-    store::RecordKind::{Ban, Node, Override, Ticket},
+    store::{
+        Cursor,
+        RecordKind::{Ban, Node, Override, Ticket},
+    },
 };
 use weirgate_core::RESET;
 
@@ -33,7 +38,7 @@ suite!(memory, file, redis, valkey, cluster; [
     a_large_log_knows_its_waits,
     dropped_replies_take_effect_in_order,
     records_expire_and_are_taken_once,
-    listings_follow_changes,
+    a_reader_follows_changes,
 ]);
 
 fn racing_callers_get_exactly_the_limit(rig: &Rig) {
@@ -217,24 +222,27 @@ fn records_expire_and_are_taken_once(rig: &Rig) {
     }
 }
 
-fn listings_follow_changes(rig: &Rig) {
-    let mut seen = None;
-    let mut changes = || {
-        let mut listing = rig.other.list(Ban, seen).wait().unwrap()?;
-        seen = Some(listing.version);
-        listing.records.sort();
-        Some(listing.records)
+fn a_reader_follows_changes(rig: &Rig) {
+    let (mut cursor, mut records) = (Cursor::default(), BTreeMap::new());
+    let mut follow = || {
+        let page = rig.other.changes(Ban, cursor).wait().unwrap();
+        assert!(!page.has_more);
+        if page.is_restart {
+            records.clear();
+        }
+        (cursor, records) = (page.cursor, records.clone().into_iter().chain(page.records.clone()).collect());
+        let live: Vec<_> = records.iter().filter_map(|(key, value)| Some((*key, value.as_ref()?[0]))).collect();
+        (live, page.records.is_empty())
     };
-    assert_eq!(changes(), Some(vec![]));
-    assert_eq!(changes(), None);
+    assert_eq!(follow(), (vec![], true));
     for (kind, key, ttl) in [(Ban, 0, 9), (Ban, u128::MAX, 9), (Ban, 5, 1), (Override, 6, 9)] {
         rig.store.put(kind, key, b"x", ttl * SECOND).wait().unwrap();
     }
     rig.pass(SECOND);
-    assert_eq!(changes(), Some(vec![(0, b"x".to_vec()), (u128::MAX, b"x".to_vec())]));
-    assert_eq!(changes(), None);
+    assert_eq!(follow(), (vec![(0, b'x'), (u128::MAX, b'x')], false));
+    assert!(follow().1);
     rig.store.take(Ban, 0).wait().unwrap();
-    assert_eq!(changes(), Some(vec![(u128::MAX, b"x".to_vec())]));
+    assert_eq!(follow().0, [(u128::MAX, b'x')]);
     rig.store.put(Ban, u128::MAX, b"y", SECOND).wait().unwrap();
-    assert_eq!(changes(), Some(vec![(u128::MAX, b"y".to_vec())]));
+    assert_eq!(follow().0, [(u128::MAX, b'y')]);
 }

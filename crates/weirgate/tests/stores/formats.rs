@@ -32,7 +32,7 @@ fn assert_filled(store: &dyn Store) {
     assert_eq!(counters().map(|counter| store.remaining(counter)), [6, 6, 6, 6, 6, 8]);
     assert_eq!(store.remaining(bucket("parked", "10/hour")), 2);
     assert_eq!(store.get(RecordKind::Ticket, 7).wait(), Ok(Some(b"record".to_vec())));
-    assert_eq!(store.list(RecordKind::Ban, None).wait().unwrap().unwrap().records, [(7, b"record".to_vec())]);
+    assert_eq!(store.get(RecordKind::Ban, 7).wait(), Ok(Some(b"record".to_vec())));
 }
 
 fn connect(server: &Redis) -> Connection {
@@ -81,7 +81,9 @@ fn redis_in_format_1_is_written_and_read() {
     let (server, clock) = (Redis::start(), Clock::manual(START));
     let store = bare(&server.url(), &clock);
     fill(&store, &clock);
-    assert_eq!(redis_rows(&server), REDIS_1);
+    // Bans have since moved: see the next format.
+    let counters = |rows: &str| rows.lines().filter(|row| !row.contains("}bans")).map(String::from).collect::<Vec<_>>();
+    assert_eq!(counters(&redis_rows(&server)), counters(REDIS_1));
     server.ask(&["flushall"]);
     restore(&server, 1);
     assert_filled(&store);

@@ -98,7 +98,11 @@ fn nothing_is_left_once_everything_has_recovered() {
     for kind in [RecordKind::Ticket, RecordKind::Ban] {
         store.put(kind, 1, b"brief", 100 * MILLISECOND).wait().unwrap();
     }
-    wait_until("the keys to expire", || server.ask(&["keys", "*"]).is_empty());
+    wait_until("the keys to expire", || {
+        // A ban has no TTL. It is swept when any node asks for changes.
+        store.changes(RecordKind::Ban, store::Cursor::default()).wait().unwrap();
+        server.ask(&["keys", "*"]).is_empty()
+    });
 }
 
 #[test]

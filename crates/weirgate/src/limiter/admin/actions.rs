@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use weirgate_core::{Counter, END_OF_TIME, Micros, RESET};
+use weirgate_core::{Counter, END_OF_TIME, Micros};
 
 use super::{
-    directory::{Directory, describe_override},
-    outage::{apply_without_fallback, require_store},
+    directory::{Directory, describe_override, list_bans},
+    outage::{require_store, reset_counters},
     reports::{Ban, Cleared, Override, expires_ms},
     target::{ResolvedTarget, Target, pseudonym_under, wrong_key},
 };
@@ -15,10 +15,10 @@ use crate::{
     limiter::{
         effective::{AdminOverride, PolicyCell},
         planner::Selection,
-        reputation::{ReputationTracker, ban_families},
+        reputation::{ReputationTracker, ban_families, score_counter},
     },
     observe::{ClientKey, KeyKind},
-    store::{Store, StoreReply, forced},
+    store::{Store, StoreReply},
 };
 
 pub(crate) struct Actions {
@@ -57,8 +57,7 @@ impl Actions {
             counters.sort_by_key(|counter| counter.key);
             counters.dedup_by_key(|counter| counter.key);
             require_store(&*self.store)?;
-            let plan = forced(counters.into_iter().map(|counter| (Counter { lease: false, ..counter }, RESET)));
-            Ok(apply_without_fallback(&self.store, &plan).map(|outcome| outcome.map(|_| cleared)))
+            Ok(reset_counters(&self.store, counters).map(|result| result.map(|()| cleared)))
         })
     }
 
@@ -84,9 +83,17 @@ impl Actions {
     pub fn unban(&self, target: &Target<'_>) -> Reply<Result<Vec<Ban>, Error>> {
         self.directory.with_target(target, None, |target, _| {
             require_store(&*self.store)?;
-            let (policy, lifted) = (target.evaluation.policy, self.directory.bans_of(target));
-            let writes = target.bannable().into_iter().flat_map(|client| self.reputation.unban(policy, client.subject));
-            Ok(once_written(writes, lifted))
+            let (policy, clients) = (target.evaluation.policy, target.bannable());
+            let scores = clients.iter().filter_map(|client| score_counter(policy, client));
+            let forgotten = reset_counters(&self.store, scores);
+            let unban = |client: ClientKey| {
+                self.reputation.unban(policy, &client).map(|until| until.map(|until| Some((client, until?))))
+            };
+            let removals = Reply::all(clients.into_iter().map(unban).collect());
+            Ok(Reply::eager(async move {
+                let lifted = removals.await.into_iter().collect::<Result<Vec<_>, _>>()?;
+                forgotten.await.map(|()| list_bans(lifted.into_iter().flatten()))
+            }))
         })
     }
 
@@ -100,8 +107,8 @@ impl Actions {
         self.directory.with_target(target, Some(rule), |target, named| {
             let (rule, client) = self.override_key(target, rule, named)?;
             let (adjusted, expires_at) = (rule.adjusted(limit).map_err(Error::Input)?, self.end_after(ttl));
-            let written = self.policy.write_override(rule, client.subject, Some((&adjusted.adjustment, expires_at)));
-            let set = AdminOverride { rule: rule.name(), client, adjusted, expires_at };
+            let written = self.policy.set_override(rule, client.subject, &adjusted.adjustment, expires_at);
+            let set = AdminOverride { rule: rule.name(), client, adjusted: Arc::new(adjusted), expires_at };
             Ok(once_written([written], describe_override(&set)))
         })
     }
@@ -109,8 +116,8 @@ impl Actions {
     pub fn clear_override(&self, rule: &str, target: &Target<'_>) -> Reply<Result<Option<Override>, Error>> {
         self.directory.with_target(target, Some(rule), |target, named| {
             let (rule, client) = self.override_key(target, rule, named)?;
-            let cleared = target.admin_override(rule).map(describe_override);
-            Ok(once_written([self.policy.write_override(rule, client.subject, None)], cleared))
+            let cleared = self.policy.clear_override(rule, client.subject);
+            Ok(cleared.map(|cleared| Ok(cleared?.as_ref().map(describe_override))))
         })
     }
 

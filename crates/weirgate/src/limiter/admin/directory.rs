@@ -1,6 +1,6 @@
 //! Finds the client that an operator means, and lists those that have bans and overrides.
 
-use std::{cmp::Reverse, sync::Arc};
+use std::{cmp::Reverse, iter::once_with, sync::Arc};
 
 use foldhash::HashSet;
 use weirgate_core::Micros;
@@ -75,8 +75,9 @@ impl Directory {
     fn find(&self, pseudonym: Pseudonym) -> Result<ClientKey, Error> {
         let policy = self.planner.policy();
         let overridden = policy.0.overrides.values().map(|found| found.client.clone());
-        let banned = self.reputation.bans(&policy).into_iter().map(|(client, _)| client);
-        let mut remembered = overridden.chain(banned).chain(self.observer.recent_clients(self.store.now()));
+        let banned = once_with(|| self.reputation.bans(&policy)).flatten().map(|(client, _)| client);
+        // The recent clients come first, as there may be a million of the others.
+        let mut remembered = self.observer.recent_clients(self.store.now()).chain(overridden).chain(banned);
         let found = remembered.find(|client| client.pseudonym() == pseudonym);
         found.ok_or_else(|| Error::Input(format!("this node has not lately seen {pseudonym}")))
     }
@@ -124,7 +125,7 @@ pub(super) fn describe_override(found: &AdminOverride) -> Override {
 }
 
 /// The longest first. A client that is banned in several options is listed once.
-fn list_bans(bans: impl IntoIterator<Item = (ClientKey, Micros)>) -> Vec<Ban> {
+pub(super) fn list_bans(bans: impl IntoIterator<Item = (ClientKey, Micros)>) -> Vec<Ban> {
     let mut bans: Vec<_> = bans.into_iter().map(|(client, until)| (Reverse(until), client.pseudonym())).collect();
     bans.sort_unstable();
     let mut listed = HashSet::default();

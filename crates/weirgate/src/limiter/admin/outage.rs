@@ -3,11 +3,12 @@
 
 use std::sync::Arc;
 
-use weirgate_core::{Outcome, Plan};
+use weirgate_core::{Counter, Outcome, Plan, RESET};
 
 use crate::{
     Error, Reply,
-    store::{Attempt, Store, StoreError},
+    limiter::replica::unconfirmed,
+    store::{Attempt, Store, StoreError, forced},
 };
 
 pub(super) fn require_store(store: &dyn Store) -> Result<(), Error> {
@@ -25,4 +26,16 @@ pub(super) fn apply_without_fallback(store: &Arc<dyn Store>, plan: &Plan) -> Rep
     let store = store.clone();
     let result = store.attempt(plan).then(Attempt::into_result);
     result.map(move |result| result.or_else(|error| require_store(&*store).and(Err(error.into()))))
+}
+
+/// Forgets what these counters have used, in the store or nowhere.
+pub(super) fn reset_counters(
+    store: &Arc<dyn Store>,
+    counters: impl IntoIterator<Item = Counter>,
+) -> Reply<Result<(), Error>> {
+    let plan = forced(counters.into_iter().map(|counter| (Counter { lease: false, ..counter }, RESET)));
+    apply_without_fallback(store, &plan).map(|outcome| match outcome {
+        Ok(_) => Ok(()),
+        Err(error) => Err(unconfirmed(&error.to_string()).into()),
+    })
 }

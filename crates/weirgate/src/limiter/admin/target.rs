@@ -120,7 +120,7 @@ impl<'a> ResolvedTarget<'a> {
         if self.by_pseudonym.is_none() {
             return self.evaluation.select(rule);
         }
-        let adjusted = self.admin_override(rule).map(|found| &found.adjusted);
+        let adjusted = self.admin_override(rule).map(|found| &*found.adjusted);
         Ok(Selection::new(rule, subject, adjusted, self.evaluation.scale(rule)))
     }
 

@@ -31,6 +31,7 @@ use weirgate_core::{
 };
 
 use super::{
+    durable::Candidates,
     keys::Keys,
     script::{CommonArgs, FORMAT, MALFORMED, RUN, integer, number, unknown_format},
 };
@@ -104,12 +105,21 @@ pub(super) struct Batch {
     plans: Vec<u8>,
     /// For each string key that only one [`Kind::Alone`] plan names, that plan's offset in `plans`.
     alone: Vec<Option<usize>>,
+    durable: Candidates,
 }
 
 impl Batch {
     pub fn new(args: CommonArgs, plans: usize) -> Self {
         let (strings, others, limits) = (Numbering::new(plans), Numbering::new(0), Numbering::new(0));
-        Self { args, strings, others, limits, plans: Vec::with_capacity(plans * 32), alone: Vec::with_capacity(plans) }
+        Self {
+            args,
+            strings,
+            others,
+            limits,
+            plans: Vec::with_capacity(plans * 32),
+            alone: Vec::with_capacity(plans),
+            durable: Candidates::default(),
+        }
     }
 
     pub fn add(&mut self, plan: &Plan, deadline: Micros) {
@@ -144,6 +154,11 @@ impl Batch {
         self.plans[start] = if plan.commit { self.put_groups(plan) } else { Kind::Peek } as u8;
         let size = (self.plans.len() - size_at - 12) as u32;
         self.plans[size_at..][..4].copy_from_slice(&size.to_le_bytes());
+    }
+
+    /// For a plan that has been added.
+    pub fn keep_durable(&mut self, plan: &Plan) {
+        self.durable.add(plan);
     }
 
     fn put_counter(&mut self, counter: &Counter) {
@@ -195,12 +210,16 @@ impl Batch {
         }
         input.put_slice(&self.plans);
         let count = self.strings.1.len() + self.others.1.len();
+        let in_others = |key| self.strings.1.len() as u32 + self.others.0[&key];
+        let position = |key| self.strings.0.get(&key).copied().unwrap_or_else(|| in_others(key));
+        let (indexes, keep) = self.durable.encode(keys, count, position);
+        let count = count + indexes.len();
         let (mut command, mut name) = (RUN.call(&self.args, count, count * 48 + input.len()), Vec::with_capacity(64));
         for key in self.strings.1.iter().chain(&self.others.1) {
             keys.write(*key, &mut name);
             command.arg(&name[..]);
         }
-        command.arg(&input[..]);
+        command.arg(indexes).arg(&input[..]).arg(keep);
         command
     }
 

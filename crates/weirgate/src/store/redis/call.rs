@@ -2,7 +2,7 @@
 
 use std::sync::{
     Arc,
-    atomic::{AtomicI64, Ordering::Relaxed},
+    atomic::{AtomicBool, AtomicI64, Ordering::Relaxed},
 };
 
 use redis::Value;
@@ -29,6 +29,8 @@ pub(super) struct Context {
     pub injected: Option<Clock>,
     /// Redis's clock less this machine's, as last measured.
     pub offset: AtomicI64,
+    /// Whether durable counters lose their TTL, so that Redis does not evict them.
+    pub keeps_durable: AtomicBool,
 }
 
 impl Context {
@@ -71,7 +73,7 @@ impl Operation {
     pub fn tag(&self) -> u16 {
         match self {
             Self::Plan(plan) => plan.counters().first().map_or(0, |counter| tag_of(counter.key)),
-            Self::Record(record) => record.tag(),
+            Self::Record(record) => record.tag,
         }
     }
 }

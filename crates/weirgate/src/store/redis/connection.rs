@@ -193,11 +193,15 @@ impl Connection {
             self.in_flight.push_back((Command::Asking, now));
         }
         let batch = if let Operation::Record(record) = &calls[0].operation {
-            self.stream.push(&record.command(&args, &context.keys, calls[0].deadline));
+            self.stream.push(&record.command(&args, calls[0].deadline));
             None
         } else {
             let mut batch = Box::new(Batch::new(args, calls.len()));
             calls.iter().for_each(|call| batch.add(call.operation.plan(), call.deadline));
+            // While a slot is moving, Redis refuses a call that names both a counter and an index that is elsewhere.
+            if context.keeps_durable.load(Relaxed) && !calls[0].route.alone {
+                calls.iter().for_each(|call| batch.keep_durable(call.operation.plan()));
+            }
             self.stream.push(&batch.command(&context.keys));
             Some(batch)
         };

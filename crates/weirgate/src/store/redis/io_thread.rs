@@ -99,7 +99,7 @@ impl IoThread {
         };
         match &operation {
             Operation::Plan(plan) => plan.counters().iter().try_for_each(|each| cluster.check(tag_of(each.key)))?,
-            Operation::Record(record) => cluster.check(record.tag())?,
+            Operation::Record(record) => cluster.check(record.tag)?,
         }
         let (caller, pending) = Caller::new();
         let origin = Arc::new(Origin { patience, caller: caller.into(), work: self.work.clone() });

@@ -10,7 +10,9 @@ mod cluster;
 mod connection;
 mod connector;
 mod cross_slot;
+mod durable;
 mod endpoint;
+mod eviction;
 mod fault;
 mod io_loop;
 mod io_thread;
@@ -25,10 +27,15 @@ mod sentinel;
 mod socket;
 mod stream;
 mod tls;
+mod upkeep;
 pub(super) mod url;
 
-use std::sync::Arc;
+use std::{
+    convert::Infallible,
+    sync::{Arc, atomic::Ordering::Relaxed},
+};
 
+use parking_lot::Mutex;
 use redis::Value;
 use weirgate_core::{Micros, Outcome, Plan};
 
@@ -38,10 +45,11 @@ use self::{
     io_thread::IoThread,
     keys::Keys,
     records::RecordCall,
+    upkeep::{Submit, Upkeep},
     url::{Deployment, RedisUrl},
 };
 use super::{
-    interface::{Attempt, Listing, RecordKind, Store, StoreError, StoreReply, StoreStatus},
+    interface::{Attempt, Changes, Cursor, Listing, RecordKind, Store, StoreError, StoreReply, StoreStatus},
     settings::{StoreSettings, split_scheme},
 };
 use crate::{Reply, clock::Clock, fork::PerProcess, key::KeyHasher};
@@ -52,6 +60,7 @@ pub struct RedisStore {
     url: RedisUrl,
     context: Arc<Context>,
     io_thread: PerProcess<IoThread>,
+    upkeep: PerProcess<Mutex<Upkeep>>,
 }
 
 impl RedisStore {
@@ -71,10 +80,20 @@ impl RedisStore {
             local: Clock::system(),
             injected: clock.is_manual().then_some(clock),
             offset: 0.into(),
+            keeps_durable: true.into(),
         });
         let io_thread = PerProcess::new();
         io_thread.with(|_| IoThread::start(&url, &context), |_| ()).map_err(|cause| cannot_use(&cause))?;
-        Ok(Self { url, context, io_thread })
+        let store = Self { url, context, io_thread, upkeep: PerProcess::new() };
+        store.with_upkeep(Upkeep::start);
+        Ok(store)
+    }
+
+    fn with_upkeep<T>(&self, work: impl FnOnce(&mut Upkeep, Submit<'_>) -> T) -> T {
+        let make = |_: Option<&_>| Ok::<_, Infallible>(Mutex::new(Upkeep::new(self.context.clone())));
+        let Ok(result) =
+            self.upkeep.with(make, |upkeep| work(&mut upkeep.lock(), &|call| self.submit_record(call, Ok)));
+        result
     }
 
     fn with_io_thread<T>(&self, work: impl FnOnce(&IoThread) -> T) -> Result<T, StoreError> {
@@ -101,6 +120,9 @@ impl RedisStore {
         if plan.counters().is_empty() {
             let outcome = weirgate_core::decide(plan, &[], self.now());
             return Reply::now(convert(Answer::Finished(Ok(Response::Plan(outcome)))));
+        }
+        if self.context.keeps_durable.load(Relaxed) && plan.counters().iter().any(|counter| counter.durable) {
+            self.with_upkeep(|upkeep, submit| upkeep.note_use(plan, submit));
         }
         let until = plan.patience.map_or(Micros::MAX, |patience| self.context.local.now().saturating_add(patience));
         self.submit(Operation::Plan(Arc::new(plan.clone())), Patience { until, goes_on }, convert)
@@ -155,32 +177,41 @@ impl Store for RedisStore {
     }
 
     fn put(&self, kind: RecordKind, key: u128, value: &[u8], ttl: Micros) -> StoreReply<()> {
-        self.submit_record(RecordCall { value: value.into(), ttl, ..RecordCall::new("put", kind, key) }, |_| Ok(()))
+        let call = RecordCall::on_record(&self.context.keys, "put", kind, key, value);
+        self.submit_record(RecordCall { ttl, ..call }, records::parse_put)
     }
 
     fn get(&self, kind: RecordKind, key: u128) -> StoreReply<Option<Vec<u8>>> {
-        self.submit_record(RecordCall::new("get", kind, key), records::parse_value)
+        self.submit_record(RecordCall::on_record(&self.context.keys, "get", kind, key, &[]), records::parse_value)
     }
 
     fn take(&self, kind: RecordKind, key: u128) -> StoreReply<Option<Vec<u8>>> {
-        self.submit_record(RecordCall::new("take", kind, key), records::parse_value)
+        self.submit_record(RecordCall::on_record(&self.context.keys, "take", kind, key, &[]), records::parse_value)
     }
 
     fn list(&self, kind: RecordKind, seen: Option<u64>) -> StoreReply<Option<Listing>> {
-        if kind == RecordKind::Ticket {
-            return Reply::now(Err(self.context.error("tickets cannot be listed")));
+        if kind != RecordKind::Node {
+            return Reply::now(Err(self.context.error("only nodes can be listed at once")));
         }
-        let value = seen.map(|version| version.to_string().into_bytes()).unwrap_or_default();
-        let call = RecordCall { value, ..RecordCall::new("list", kind, 0) };
+        let call = RecordCall::list_nodes(&self.context.keys, seen);
         self.submit_record(call, move |values| records::parse_listing(&values, seen))
     }
 
-    /// Redis expires its keys by itself.
-    fn maintain(&self) {}
+    fn changes(&self, kind: RecordKind, after: Cursor) -> StoreReply<Changes> {
+        if !matches!(kind, RecordKind::Ban | RecordKind::Override | RecordKind::Reputation) {
+            return Reply::now(Err(self.context.error("that kind of record has no log of changes")));
+        }
+        self.submit_record(RecordCall::changes(&self.context.keys, kind, after), records::parse_changes)
+    }
+
+    fn maintain(&self) {
+        self.with_upkeep(Upkeep::maintain);
+    }
 
     fn status(&self) -> StoreStatus {
         let (errors, outage) = self.with_io_thread(IoThread::health).unwrap_or_else(|error| (0, Some(error)));
         let outage = outage.map(|error| error.0);
-        StoreStatus { name: self.context.name.clone(), errors, outage, ..Default::default() }
+        let evicted = self.with_upkeep(|upkeep, _| upkeep.evicted());
+        StoreStatus { name: self.context.name.clone(), evicted, errors, outage, ..Default::default() }
     }
 }

@@ -1,67 +1,89 @@
-//! Calls of the script for records.
+//! Calls of the scripts that do not decide plans.
 
 use redis::{Cmd, Value};
 use weirgate_core::Micros;
 
 use super::{
     keys::{Keys, tag_of},
-    script::{CommonArgs, MALFORMED, RECORDS, number},
+    script::{CHANGE_LOG, CommonArgs, MALFORMED, RECORDS, Script, number},
 };
-use crate::store::interface::{Listing, RecordKind};
+use crate::store::interface::{Changes, Cursor, Listing, RecordKind};
 
-/// The arguments of `lua/records.lua`.
+/// One call of a script that starts with `lua/record_call.lua`.
 pub(super) struct RecordCall {
+    pub script: &'static Script,
+    /// The hash tag of all its keys.
+    pub tag: u16,
+    pub keys: Vec<Vec<u8>>,
     pub operation: &'static str,
-    pub kind: RecordKind,
-    pub key: u128,
-    /// For `put`, the record. For `list`, the version that the caller already has.
-    pub value: Vec<u8>,
     pub ttl: Micros,
-}
-
-fn times(args: &CommonArgs, deadline: Micros, ttl: Micros) -> Vec<u8> {
-    [args.time_argument(), (args.deadline(deadline) as f64).to_le_bytes(), (ttl as f64).to_le_bytes()].concat()
+    pub arguments: Vec<Vec<u8>>,
 }
 
 impl RecordCall {
-    pub fn new(operation: &'static str, kind: RecordKind, key: u128) -> Self {
-        Self { operation, kind, key, value: Vec::new(), ttl: 0 }
+    /// A `put`, `get` or `take`.
+    pub fn on_record(keys: &Keys, operation: &'static str, kind: RecordKind, key: u128, value: &[u8]) -> Self {
+        let field = key.to_be_bytes();
+        if kind != RecordKind::Ticket {
+            return Self::on_kind(keys, operation, kind, [field.into(), value.into()]);
+        }
+        let (tag, arguments) = (tag_of(key), vec![Vec::new(), value.into()]);
+        let keys = vec![keys.named(tag, &format!("{}:ticket", hex::encode(&field[2..])))];
+        Self { script: &RECORDS, tag, keys, operation, ttl: 0, arguments }
     }
 
-    pub fn tag(&self) -> u16 {
-        if self.kind == RecordKind::Ticket { tag_of(self.key) } else { self.kind as u16 }
+    pub fn list_nodes(keys: &Keys, seen: Option<u64>) -> Self {
+        let seen = seen.map(|version| version.to_string().into_bytes()).unwrap_or_default();
+        Self::on_kind(keys, "list", RecordKind::Node, [vec![0; 16], seen])
     }
 
-    pub fn command(&self, args: &CommonArgs, keys: &Keys, deadline: Micros) -> Cmd {
-        let field = self.key.to_be_bytes();
-        let (name, field) = match self.kind {
-            RecordKind::Ticket => (format!("{}:ticket", hex::encode(&field[2..])), &[][..]),
-            RecordKind::Ban => ("bans".into(), &field[..]),
-            RecordKind::Override => ("overrides".into(), &field[..]),
-            RecordKind::Reputation => ("reputation".into(), &field[..]),
-            RecordKind::Node => ("nodes".into(), &field[..]),
+    pub fn changes(keys: &Keys, kind: RecordKind, after: Cursor) -> Self {
+        let cursor = after.0.map(|number| (number as f64).to_le_bytes()).concat();
+        Self::on_kind(keys, "changes", kind, [cursor, Changes::PER_PAGE.to_string().into()])
+    }
+
+    fn on_kind(keys: &Keys, operation: &'static str, kind: RecordKind, arguments: [Vec<u8>; 2]) -> Self {
+        let (script, names): (_, &[_]) = match kind {
+            // The last is where 0.1.0 keeps them.
+            RecordKind::Ban => (&CHANGE_LOG, &["bans:records", "bans:log", "bans:expiries", "bans"]),
+            RecordKind::Override => {
+                (&CHANGE_LOG, &["overrides:records", "overrides:log", "overrides:expiries", "overrides"])
+            }
+            RecordKind::Reputation => (&CHANGE_LOG, &["reputation:records", "reputation:log", "reputation:expiries"]),
+            _ => (&RECORDS, &["nodes"]),
         };
-        let mut command = RECORDS.call(args, 1, 100 + self.value.len());
-        command.arg(keys.named(self.tag(), &name)).arg(times(args, deadline, self.ttl));
-        command.arg(self.operation).arg(field).arg(&self.value[..]);
+        let (tag, mut arguments) = (kind as u16, Vec::from(arguments));
+        arguments.extend((kind == RecordKind::Ban).then(|| "longer wins".into()));
+        let keys = names.iter().map(|name| keys.named(tag, name)).collect();
+        Self { script, tag, keys, operation, ttl: 0, arguments }
+    }
+
+    pub fn command(&self, args: &CommonArgs, deadline: Micros) -> Cmd {
+        let size = self.keys.iter().chain(&self.arguments).map(Vec::len).sum::<usize>();
+        let times = [args.deadline(deadline), self.ttl].map(|time| (time as f64).to_le_bytes());
+        let mut command = self.script.call(args, self.keys.len(), size + 64);
+        command.arg(&self.keys).arg([args.time_argument(), times[0], times[1]].concat());
+        command.arg(self.operation).arg(&self.arguments);
         command
     }
 }
 
-/// Tests a server with a write, since a full or read-only Redis still answers reads. Outside a cluster the two keys
-/// are in different slots, so that a cluster node which was configured as a single server answers `CROSSSLOT`.
-pub(super) fn probe(args: &CommonArgs, keys: &Keys, tag: u16, in_cluster: bool) -> Cmd {
-    let mut command = RECORDS.call(&CommonArgs { with_source: true, ..*args }, 2, 100);
-    command.arg(keys.named(tag, "probe")).arg(keys.named(if in_cluster { tag } else { !tag }, "probe"));
-    command.arg(times(args, 0, 0)).arg("probe");
-    command
+pub(super) fn bytes(value: Value) -> Result<Option<Vec<u8>>, &'static str> {
+    match value {
+        Value::BulkString(bytes) => Ok(Some(bytes)),
+        Value::Nil => Ok(None),
+        _ => Err(MALFORMED),
+    }
 }
 
 pub(super) fn parse_value(mut values: Vec<Value>) -> Result<Option<Vec<u8>>, &'static str> {
-    match values.pop() {
-        Some(Value::BulkString(bytes)) => Ok(Some(bytes)),
-        Some(Value::Nil) => Ok(None),
-        _ => Err(MALFORMED),
+    bytes(values.pop().ok_or(MALFORMED)?)
+}
+
+pub(super) fn parse_put(values: Vec<Value>) -> Result<(), &'static str> {
+    match parse_value(values)? {
+        None => Ok(()),
+        Some(_) => Err("Redis already holds 2,000,000 of this kind of record, which is the most: remove some first"),
     }
 }
 
@@ -75,4 +97,17 @@ pub(super) fn parse_listing(values: &[Value], seen: Option<u64>) -> Result<Optio
     });
     let records = records.collect::<Option<_>>().ok_or(MALFORMED)?;
     Ok((seen != Some(version)).then_some(Listing { version, records }))
+}
+
+/// The reply is the cursor, two flags, and then each key followed by its value.
+pub(super) fn parse_changes(values: Vec<Value>) -> Result<Changes, &'static str> {
+    let mut values = values.into_iter();
+    let mut next = || number(values.next().as_ref());
+    let (cursor, is_restart, has_more) = (Cursor([next()?, next()?, next()?, next()?]), next()? > 0, next()? > 0);
+    let mut records = Vec::with_capacity(values.len() / 2);
+    while let (Some(key), Some(value)) = (values.next(), values.next()) {
+        let key = bytes(key)?.and_then(|key| key.try_into().ok()).ok_or(MALFORMED)?;
+        records.push((u128::from_be_bytes(key), bytes(value)?));
+    }
+    Ok(Changes { cursor, is_restart, has_more, records })
 }

@@ -82,4 +82,4 @@ do
     end
   end
 end
-if not deferred then return reply end
+if not deferred then return finish(reply) end

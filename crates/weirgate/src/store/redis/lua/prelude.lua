@@ -1,4 +1,4 @@
--- The start of both scripts. Numbers are doubles, so none that must be exact may pass 2^53.
+-- The start of every script. Numbers are doubles, so none that must be exact may pass 2^53.
 
 local call, decode, encode, format = redis.call, struct.unpack, struct.pack, string.format
 

@@ -1,30 +1,19 @@
--- One operation on a record. A ticket is a string; other kinds are fields of one hash, beside its version.
--- The reply is the time, and then the answer unless the call came late.
+-- One operation on a ticket, which is a string, or on the nodes, which are fields of one hash beside its version.
+-- The reply is the time, and then the answer.
 
-local deadline, ttl = decode('<dd', ARGV[1], 9)
 local key, operation, field, value = KEYS[1], ARGV[2], ARGV[3], ARGV[4]
 local is_ticket = field == ''
 
-if operation == 'probe' then
-  call('SETEX', key, '1', FORMAT)
-  return { clock }
-end
-if clock > deadline then return { clock } end
-
-local function live(stored)
-  if not stored then return false end
-  if stored:byte() ~= FORMAT then error({ err = 'FORMAT ' .. (stored:byte() or 0) }) end
-  return decode('<d', stored, 2) > now and stored:sub(10)
-end
+local function live(stored) return check_format(stored) and decode('<d', stored, 2) > now and stored:sub(10) end
 
 local function version() return tonumber(call('HGET', key, 'version') or 0) end
 
 -- Versions follow the clock, so that a hash which expired and was made again does not repeat one.
-local function change_version() call('HSET', key, 'version', format('%.0f', math.max(version() + 1, clock))) end
+local function change_version() call('HSET', key, 'version', integer(math.max(version() + 1, clock))) end
 
 if operation == 'list' then
   local reply = { clock, version() }
-  if format('%.0f', reply[2]) == value then return reply end
+  if integer(reply[2]) == value then return reply end
   local fields = call('HGETALL', key)
   for index = 1, #fields, 2 do
     if fields[index] ~= 'version' then

@@ -188,4 +188,4 @@ for index = 1, string_keys do
   local state = states[index]
   if state and state.changed then state.limit.shape.save(state, KEYS[index]) end
 end
-return reply
+return finish(reply)
