@@ -76,8 +76,8 @@ pub struct Listing {
 
 /// How far a reader has got through [`Store::changes`]. Only the store knows what the numbers mean. A new reader starts
 /// with the default.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Cursor(pub [u64; 4]);
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Cursor(pub Vec<u64>);
 
 /// One page of changes to the records of a kind. A record that merely expires need not be among them.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -155,17 +155,8 @@ pub trait Store: Any + Send + Sync {
     /// Lists a kind of record, unless its version is still `seen`.
     fn list(&self, kind: RecordKind, seen: Option<u64>) -> StoreReply<Option<Listing>>;
 
-    /// The bans, overrides or reputations that have changed since `after`. By default any change lists them all.
-    fn changes(&self, kind: RecordKind, after: Cursor) -> StoreReply<Changes> {
-        let Cursor([has_listed, version, ..]) = after;
-        self.list(kind, (has_listed == 1).then_some(version)).map(move |listing| {
-            let Some(Listing { version, records }) = listing? else {
-                return Ok(Changes { cursor: after, ..Changes::default() });
-            };
-            let records = records.into_iter().map(|(key, value)| (key, Some(value))).collect();
-            Ok(Changes { cursor: Cursor([1, version, 0, 0]), is_restart: true, has_more: false, records })
-        })
-    }
+    /// The bans, overrides or reputations that have changed since `after`.
+    fn changes(&self, kind: RecordKind, after: &Cursor) -> StoreReply<Changes>;
 
     /// Counts this node among those that share the counters of a namespace, given as its [`namespace_id`].
     fn join(&self, _namespace: u64) -> Presence {

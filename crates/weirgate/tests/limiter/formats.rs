@@ -45,7 +45,7 @@ fn keys_and_records_are_written_in_format_1() {
         }
         written += &format!("{line}\n");
     }
-    for kind in [RecordKind::Ban, RecordKind::Override] {
+    for kind in [RecordKind::Reputation, RecordKind::Ban, RecordKind::Override] {
         for (key, value) in store.list(kind, None).wait().unwrap().unwrap().records {
             written += &format!("{key:032x} {}\n", String::from_utf8(value).unwrap());
         }

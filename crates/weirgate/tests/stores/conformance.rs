@@ -225,7 +225,7 @@ fn records_expire_and_are_taken_once(rig: &Rig) {
 fn a_reader_follows_changes(rig: &Rig) {
     let (mut cursor, mut records) = (Cursor::default(), BTreeMap::new());
     let mut follow = || {
-        let page = rig.other.changes(Ban, cursor).wait().unwrap();
+        let page = rig.other.changes(Ban, &cursor).wait().unwrap();
         assert!(!page.has_more);
         if page.is_restart {
             records.clear();

@@ -1,5 +1,6 @@
 //! The stores, against real files and real servers.
 
+mod changes;
 mod conformance;
 mod connections;
 mod deployments;

@@ -100,7 +100,7 @@ fn nothing_is_left_once_everything_has_recovered() {
     }
     wait_until("the keys to expire", || {
         // A ban has no TTL. It is swept when any node asks for changes.
-        store.changes(RecordKind::Ban, store::Cursor::default()).wait().unwrap();
+        store.changes(RecordKind::Ban, &store::Cursor::default()).wait().unwrap();
         server.ask(&["keys", "*"]).is_empty()
     });
 }

@@ -1,12 +1,12 @@
 //! Bans and overrides on Redis: how changes spread, what 0.1.0 wrote, and writes that fail.
 
-use std::{cell::Cell, collections::BTreeMap, sync::Arc, time::Duration};
+use std::{cell::Cell, sync::Arc, time::Duration};
 
 use redis::{Commands, Connection};
 use weirgate::{
     Adjustment, Client, Clock, Limiter, MILLISECOND, Micros, Policy, Request, SECOND,
     store::{
-        self, Changes, Cursor,
+        self, Changes,
         RecordKind::{self, Ban, Override, Reputation},
         Store, StoreSettings,
     },
@@ -14,7 +14,11 @@ use weirgate::{
 use weirgate_core::END_OF_TIME;
 use weirgate_testkit::{redis::Redis, wait_until};
 
-use crate::{relay::Relay, support::*};
+use crate::{
+    changes::{Reader, put_all},
+    relay::Relay,
+    support::*,
+};
 
 const HOUR: Micros = 3600 * SECOND;
 const POLICY: &str = "rules: [{name: api, limit: 2/hour}]";
@@ -33,58 +37,8 @@ pub fn connect(server: &Redis) -> Connection {
     redis::Client::open(server.url()).unwrap().get_connection().unwrap()
 }
 
-/// Follows a store's changes, as a node does.
-#[derive(Default)]
-struct Reader {
-    cursor: Cursor,
-    records: BTreeMap<u128, Vec<u8>>,
-    restarts: usize,
-}
-
-impl Reader {
-    fn page(&mut self, store: &dyn Store, kind: RecordKind) -> Changes {
-        let page = store.changes(kind, self.cursor).wait().unwrap();
-        if page.is_restart {
-            self.records.clear();
-            self.restarts += 1;
-        }
-        self.cursor = page.cursor;
-        for (key, value) in page.records.clone() {
-            match value {
-                Some(value) => self.records.insert(key, value),
-                None => self.records.remove(&key),
-            };
-        }
-        page
-    }
-
-    /// Returns how many records were sent.
-    fn catch_up(&mut self, store: &dyn Store, kind: RecordKind) -> usize {
-        let mut sent = 0;
-        loop {
-            let page = self.page(store, kind);
-            sent += page.records.len();
-            if !page.has_more {
-                return sent;
-            }
-        }
-    }
-
-    fn keys(&mut self, store: &dyn Store, kind: RecordKind) -> Vec<u128> {
-        self.catch_up(store, kind);
-        self.records.keys().copied().collect()
-    }
-}
-
-fn put_all(store: &dyn Store, kind: RecordKind, keys: impl Iterator<Item = u128>, value: &[u8], ttl: Micros) {
-    for keys in keys.collect::<Vec<_>>().chunks(2000) {
-        let replies: Vec<_> = keys.iter().map(|key| store.put(kind, *key, value, ttl)).collect();
-        replies.into_iter().for_each(|reply| reply.wait().unwrap());
-    }
-}
-
 #[test]
-fn a_change_costs_its_size_and_a_new_reader_gets_pages() {
+fn a_new_reader_gets_pages_and_the_latest_changes_with_them() {
     for rig in [Rig::redis(), Rig::valkey(), Rig::cluster()] {
         for kind in [Ban, Override, Reputation] {
             let (store, mut reader) = (&*rig.other, Reader::default());
@@ -100,40 +54,8 @@ fn a_change_costs_its_size_and_a_new_reader_gets_pages() {
             rig.store.put(kind, 7, b"new", HOUR).wait().unwrap();
             rig.store.take(kind, 8).wait().unwrap();
             assert_eq!(reader.page(store, kind).records, [(7, Some(b"new".to_vec())), (8, None)]);
-            assert_eq!(reader.restarts, 1);
         }
     }
-}
-
-#[test]
-fn readers_agree_with_the_store_however_long_they_are_away() {
-    let rig = Rig::redis();
-    let (mut random, mut model) = (fastrand::Rng::with_seed(13), BTreeMap::new());
-    let mut readers: [Reader; 3] = Default::default();
-    for step in 0..3000 {
-        let key = random.u128(..40);
-        match random.u8(..8) {
-            0..3 => {
-                let expiry = rig.clock.now() + [SECOND, 300 * SECOND, 3 * HOUR][random.usize(..3)];
-                rig.store.put(Ban, key, &expiry.to_le_bytes(), expiry - rig.clock.now()).wait().unwrap();
-                model.insert(key, expiry.to_le_bytes().to_vec());
-            }
-            3..6 => {
-                rig.store.take(Ban, key).wait().unwrap();
-                model.remove(&key);
-            }
-            _ => rig.pass(random.u64(..200 * SECOND)),
-        }
-        let live = |records: &BTreeMap<u128, Vec<u8>>| {
-            let is_live = |value: &[u8]| u64::from_le_bytes(value.try_into().unwrap()) > rig.clock.now();
-            records.clone().into_iter().filter(|(_, value)| is_live(value)).collect::<Vec<_>>()
-        };
-        for (reader, _) in readers.iter_mut().zip([1, 17, 101]).filter(|(_, every)| step % every == 0) {
-            reader.catch_up(&*rig.other, Ban);
-            assert_eq!(live(&reader.records), live(&model), "at step {step}");
-        }
-    }
-    assert!(readers[0].restarts < 5 && readers[2].restarts > 10);
 }
 
 #[test]

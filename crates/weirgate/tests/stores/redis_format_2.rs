@@ -65,7 +65,7 @@ fn it_is_written_and_read() {
     }
     assert_eq!(store.remaining(quota()), 6);
     for kind in [Ban, Override, Reputation] {
-        let page = store.changes(kind, Cursor::default()).wait().unwrap();
+        let page = store.changes(kind, &Cursor::default()).wait().unwrap();
         assert_eq!(page.records, [(7, Some(b"record".to_vec())), (8, None)]);
     }
     clock.set(START + 2 * 86_400 * SECOND);

@@ -146,7 +146,7 @@ impl<T: Record> Replica<T> {
         let doubtful: Vec<u128> = writes.doubtful.iter().take(REREADS_PER_FETCH).copied().collect();
         drop(writes);
         // The rereads come second, so that they are no older than the page.
-        let page = self.store.changes(self.kind, reader.cursor);
+        let page = self.store.changes(self.kind, &reader.cursor);
         let rereads = doubtful.into_iter().map(|key| (key, self.store.get(self.kind, key))).collect();
         Fetch { replica: self, reader, page, rereads }
     }

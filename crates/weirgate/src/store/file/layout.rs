@@ -8,6 +8,7 @@
 //! | 64 more | a shard each: its lock, its free rows and its totals |
 //! | 64 groups | an undo log each |
 //! | 64 groups | the roots of one shard's index |
+//! | 64 groups | a ring each, of the keys of the records that changed last |
 //! | from [`FIRST_ROW`] | rows |
 //!
 //! Only rows hold state. The rest is worked out from them when the first process opens the file, so damage to it loses
@@ -48,7 +49,10 @@ pub(super) const SHARED_ROOT_BLOCKS: u32 = 128;
 pub(super) const ROOT_BLOCKS: u32 = SHARED_ROOT_BLOCKS + RECORD_KINDS as u32;
 pub(super) const FIRST_ROOTS: BlockId = FIRST_UNDO_LOG + UNDO_LOGS * UNDO_LOG_BLOCKS;
 
-pub(super) const FIRST_ROW: BlockId = (FIRST_ROOTS + SHARDS * ROOT_BLOCKS).next_multiple_of(512);
+pub(super) const RING_BLOCKS: u32 = 5;
+pub(super) const FIRST_RING: BlockId = FIRST_ROOTS + SHARDS * ROOT_BLOCKS;
+
+pub(super) const FIRST_ROW: BlockId = (FIRST_RING + SHARDS * RING_BLOCKS).next_multiple_of(512);
 
 /// The words of blocks 0 and 1. Every decision reads block 0, so what changes often is in block 1.
 #[derive(Clone, Copy)]

@@ -3,6 +3,7 @@
 //! A call locks the shards of its keys, copies each block to an undo log before changing it, and runs the core's
 //! arithmetic on the rows. It makes no system call unless it has to wait or the file has to grow.
 
+mod changes;
 mod cleanup;
 mod counters;
 mod encoding;
@@ -17,6 +18,7 @@ mod open;
 mod os;
 mod rebuild;
 mod records;
+mod ring;
 mod slots;
 mod table;
 mod transaction;
@@ -42,7 +44,7 @@ use self::{
 use super::{
     eviction::EvictionLog,
     health::Health,
-    interface::{Listing, RecordKind, Store, StoreError, StoreReply, StoreStatus},
+    interface::{Changes, Cursor, Listing, RecordKind, Store, StoreError, StoreReply, StoreStatus},
     settings::DEFAULT_STORE_TIMEOUT,
 };
 use crate::{Reply, clock::Clock, key::KeyHasher};
@@ -251,6 +253,16 @@ impl Store for FileStore {
 
     fn list(&self, kind: RecordKind, seen: Option<u64>) -> StoreReply<Option<Listing>> {
         Reply::now(self.list_records(kind as u8, seen).map_err(|fault| self.report(&fault)))
+    }
+
+    fn changes(&self, kind: RecordKind, after: &Cursor) -> StoreReply<Changes> {
+        let tables = self.folder.tables();
+        // Until the old table has been carried over, a listing would lack some of its records.
+        if tables.previous.is_some() && *after != Cursor::default() {
+            return Reply::now(Ok(Changes { cursor: after.clone(), ..Changes::default() }));
+        }
+        let page = changes::read(&tables.current, kind as u8, after, self.now(), &Wait::up_to(self.timeout));
+        Reply::now(page.map_err(|fault| self.report(&fault)))
     }
 
     fn maintain(&self) {

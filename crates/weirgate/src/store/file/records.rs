@@ -11,6 +11,7 @@ use super::{
     index,
     layout::{DATA_WORDS, Kind, Name, Row, add, shard, shard_of},
     os::Block,
+    ring,
     transaction::Transaction,
 };
 use crate::store::{
@@ -71,6 +72,7 @@ pub(super) fn count(totals: &Block, row: &Row, sign: i64) {
 }
 
 fn account(transaction: &Transaction<'_>, row: &Row, sign: i64) {
+    ring::note(transaction, kind_of(row), row.name().key);
     if let Some(totals) = transaction.edit_shard(shard_of(row.name().key)) {
         count(totals, row, sign);
     }

@@ -98,7 +98,7 @@ impl Store for LocalView {
         self.with_node(|node| node.join(namespace))
     }
 
-    fn changes(&self, kind: RecordKind, after: Cursor) -> StoreReply<Changes> {
+    fn changes(&self, kind: RecordKind, after: &Cursor) -> StoreReply<Changes> {
         self.context.store.changes(kind, after)
     }
 

@@ -18,7 +18,7 @@ use self::{
 };
 use super::{
     eviction::{Dropped, EvictionLog, RECORD_KINDS, Share, no_room},
-    interface::{Listing, RecordKind, Store, StoreReply, StoreStatus},
+    interface::{Changes, Cursor, Listing, RecordKind, Store, StoreReply, StoreStatus},
     settings::DEFAULT_MAX_MEMORY,
 };
 use crate::{Reply, clock::Clock, key::KeyHasher};
@@ -257,6 +257,10 @@ impl Store for MemoryStore {
 
     fn list(&self, kind: RecordKind, seen: Option<u64>) -> StoreReply<Option<Listing>> {
         Reply::now(Ok(self.with_records(kind as usize, |records| records.list(seen, self.now()))))
+    }
+
+    fn changes(&self, kind: RecordKind, after: &Cursor) -> StoreReply<Changes> {
+        Reply::now(Ok(self.with_records(kind as usize, |records| records.changes(after, self.now()))))
     }
 
     fn maintain(&self) {

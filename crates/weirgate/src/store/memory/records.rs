@@ -1,13 +1,17 @@
 //! The records of one kind.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 
 use weirgate_core::Micros;
 
-use crate::store::interface::Listing;
+use crate::store::interface::{Changes, Cursor, Listing};
 
 /// A record's share of a half-full table, and what the allocator adds to its value.
 const RECORD_BYTES: usize = 2 * size_of::<(u128, Record)>() + 32;
+
+/// The log holds this many keys or, if it is more, one for every four records. So a reader that has to list them all has
+/// missed changes in step with their number.
+const MIN_LOG_LENGTH: usize = 256;
 
 struct Record {
     value: Box<[u8]>,
@@ -18,6 +22,8 @@ struct Record {
 pub(super) struct Records {
     all: HashMap<u128, Record, foldhash::fast::RandomState>,
     version: u64,
+    /// The keys of the changes that led to the latest versions.
+    log: VecDeque<u128>,
     value_bytes: usize,
     /// A sweep is due when a quarter of what survived the last one has expired, or the records have doubled.
     sweep_due: Micros,
@@ -44,13 +50,14 @@ impl Records {
             });
         }
         self.version += 1;
+        self.log = VecDeque::new();
         live
     }
 
     pub(super) fn put(&mut self, key: u128, value: &[u8], expires_at: Micros) {
         self.remove(key);
         self.value_bytes += value.len();
-        self.version += 1;
+        self.log_change(key);
         self.all.insert(key, Record { value: value.into(), expires_at });
     }
 
@@ -65,8 +72,27 @@ impl Records {
     fn remove(&mut self, key: u128) -> Option<Record> {
         let record = self.all.remove(&key)?;
         self.value_bytes -= record.value.len();
-        self.version += 1;
+        self.log_change(key);
         Some(record)
+    }
+
+    fn log_change(&mut self, key: u128) {
+        self.version += 1;
+        self.log.push_back(key);
+        self.log.drain(..self.log.len().saturating_sub(MIN_LOG_LENGTH.max(self.all.len() / 4)));
+    }
+
+    /// A cursor is a version.
+    pub(super) fn changes(&self, after: &Cursor, now: Micros) -> Changes {
+        let behind = after.0.first().and_then(|seen| self.version.checked_sub(*seen));
+        let Some(first) = behind.and_then(|behind| self.log.len().checked_sub(behind as usize)) else {
+            let records = self.all.keys().filter_map(|&key| Some((key, Some(self.get(key, now)?)))).collect();
+            return Changes { cursor: Cursor(vec![self.version]), is_restart: true, has_more: false, records };
+        };
+        let page = self.log.range(first..).take(Changes::PER_PAGE);
+        let left = self.log.len() - first - page.len();
+        let records = page.map(|&key| (key, self.get(key, now))).collect();
+        Changes { cursor: Cursor(vec![self.version - left as u64]), is_restart: false, has_more: left > 0, records }
     }
 
     pub(super) fn list(&self, seen: Option<u64>, now: Micros) -> Option<Listing> {

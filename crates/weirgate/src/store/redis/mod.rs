@@ -197,7 +197,7 @@ impl Store for RedisStore {
         self.submit_record(call, move |values| records::parse_listing(&values, seen))
     }
 
-    fn changes(&self, kind: RecordKind, after: Cursor) -> StoreReply<Changes> {
+    fn changes(&self, kind: RecordKind, after: &Cursor) -> StoreReply<Changes> {
         if !matches!(kind, RecordKind::Ban | RecordKind::Override | RecordKind::Reputation) {
             return Reply::now(Err(self.context.error("that kind of record has no log of changes")));
         }

@@ -37,8 +37,8 @@ impl RecordCall {
         Self::on_kind(keys, "list", RecordKind::Node, [vec![0; 16], seen])
     }
 
-    pub fn changes(keys: &Keys, kind: RecordKind, after: Cursor) -> Self {
-        let cursor = after.0.map(|number| (number as f64).to_le_bytes()).concat();
+    pub fn changes(keys: &Keys, kind: RecordKind, after: &Cursor) -> Self {
+        let cursor = [0, 1, 2, 3].map(|index| (after.0.get(index).copied().unwrap_or(0) as f64).to_le_bytes()).concat();
         Self::on_kind(keys, "changes", kind, [cursor, Changes::PER_PAGE.to_string().into()])
     }
 
@@ -103,7 +103,7 @@ pub(super) fn parse_listing(values: &[Value], seen: Option<u64>) -> Result<Optio
 pub(super) fn parse_changes(values: Vec<Value>) -> Result<Changes, &'static str> {
     let mut values = values.into_iter();
     let mut next = || number(values.next().as_ref());
-    let (cursor, is_restart, has_more) = (Cursor([next()?, next()?, next()?, next()?]), next()? > 0, next()? > 0);
+    let (cursor, is_restart, has_more) = (Cursor(vec![next()?, next()?, next()?, next()?]), next()? > 0, next()? > 0);
     let mut records = Vec::with_capacity(values.len() / 2);
     while let (Some(key), Some(value)) = (values.next(), values.next()) {
         let key = bytes(key)?.and_then(|key| key.try_into().ok()).ok_or(MALFORMED)?;
