@@ -83,7 +83,10 @@ fn redis_in_format_1_is_written_and_read() {
     fill(&store, &clock);
     // Bans have since moved: see the next format.
     let counters = |rows: &str| rows.lines().filter(|row| !row.contains("}bans")).map(String::from).collect::<Vec<_>>();
-    assert_eq!(counters(&redis_rows(&server)), counters(REDIS_1));
+    let (written, fixture) = (counters(&redis_rows(&server)), counters(REDIS_1));
+    assert_eq!(written.len(), fixture.len());
+    // A bucket's history follows the part that 0.1.0 reads.
+    assert!(written.iter().zip(&fixture).all(|(row, old)| row.starts_with(old)), "{written:?}");
     server.ask(&["flushall"]);
     restore(&server, 1);
     assert_filled(&store);
