@@ -10,8 +10,8 @@ use napi::{Env, Error, Result};
 use napi_derive::napi;
 use serde::Serialize;
 use weirgate_host::{
-    Completion, Decision, Hold, HttpDecision, Kind, MaybeReady, PREFLIGHT_HEADERS, Place, RefusedRequest, RequestHead, Spelling,
-    decode_decision, encode_decision, pairs, values,
+    Completion, Decision, Hold, HttpDecision, Kind, MaybeReady, PREFLIGHT_HEADERS, Place, RefusedRequest, RequestHead,
+    Spelling, decode_decision, encode_decision, pairs, values,
 };
 
 use crate::shared_text::Headers;
@@ -64,7 +64,8 @@ impl Engine {
         let former_name = setup.former_name.as_deref();
         let is_middleware = former_name.is_some();
         // Version 0.1.0 named a rule in `rules` as a policy does, whatever the middleware's number.
-        let has_rules = serde_json::from_str::<serde_json::Value>(&options).is_ok_and(|given| given["rules"].is_array());
+        let has_rules =
+            serde_json::from_str::<serde_json::Value>(&options).is_ok_and(|given| given["rules"].is_array());
         let setup = weirgate_host::Setup {
             application: setup.application.as_deref(),
             kind: if is_middleware { Kind::Middleware } else { Kind::Limiter },

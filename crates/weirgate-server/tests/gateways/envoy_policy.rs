@@ -112,3 +112,23 @@ async fn a_decision_needs_the_token_and_health_does_not() {
     assert_eq!(health.check(about("other")).await.unwrap_err().code(), Code::NotFound);
     assert_eq!(health.watch(about("")).await.unwrap_err().code(), Code::Unimplemented);
 }
+
+#[tokio::test]
+async fn a_request_that_cannot_wait_for_its_turn_is_refused() {
+    let (server, _folder) = serve("rules: [{algorithm: leaky_bucket, limit: 1/hour, queue: 5}]", &[]);
+    let mut service = Service::at(server.address()).await;
+    for expected in ["OK", "OVER_LIMIT", "OVER_LIMIT"] {
+        let mut request = tonic::Request::new(call("user=ann"));
+        request.set_timeout(std::time::Duration::from_secs(60));
+        let answer = service.0.should_rate_limit(request).await.unwrap().into_inner();
+        assert_eq!(answer.overall_code().as_str_name(), expected);
+    }
+}
+
+#[tokio::test]
+async fn one_descriptor_with_a_credential_is_enough() {
+    let (server, _folder) = serve("identity: {required: true}\nrules: [{key: ip, limit: 9/24h}]", &[]);
+    let mut service = Service::at(server.address()).await;
+    assert_eq!(service.ask("remote_address=192.0.2.1 remote_address=192.0.2.1,user=ann").await, "OK: OK 8, OK 8");
+    assert!(service.ask("remote_address=192.0.2.1").await.starts_with("OVER_LIMIT"));
+}

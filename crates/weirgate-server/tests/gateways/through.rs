@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use weirgate_testkit::Server;
 
 use crate::programs::{Gateway, LOAD_BALANCER, Program, TOKEN};
-use crate::support::{Folder, command, header, http, in_repository};
+use crate::support::{Folder, command, header, http, in_repository, serve};
 
 const POLICY: &str = "
 trusted_proxies: [127.0.0.1, 127.0.0.100]
@@ -195,4 +195,33 @@ async fn envoy_with_the_files_of_its_own_service() {
         assert_eq!((response.status().as_u16(), header(&response, "x-ratelimit-remaining")), (status, Some(remaining)));
         assert_eq!(header(&response, "x-ratelimit-limit"), Some("2, 2;w=31536000"));
     }
+}
+
+#[tokio::test]
+async fn use_that_envoy_reports_after_the_response_counts_even_past_the_limit() {
+    let (server, _folder) = serve("rules: [{key: ip, limit: 100/2400h}]", &[]);
+    let alone = "A policy does not need it.\n                        - actions:";
+    let reporting = "\n                        - apply_on_stream_done: true
+                          hits_addend: {number: 60}
+                          actions:";
+    let per_route = "                      typed_per_filter_config:
+                       envoy.filters.http.ratelimit:
+                        \"@type\": type.googleapis.com/envoy.extensions.filters.http.ratelimit.v3.RateLimitPerRoute
+                        rate_limits:";
+    let edits = [(alone, reporting), ("                      rate_limits:", per_route)];
+    let gateway = Gateway::start(Program::Envoy, server.address(), &edits).await;
+    let left = async || {
+        let peek = http().post(server.url("/v1/peek")).json(&json!({"ip": "127.0.0.2", "cost": 0}));
+        peek.send().await.unwrap().json::<Value>().await.unwrap()["limits"][0]["remaining"].as_u64().unwrap()
+    };
+    for expected in [39, 0] {
+        assert_eq!(status(gateway.request(2, "GET", "/")).await, 200);
+        let reported = async {
+            while left().await != expected {
+                tokio::task::yield_now().await;
+            }
+        };
+        tokio::time::timeout(weirgate_testkit::WAIT_LIMIT, reported).await.expect("the use is counted");
+    }
+    assert_eq!(status(gateway.request(2, "GET", "/")).await, 429);
 }

@@ -79,9 +79,16 @@ impl Limiter {
     }
 
     /// Decides several requests at once: all are charged, or none. A counter that several lead to is charged once, at
-    /// the highest of their costs. `timeout` shortens the wait for a remote store.
+    /// the highest of their costs. `timeout` is the longest wait for a remote store, and for a turn in a
+    /// leaky bucket: a request whose turn is further off is refused.
     pub fn check_together(&self, asks: &[Ask<'_>], timeout: Option<Micros>) -> Reply<Result<Together, Error>> {
-        self.0.decider.decide_together(asks, timeout)
+        self.0.decider.decide_together(asks, timeout, false)
+    }
+
+    /// [`check_together`](Self::check_together) for costs that may already have been spent: they are charged even if
+    /// a limit refuses them.
+    pub fn charge_together(&self, asks: &[Ask<'_>], timeout: Option<Micros>) -> Reply<Result<Together, Error>> {
+        self.0.decider.decide_together(asks, timeout, true)
     }
 
     /// Decides a plan that the caller has built without the policy's rules, and counts it in the metrics and the top

@@ -154,8 +154,9 @@ impl Builder {
             clock.clone(),
             node,
         ));
-        let outbox = Arc::new(Outbox::new(store.clone(), reputation.clone(), spawner));
-        let tickets = Arc::new(Tickets::new(store.clone(), policy.clone(), reputation.clone(), outbox.clone()));
+        let outbox = Arc::new(Outbox::new(store.clone(), reputation.clone(), spawner.clone()));
+        let tickets =
+            Arc::new(Tickets::new(store.clone(), policy.clone(), reputation.clone(), outbox.clone(), spawner));
         let slots = Arc::new(SlotKeeper::new(store.clone()));
 
         let directory = Arc::new(Directory::new(store.clone(), planner.clone(), reputation.clone(), observer.clone()));

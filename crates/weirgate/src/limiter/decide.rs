@@ -113,12 +113,18 @@ impl Decider {
         self: &Arc<Self>,
         asks: &[Ask<'_>],
         timeout: Option<Micros>,
+        is_spent: bool,
     ) -> Reply<Result<Together, Error>> {
         let (policy, mut builder, mut batch) = (self.planner.policy(), PlanBuilder::default(), Batch::default());
         let mut evaluations: SmallVec<[_; 2]> =
             asks.iter().map(|ask| self.planner.evaluate(&policy, ask.request)).collect();
+        // The asks describe one request, and each may have only some of its attributes.
+        let is_preflight = evaluations.iter().any(|evaluation| evaluation.view.is_preflight);
+        let has_credential = evaluations.iter().any(|evaluation| !evaluation.view.lacks_credential());
         for (index, (evaluation, ask)) in evaluations.iter_mut().zip(asks).enumerate() {
-            match evaluation.screen() {
+            let is_preflights_rest = is_preflight && !std::mem::replace(&mut evaluation.view.is_preflight, true);
+            match evaluation.screen().filter(|it| !has_credential || it.refusal != Some(Refusal::Unauthenticated)) {
+                None if is_preflights_rest => continue,
                 None => {}
                 Some(decision) if decision.allowed => continue,
                 Some(decision) => {
@@ -133,8 +139,15 @@ impl Decider {
             builder.scored_client = builder.scored_client.or_else(|| evaluation.scored_client());
         }
         (builder.plan.patience, builder.settler) = (timeout, Settler::Ticket);
+        let spent = is_spent.then(|| Box::new((self.store.clone(), batch.forced_plan())));
         let (asks_of_groups, count) = (batch.plan(&mut builder, &evaluations), asks.len());
-        self.submit(&mut builder).map(move |decision| Ok(Together::new(decision?, &asks_of_groups, count)))
+        self.submit::<Decision>(&mut builder).map(move |decision| {
+            let decision = decision?;
+            if let Some((store, plan)) = spent.as_deref().filter(|_| decision.refusal == Some(Refusal::Limited)) {
+                drop(store.apply(plan));
+            }
+            Ok(Together::new(decision, &asks_of_groups, count))
+        })
     }
 
     pub fn decide_plan(self: &Arc<Self>, plan: Plan) -> Reply<Result<Decision, Error>> {

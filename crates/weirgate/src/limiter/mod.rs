@@ -19,6 +19,7 @@ mod replica;
 mod reputation;
 mod settlement;
 mod slots;
+mod spellings;
 mod tasks;
 mod ticket;
 mod tickets;

@@ -5,7 +5,7 @@ use weirgate_core::{
     Algorithm, Counter, END_OF_TIME, Label, Limit, MAX_COUNT, MAX_USE, MAX_WINDOW, Micros, RESET, Role, SECOND,
 };
 
-use super::settlement::Settlement;
+use super::{settlement::Settlement, spellings};
 use crate::policy::{Direction, statuses::Statuses};
 
 /// One thing that settles by itself, and once.
@@ -43,6 +43,12 @@ impl Item {
             let counters = charge.counters.iter().chain(charge.uncharged.iter().filter(move |_| cost == RESET));
             counters.map(move |saved| (self.correcting(saved), cost))
         })
+    }
+
+    /// The slot that must be alone for `settlement` to clear its counters, if it would.
+    pub fn spelling_to_check(&self, settlement: &Settlement) -> Option<Counter> {
+        let Pending::Charged(charge) = &self.pending else { return None };
+        settlement.clears().then(|| charge.spelling_slot())?
     }
 
     fn correcting(&self, saved: &SavedCounter) -> Counter {
@@ -129,12 +135,23 @@ pub(super) struct PendingCharge {
     /// The rule's `count`: the statuses under which the charge is kept.
     pub count: Option<Statuses>,
     pub clear_on_success: bool,
+    /// The hash of the account as it was typed, where other spellings share the counters.
+    pub spelling: Option<u64>,
 }
 
 impl PendingCharge {
     /// Whether someone else may have to settle it: an upstream that learns the cost of a streamed answer, say.
     pub fn outlives_response(&self) -> bool {
         self.cost.is_some() && self.stream.is_none()
+    }
+
+    /// The slot that its spelling of the account holds.
+    pub fn spelling_slot(&self) -> Option<Counter> {
+        let spelling = self.spelling?;
+        // Every option of a rule must lead to the same slot, whichever of the rule's counters it charges.
+        let mut counters: Vec<_> = self.counters.iter().chain(&self.uncharged).map(SavedCounter::counter).collect();
+        counters.sort_by_key(|counter| counter.key);
+        spellings::slot(counters.into_iter(), spelling)
     }
 
     /// What `settlement` adds to the charge, or `None` if it leaves it open.

@@ -137,6 +137,11 @@ impl PlanBuilder {
                     }
                 }
             }
+            charge.spelling = evaluation.spelling(rule);
+            if let Some(slot) = charge.spelling_slot() {
+                let slot = builder.plan.counter(Counter { label: selection.template.counters[0].label, ..slot });
+                builder.plan.force(slot, 1);
+            }
             if !charge.counters.is_empty() || !charge.uncharged.is_empty() {
                 let in_ticket = builder.settler == Settler::Ticket
                     || (builder.settler == Settler::Hold && charge.outlives_response());

@@ -354,6 +354,12 @@ impl<'a> Evaluation<'a> {
         Some(self.planner.hasher.hash(&[value.part()]) as u64)
     }
 
+    /// The hash of the account as it was typed, if the rule folds it and a success clears its failures.
+    pub fn spelling(&self, rule: &Rule) -> Option<u64> {
+        let account = rule.key.iter().find(|attribute| attribute.is_folded && rule.clear_on_success)?;
+        Some(self.value(rule, account)?.with_text(|text| self.planner.hasher.hash(&[Part::Text(text)])) as u64)
+    }
+
     /// A number for the slots of one request.
     pub fn new_holder(&self) -> u64 {
         self.planner.next_holder.fetch_add(1, Relaxed)

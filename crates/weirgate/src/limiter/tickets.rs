@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use smallvec::SmallVec;
 use weirgate_core::{Counter, Micros};
 
 use super::{
@@ -10,6 +11,8 @@ use super::{
     pending::{Item, Pending},
     reputation::ReputationTracker,
     settlement::Settlement,
+    spellings,
+    tasks::Spawner,
     ticket::{Salt, Ticket, guard_of},
 };
 use crate::{
@@ -23,6 +26,7 @@ pub(super) struct Tickets {
     policy: Arc<PolicyCell>,
     reputation: Arc<ReputationTracker>,
     outbox: Arc<Outbox>,
+    spawner: Spawner,
 }
 
 /// An item of a request that runs in this process.
@@ -38,8 +42,9 @@ impl Tickets {
         policy: Arc<PolicyCell>,
         reputation: Arc<ReputationTracker>,
         outbox: Arc<Outbox>,
+        spawner: Spawner,
     ) -> Self {
-        Self { store, policy, reputation, outbox }
+        Self { store, policy, reputation, outbox, spawner }
     }
 
     /// The text of a ticket for items that a plan has opened, if there are any.
@@ -48,11 +53,31 @@ impl Tickets {
         Some(Ticket { salt: salt.filter(|_| !items.is_empty())?, issuer, items }.to_text())
     }
 
-    pub fn settle(&self, ticket: &str, settlement: &Settlement) -> Reply<Result<bool, Error>> {
+    pub fn settle(self: &Arc<Self>, ticket: &str, settlement: &Settlement) -> Reply<Result<bool, Error>> {
         let ticket = match self.check_cost_names(settlement).and_then(|()| Ticket::parse(ticket)) {
             Ok(ticket) => ticket,
             Err(error) => return Reply::now(Err(error)),
         };
+        let Some(checked) = self.check_spellings(ticket.items.iter(), settlement) else {
+            return self.send(&ticket, settlement);
+        };
+        let tickets = self.clone();
+        checked.then(move |settlement| tickets.send(&ticket, &settlement))
+    }
+
+    /// The settlement to apply, if it would clear failures that may be another person's.
+    fn check_spellings<'a>(
+        &self,
+        items: impl Iterator<Item = &'a Item>,
+        settlement: &Settlement,
+    ) -> Option<Reply<Settlement>> {
+        let slots: Vec<_> = items.filter_map(|item| item.spelling_to_check(settlement)).collect();
+        let settlement = (!slots.is_empty()).then(|| settlement.clone())?;
+        let checked = move |are_alone| if are_alone { settlement } else { settlement.without_clearing() };
+        Some(spellings::are_alone(&*self.store, &slots).map(checked))
+    }
+
+    fn send(&self, ticket: &Ticket, settlement: &Settlement) -> Reply<Result<bool, Error>> {
         let step = |item: &Item| self.step(item, ticket.salt.opener(&item.pending), settlement);
         self.outbox.send(ticket.items.iter().map(|item| Step { issuer: ticket.issuer, ..step(item) }).collect())
     }
@@ -79,7 +104,16 @@ impl Tickets {
     }
 
     /// Settles items that `settlement` closes, without waiting.
-    pub fn settle_held(&self, items: impl Iterator<Item = HeldItem>, settlement: &Settlement) {
+    pub fn settle_held(self: &Arc<Self>, items: impl Iterator<Item = HeldItem>, settlement: &Settlement) {
+        let items: SmallVec<[_; 2]> = items.collect();
+        let Some(checked) = self.check_spellings(items.iter().map(|held| &held.item), settlement) else {
+            return self.post(items, settlement);
+        };
+        let tickets = self.clone();
+        self.spawner.spawn(checked.map(move |settlement| tickets.post(items, &settlement)));
+    }
+
+    fn post(&self, items: SmallVec<[HeldItem; 2]>, settlement: &Settlement) {
         let (mut steps, mut charges) = (Steps::new(), Vec::new());
         for HeldItem { item, marker } in items {
             if let Some(marker) = marker {

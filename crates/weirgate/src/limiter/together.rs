@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use foldhash::HashMap;
 use smallvec::SmallVec;
-use weirgate_core::{Decision, MAX_USE, Rate};
+use weirgate_core::{Algorithm, Decision, Limit, MAX_USE, Micros, Plan, Rate};
 
 use super::{
     plan_builder::{Demand, PlanBuilder},
@@ -100,8 +100,23 @@ impl<'a> Batch<'a> {
         })
     }
 
+    /// A plan that charges every cost, whether or not it fits.
+    pub fn forced_plan(&self) -> Plan {
+        let mut builder = PlanBuilder::default();
+        for BatchGroup { selection, template, cost, .. } in self.groups.iter().filter(|group| !group.refund) {
+            let charge = Demand::Force(cost.amount.min(MAX_USE) as i64);
+            builder.add_group(&Selection { template, ..*selection }, |it| {
+                if it.is_slots() { Demand::Nothing } else { charge }
+            });
+        }
+        builder.plan
+    }
+
     /// Adds the groups to a plan, and returns the asks that lead to each. There is an evaluation for each ask.
-    pub fn plan(self, builder: &mut PlanBuilder, evaluations: &[Evaluation<'_>]) -> SmallVec<[AskIndices; 4]> {
+    pub fn plan(mut self, builder: &mut PlanBuilder, evaluations: &[Evaluation<'_>]) -> SmallVec<[AskIndices; 4]> {
+        if let Some(timeout) = builder.plan.patience {
+            self.groups.iter_mut().for_each(|group| shorten_queue(&mut group.template, timeout));
+        }
         for BatchGroup { selection, template, cost, refund, asks } in &self.groups {
             let selection = Selection { template, ..*selection };
             if *refund {
@@ -115,6 +130,15 @@ impl<'a> Batch<'a> {
             }
         }
         self.groups.into_iter().map(|group| group.asks).collect()
+    }
+}
+
+/// A request that cannot wait for its turn in a leaky bucket must not join the queue.
+fn shorten_queue(template: &mut Cow<'_, GroupTemplate>, longest_wait: Micros) {
+    let Limit { algorithm, count, period, capacity } = template.counters[0].limit;
+    let drained = u128::from(count) * u128::from(longest_wait) / u128::from(period.micros);
+    if algorithm == Algorithm::LeakyBucket && drained < capacity.into() {
+        template.to_mut().counters[0].limit.capacity = drained as u64;
     }
 }
 

@@ -1,8 +1,8 @@
 //! The names that a policy may use. Checking them at load means that a misspelling cannot switch a rule off.
 
-use std::collections::BTreeSet;
+use std::{borrow::Cow, collections::BTreeSet};
 
-use super::values::Scalar;
+use super::{account, values::Scalar};
 use crate::{
     address::parse_address,
     key::Part,
@@ -36,6 +36,8 @@ pub fn is_built_in(name: &str) -> bool {
 pub(crate) struct Attribute {
     pub name: Box<str>,
     pub source: Source,
+    /// Whether a key ignores its letter case, surrounding space and Unicode form.
+    pub is_folded: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -68,13 +70,19 @@ impl Attribute {
             _ if identified => Source::Identity,
             _ => Source::Request,
         };
-        Self { name: name.into(), source }
+        Self { name: name.into(), source, is_folded: false }
     }
 
     /// Whether its value is one verified caller: not a class of callers, and not something that a client chooses.
     pub(super) fn names_caller(&self) -> bool {
         matches!((self.source, &*self.name), (Source::User, _) | (_, "api_key" | "session"))
             || (self.source == Source::Identity && &*self.name != "country")
+    }
+
+    /// A value as it goes into a key.
+    #[inline]
+    pub(super) fn in_key<'a>(&self, text: Cow<'a, str>) -> Cow<'a, str> {
+        if self.is_folded { account::fold(text) } else { text }
     }
 
     /// The part of a key that a request would have if this attribute's value were `text`.

@@ -1,5 +1,6 @@
 //! Policies: which requests are limited, by what key, and how much.
 
+mod account;
 pub(crate) mod attribute;
 pub(crate) mod classes;
 mod compiled;

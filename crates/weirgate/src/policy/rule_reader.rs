@@ -60,7 +60,11 @@ pub(super) fn read_rule(located: &Located<RuleSpec>, name: &str, context: &mut C
     for word in named.chain(spec.key.as_deref().unwrap_or_default()) {
         matcher.as_ref().unwrap_or(&Matcher::default()).check_capture(word)?;
     }
-    let key = context.names.key(spec.key.as_deref())?;
+    let count = spec.count.as_deref().map(Statuses::new).transpose()?;
+    let counts_failures =
+        spec.clear_on_success || count.as_ref().is_some_and(|it| it.covers(false) && !it.covers(true));
+    let mut key = context.names.key(spec.key.as_deref())?;
+    key.iter_mut().for_each(|attribute| attribute.is_folded = counts_failures && &*attribute.name == "account");
     let cost = read_cost(spec, context)?;
     let distinct = spec.distinct.as_ref().map(|word| context.names.resolve(word)).transpose()?;
     let limits = read_limits(spec, name, &key, &cost, distinct.as_ref(), context)?;
@@ -92,7 +96,7 @@ pub(super) fn read_rule(located: &Located<RuleSpec>, name: &str, context: &mut C
         load: read_load(spec.load.as_ref())?,
         anchor: spec.anchor.as_ref().map(|word| context.names.resolve(word)).transpose()?,
         distinct,
-        count: spec.count.as_deref().map(Statuses::new).transpose()?,
+        count,
         clear_on_success: spec.clear_on_success,
         lease: spec.lease,
         refusal: spec.refusal.as_ref().map(|spec| CustomRefusal::new(Some(spec), &context.refusal)).transpose()?,
@@ -107,7 +111,8 @@ pub(super) fn read_rule(located: &Located<RuleSpec>, name: &str, context: &mut C
     for (subject, words) in spec.overrides.iter().flat_map(|pairs| &pairs.0) {
         let lead =
             rule.key.first().ok_or_else(|| subject.mistake("a rule with `key: global` has no keys to override"))?;
-        let part = subject.read(|text| lead.part_of(text, context.ipv6_prefix))?;
+        let text = lead.in_key(subject.text().into());
+        let part = subject.read(|_| lead.part_of(&text, context.ipv6_prefix))?;
         if rule.overrides.insert(context.hasher.hash(&[part]), read_adjusted(&rule, words)?).is_some() {
             return Err(subject.mistake("this key already has an override"));
         }

@@ -210,7 +210,7 @@ impl<'a> RequestView<'a> {
     pub(crate) fn key_part(&self, attribute: &Attribute, captures: &[Pattern]) -> KeyPart<'_> {
         match (attribute.source != Source::Address).then(|| self.value(attribute, captures)).flatten() {
             Some(Value::Number(number)) => KeyPart::Other(Part::Number(number.into())),
-            Some(value) => KeyPart::Text(value.into_text()),
+            Some(value) => KeyPart::Text(attribute.in_key(value.into_text())),
             None => KeyPart::Other(
                 self.client().map_or(Part::Missing, |client| Part::address(client, self.settings.ipv6_prefix)),
             ),

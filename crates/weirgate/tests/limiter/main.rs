@@ -1,5 +1,6 @@
 //! The library, through its public interface and on a clock that the tests move.
 
+mod accounts;
 mod adjustments;
 mod classes;
 mod examples;

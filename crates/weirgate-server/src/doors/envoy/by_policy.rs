@@ -23,7 +23,10 @@ pub async fn decide<O: Output>(call: &Call, limiter: &Limiter, patience: Option<
             refund: descriptor.is_negative_hits,
             limit: descriptor.own_limit().map(|(count, unit)| Rate::new(count.into(), unit.period())),
         });
-        (limiter.check_together(&asks.collect::<SmallVec<[_; 2]>>(), patience), caller)
+        // Envoy ignores the answer to an `apply_on_stream_done` call, and nothing marks one but the use that it reports.
+        let reports_use = call.descriptors.iter().all(|it| it.hits_addend.is_some_and(|hits| hits > 0));
+        let decide = if reports_use { Limiter::charge_together } else { Limiter::check_together };
+        (decide(limiter, &asks.collect::<SmallVec<[_; 2]>>(), patience), caller)
     };
     let result = reply.await;
     let together = match &result {
@@ -32,9 +35,9 @@ pub async fn decide<O: Output>(call: &Call, limiter: &Limiter, patience: Option<
         Err(error) => return Err(error.clone().into()),
     };
     let output = translate(together, call, caller.as_ref(), &limiter.policy());
-    // Envoy cannot delay a request, so a leaky bucket's delay is served here, if the call's deadline allows.
+    // Envoy cannot delay a request, so a leaky bucket's delay is served here. It is never longer than `patience`.
     let delay = together.decision.delay_ms * MILLISECOND;
-    if delay > 0 && patience.is_none_or(|patience| delay <= patience) {
+    if delay > 0 {
         Box::pin(tokio::time::sleep(Duration::from_micros(delay))).await;
     }
     Ok(output)
