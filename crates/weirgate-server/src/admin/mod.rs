@@ -13,6 +13,8 @@ use anyhow::Context;
 use http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, REFERRER_POLICY, X_CONTENT_TYPE_OPTIONS};
 use http::{HeaderValue, Method, Request, Response, StatusCode};
 use hyper::body::Incoming;
+use prometheus_client::encoding::prometheus_text;
+use prometheus_client::registry::Registry;
 use serde_json::Value;
 use weirgate::observe::METRICS_CONTENT_TYPE;
 use weirgate::{Limiter, MILLISECOND};
@@ -45,6 +47,8 @@ pub struct Args {
 #[derive(Clone)]
 pub struct Admin {
     limiter: Limiter,
+    /// The front doors' own metrics, which follow the limiter's.
+    registry: Arc<Registry>,
     access: Access,
     history: Arc<History>,
     started_ms: u64,
@@ -54,14 +58,20 @@ pub struct Admin {
 type Operation = fn(&Admin, &[u8]) -> Result<Value, Problem>;
 
 impl Admin {
-    pub fn new(args: &Args, address: &Address, limiter: Limiter) -> anyhow::Result<Self> {
+    pub fn new(args: &Args, address: &Address, limiter: Limiter, registry: Registry) -> anyhow::Result<Self> {
         let token = args.admin_token.as_deref().map(|text| Token::new("--admin-token", text)).transpose()?;
         let (access, history) = (Access::new(token, address), Arc::default());
         match access {
             Access::Closed => tracing::info!("the admin API and the dashboard are off: {address} needs --admin-token"),
             _ => history::record(&history, limiter.clone()).context("cannot start a thread")?,
         }
-        Ok(Self { started_ms: limiter.clock().now() / MILLISECOND, limiter, access, history })
+        Ok(Self {
+            started_ms: limiter.clock().now() / MILLISECOND,
+            limiter,
+            registry: registry.into(),
+            access,
+            history,
+        })
     }
 
     async fn respond(&self, request: Request<Incoming>, client: &Client) -> Result<Response<Body>, Problem> {
@@ -74,7 +84,7 @@ impl Admin {
         }
         if path == "/metrics" {
             reads()?;
-            let metrics = self.run_blocking(|admin| admin.limiter.metrics()).await?;
+            let metrics = self.run_blocking(Self::metrics).await?;
             return Ok(respond_with(METRICS_CONTENT_TYPE, metrics));
         }
         if let Some((content_type, text)) = pages::at(path) {
@@ -96,6 +106,12 @@ impl Admin {
         };
         let text = self.run_blocking(move |admin| run(admin, &input).map(|value| format!("{value}\n"))).await??;
         Ok(respond_with("application/json", text))
+    }
+
+    fn metrics(&self) -> String {
+        let mut text = self.limiter.metrics();
+        prometheus_text::encode(&mut text, &self.registry).expect("a string takes any text");
+        text
     }
 
     /// Calls `run` on another thread, because this worker's other connections are waiting for decisions.

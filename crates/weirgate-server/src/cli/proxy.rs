@@ -3,10 +3,12 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use anyhow::ensure;
 use http::uri::Scheme;
+use prometheus_client::registry::Registry;
 
 use super::service;
-use crate::doors::proxy::Proxy;
+use crate::doors::proxy::{Proxy, Target, Targets, UpstreamMetrics};
 use crate::flags::duration;
 use crate::net::listen::Listeners;
 use crate::net::upstream::{Upstream, Url};
@@ -14,16 +16,17 @@ use crate::net::upstream::{Upstream, Url};
 const EXAMPLES: &str = "\
 Examples:
   weirgate proxy --upstream http://127.0.0.1:3000 --limit 5/minute
+  weirgate proxy --upstream http://127.0.0.1:3000 --upstream http://127.0.0.1:3001
   weirgate proxy --upstream https://app.internal --policy weirgate.yaml --listen 0.0.0.0:80";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 #[group(id = "proxy")]
 pub struct Args {
-    /// Where admitted requests go: http://HOST:PORT, https://HOST:PORT or unix:PATH
-    #[arg(long, short, env = "WEIRGATE_UPSTREAM", value_name = "URL")]
-    upstream: Url,
-    /// HostHeader name the Host header carries [default: client, but upstream for https://]
+    /// Where admitted requests go: http://HOST:PORT, https://HOST:PORT or unix:PATH. Repeat it to balance over several
+    #[arg(long, short, env = "WEIRGATE_UPSTREAM", value_name = "URL", required = true, value_delimiter = ',')]
+    upstream: Vec<Url>,
+    /// Whose name the Host header carries [default: client, but upstream for https://]
     #[arg(long, env = "WEIRGATE_UPSTREAM_HOST", value_name = "WHOSE", ignore_case = true)]
     upstream_host: Option<HostHeader>,
     /// PEM certificates that vouch for an https:// upstream, in place of the system's
@@ -45,18 +48,34 @@ enum HostHeader {
     Upstream,
 }
 
+impl Args {
+    fn targets(&self) -> anyhow::Result<Targets> {
+        let target = |(index, url): (usize, &Url)| {
+            ensure!(!self.upstream[..index].contains(url), "--upstream {url} is given twice");
+            Upstream::new(url.clone(), self.upstream_ca.as_deref(), self.connect_timeout).map(Target::new)
+        };
+        self.upstream.iter().enumerate().map(target).collect()
+    }
+}
+
 pub fn run(args: Args) -> anyhow::Result<()> {
+    let scheme = &args.upstream[0].scheme;
+    ensure!(args.upstream.iter().all(|url| url.scheme == *scheme), "--upstream: either all are https://, or none is");
     // A TLS server picks its site by the name in the handshake, and expects the same one in Host.
-    let keeps_host = args.upstream_host.map_or(args.upstream.scheme == Scheme::HTTP, |host| host == HostHeader::Client);
-    let upstream = Upstream::new(args.upstream, args.upstream_ca.as_deref(), args.connect_timeout)?;
+    let keeps_host = args.upstream_host.map_or(*scheme == Scheme::HTTP, |host| host == HostHeader::Client);
+    let targets = args.targets()?;
+    let (metrics, mut registry) = (UpstreamMetrics::new(targets.clone()), Registry::default());
+    registry.register_collector(Box::new(metrics.clone()));
     let mut watches = Vec::new();
     let tls = args.service.tls.start(&mut watches)?;
     let limiter = args.service.limiter()?;
-    tracing::info!("forwarding to {}", upstream.url);
+    for target in targets.iter() {
+        tracing::info!("forwarding to {}", target.upstream.url);
+    }
     let mut listeners = Listeners::default();
     listeners.add("main", &args.service.listen(), tls.clone(), {
         let (limiter, timeout) = (limiter.clone(), args.upstream_timeout);
-        move || Proxy::new(limiter.clone(), upstream.clone(), timeout, keeps_host)
+        move || Proxy::new(limiter.clone(), &targets, &metrics, timeout, keeps_host)
     })?;
-    args.service.run(listeners, limiter, tls, watches)
+    args.service.run(listeners, limiter, tls, watches, registry)
 }

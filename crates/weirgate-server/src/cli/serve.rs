@@ -1,6 +1,7 @@
 //! `weirgate serve`: the front doors that answer with a decision.
 
 use anyhow::ensure;
+use prometheus_client::registry::Registry;
 
 use super::service;
 use crate::doors::api::Api;
@@ -70,7 +71,7 @@ pub fn run(mut args: Args) -> anyhow::Result<()> {
     if let Some(address) = &args.grpc_listen {
         listeners.add("gRPC", address, grpc_tls, for_each_worker)?;
     }
-    args.service.run(listeners, limiter, tls, watches)
+    args.service.run(listeners, limiter, tls, watches, Registry::default())
 }
 
 impl Args {

@@ -1,6 +1,7 @@
 //! What `serve` and `proxy` share: the limiter, the admin listener and reloading.
 
 use anyhow::Context;
+use prometheus_client::registry::Registry;
 use tracing::warn;
 use weirgate::Limiter;
 
@@ -46,19 +47,21 @@ impl Args {
         Ok(self.store.iter().fold(builder, |builder, url| builder.store_url(url)).build()?)
     }
 
-    /// Adds the admin listener, and serves until told to stop. `tls` is the main listener's.
+    /// Adds the admin listener, and serves until told to stop. `tls` is the main listener's, and `registry` has the front
+    /// doors' own metrics.
     pub fn run(
         &self,
         mut listeners: Listeners,
         limiter: Limiter,
         tls: Option<Tls>,
         watches: Vec<Watch>,
+        registry: Registry,
     ) -> anyhow::Result<()> {
         anyhow::ensure!(tls.is_some() || !self.admin_tls, "--admin-tls needs --tls-cert");
         let admin_tls = tls.filter(|_| self.admin_tls);
         let default = admin::DEFAULT_ADDRESS.parse().map_err(anyhow::Error::msg)?;
         let address = self.admin_listen.as_ref().unwrap_or(&default);
-        let handler = Admin::new(&self.admin, address, limiter.clone())?;
+        let handler = Admin::new(&self.admin, address, limiter.clone(), registry)?;
         let admin = listeners.add("admin", address, admin_tls, move || handler.clone());
         match admin {
             Err(error) if self.admin_listen.is_none() => {

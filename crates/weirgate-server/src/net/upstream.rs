@@ -1,5 +1,6 @@
 //! Where the upstream is, and how to connect to it.
 
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::sync::Arc;
@@ -19,7 +20,7 @@ use tokio_rustls::TlsConnector;
 use super::socket::Socket;
 
 /// The value of `--upstream`.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Url {
     pub scheme: Scheme,
     authority: Authority,
@@ -79,7 +80,7 @@ pub struct Upstream {
     pub url: Url,
     /// The name to verify, and a connector for each `Protocol`.
     tls: Option<(ServerName<'static>, [TlsConnector; 2])>,
-    connect_timeout: Duration,
+    pub connect_timeout: Duration,
 }
 
 impl Upstream {
@@ -101,20 +102,35 @@ impl Upstream {
         Ok(Self { url, tls: Some((name, connectors)), connect_timeout })
     }
 
-    pub async fn connect(&self, protocol: Protocol) -> io::Result<Socket> {
-        let connecting = tokio::time::timeout(self.connect_timeout, self.open(protocol));
+    /// Every address that the host's name has. A Unix socket has none.
+    pub async fn addresses(&self) -> io::Result<Vec<SocketAddr>> {
+        if self.url.socket.is_some() {
+            return Ok(Vec::new());
+        }
+        let mut addresses: Vec<_> = tokio::net::lookup_host((self.url.host(), self.url.port())).await?.collect();
+        addresses.sort();
+        addresses.dedup();
+        Ok(addresses)
+    }
+
+    /// Connects to one of [`Self::addresses`], or by name.
+    pub async fn connect(&self, address: Option<SocketAddr>, protocol: Protocol) -> io::Result<Socket> {
+        let connecting = tokio::time::timeout(self.connect_timeout, self.open(address, protocol));
         // Boxed, so that the many requests that reuse a connection do not carry a TLS handshake's state.
         Box::pin(connecting).await.map_err(|_| io::Error::from(io::ErrorKind::TimedOut))?
     }
 
-    async fn open(&self, protocol: Protocol) -> io::Result<Socket> {
+    async fn open(&self, address: Option<SocketAddr>, protocol: Protocol) -> io::Result<Socket> {
         if let Some(_path) = &self.url.socket {
             #[cfg(unix)]
             return Ok(Box::new(tokio::net::UnixStream::connect(_path).await?));
             #[cfg(not(unix))]
             return Err(io::ErrorKind::Unsupported.into());
         }
-        let stream = TcpStream::connect((self.url.host(), self.url.port())).await?;
+        let stream = match address {
+            Some(address) => TcpStream::connect(address).await?,
+            None => TcpStream::connect((self.url.host(), self.url.port())).await?,
+        };
         stream.set_nodelay(true)?;
         SockRef::from(&stream).set_tcp_keepalive(&TcpKeepalive::new().with_time(Duration::from_secs(60)))?;
         Ok(match &self.tls {

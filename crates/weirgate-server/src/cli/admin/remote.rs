@@ -77,7 +77,7 @@ impl AdminClient {
 }
 
 async fn exchange(server: &Upstream, request: Request<Full<Bytes>>) -> anyhow::Result<(StatusCode, Bytes)> {
-    let socket = TokioIo::new(server.connect(Protocol::Http1).await?);
+    let socket = TokioIo::new(server.connect(None, Protocol::Http1).await?);
     let (mut sender, connection) = hyper::client::conn::http1::handshake(socket).await?;
     tokio::spawn(connection);
     let (head, body) = sender.send_request(request).await?.into_parts();

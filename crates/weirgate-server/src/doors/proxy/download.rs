@@ -1,7 +1,6 @@
 //! A proxied response's body.
 
 use std::pin::Pin;
-use std::rc::Rc;
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
@@ -9,14 +8,23 @@ use http_body::{Body, SizeHint};
 use hyper::body::Incoming;
 use tower::BoxError;
 
-use super::pool::{Connection, Pool};
+use super::balancer::Lease;
+use super::http2::Stream;
+use super::pool::Connection;
 use super::transfer::StallTimer;
 use crate::net::body::PollFrame;
+
+/// What a response arrives on.
+pub enum Carrier {
+    Http1(Connection),
+    Http2 { _stream: Stream },
+}
 
 /// Fails if the upstream stalls. Dropping it returns its HTTP/1 connection to the pool.
 pub struct Download {
     pub body: Incoming,
-    pub connection: Option<(Connection, Rc<Pool>)>,
+    pub carrier: Option<Carrier>,
+    pub lease: Lease,
     pub stall: StallTimer,
 }
 
@@ -41,8 +49,8 @@ impl Body for Download {
 
 impl Drop for Download {
     fn drop(&mut self) {
-        if let Some((connection, pool)) = self.connection.take() {
-            pool.put(connection);
+        if let Some(Carrier::Http1(connection)) = self.carrier.take() {
+            self.lease.put(connection);
         }
     }
 }

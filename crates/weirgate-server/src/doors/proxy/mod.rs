@@ -1,9 +1,15 @@
 //! The reverse proxy: the tower layer around a forwarder.
 
+mod attempt;
+mod balancer;
 mod download;
 mod forward;
 mod headers;
+mod http2;
+mod metrics;
 mod pool;
+mod rewind;
+mod target;
 mod transfer;
 mod tunnel;
 
@@ -19,13 +25,15 @@ use tower::service_fn;
 use weirgate::Limiter;
 use weirgate::http::RateLimitLayer;
 
+use self::balancer::Balancer;
 use self::forward::{Forwarder, RequestContext};
 use self::headers::Kind;
+pub use self::metrics::UpstreamMetrics;
+pub use self::target::{Target, Targets};
 use self::transfer::Upload;
 use self::tunnel::Tunnel;
 use crate::net::body::Body;
 use crate::net::listen::{Client, Handler, TrackedBody};
-use crate::net::upstream::Upstream;
 
 pub struct Proxy {
     limiter: Limiter,
@@ -35,14 +43,20 @@ pub struct Proxy {
 
 impl Proxy {
     /// `keeps_host` passes the client's `Host` header on, in place of the upstream's own name.
-    pub fn new(limiter: Limiter, upstream: Upstream, timeout: Duration, keeps_host: bool) -> Self {
+    pub fn new(
+        limiter: Limiter,
+        targets: &Targets,
+        metrics: &UpstreamMetrics,
+        timeout: Duration,
+        keeps_host: bool,
+    ) -> Self {
         let layer = RateLimitLayer::new(limiter.clone());
-        Self { limiter, layer, forwarder: Forwarder::new(upstream, timeout, keeps_host) }
+        Self { limiter, layer, forwarder: Forwarder::new(Balancer::start(targets, metrics), timeout, keeps_host) }
     }
 }
 
 impl Handler for Proxy {
-    const CANCELS_ON_HALF_CLOSE: bool = true;
+    const STREAMS: bool = true;
 
     async fn handle(&self, request: Request<Incoming>, client: &Rc<Client>) -> Response<Body> {
         let (mut head, body) = request.into_parts();

@@ -1,33 +1,45 @@
-//! One worker's connections to the upstream.
+//! One worker's connections to one address of the upstream.
 //!
 //! hyper-util's pool is as fast, but cannot keep two promises: to send a request again only if it failed on a reused
 //! connection, and to close a connection as soon as its exchange is abandoned or times out.
 
 use std::cell::RefCell;
-use std::rc::{Rc, Weak};
+use std::fmt;
+use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
-use hyper::client::conn::{http1, http2};
+use http::HeaderValue;
+use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
-use tokio::sync::Mutex;
 use tokio::task::{JoinHandle, spawn_local};
+use tokio::time::Instant;
 
+use super::http2::{Http2Pool, Stream};
+use super::metrics::Recorder;
+use super::target::{Endpoint, Target};
 use super::transfer::{Failure, Upload};
-use crate::net::listen::LocalExecutor;
-use crate::net::upstream::{Protocol, Upstream};
+use crate::net::upstream::Protocol;
 
-const SWEEP_INTERVAL: Duration = Duration::from_millis(500);
-/// Four seconds. Node and uvicorn close an idle connection after five, which would fail a request sent just then.
-const MAX_IDLE_SWEEPS: u8 = 8;
+/// A request fails if it is sent just as the upstream closes an idle connection. gunicorn does that after two seconds,
+/// and servers that count in whole seconds cannot be set below one.
+const MAX_IDLE: Duration = Duration::from_millis(900);
 /// The size of a connection's buffer, and so the limit on a response's status line and headers.
 const MAX_BUFFER_BYTES: usize = 128 << 10;
 
 /// An HTTP/1 connection. Dropping it closes it, even in the middle of a request.
 pub struct Connection {
     pub sender: http1::SendRequest<Upload>,
+    /// When its last response began. The upstream may have been idle since then, however long the client took to read.
+    pub answered_at: Instant,
     /// Its errors need no handling, because they also reach the response or its body.
     task: JoinHandle<hyper::Result<()>>,
-    idle_sweeps: u8,
+}
+
+impl Connection {
+    fn is_reusable(&self, now: Instant) -> bool {
+        now < self.answered_at + MAX_IDLE && self.sender.is_ready()
+    }
 }
 
 impl Drop for Connection {
@@ -37,65 +49,55 @@ impl Drop for Connection {
 }
 
 pub struct Pool {
-    pub upstream: Upstream,
+    pub target: Arc<Target>,
+    pub endpoint: Arc<Endpoint>,
+    pub recorder: Recorder,
+    /// The upstream's own name.
+    pub host: HeaderValue,
     idle: RefCell<Vec<Connection>>,
-    http2: Mutex<Option<http2::SendRequest<Upload>>>,
+    http2: Http2Pool,
 }
 
 impl Pool {
-    pub fn new(upstream: Upstream) -> Rc<Self> {
-        let pool = Rc::new(Self { upstream, idle: RefCell::default(), http2: Mutex::default() });
-        spawn_local(close_idle(Rc::downgrade(&pool)));
-        pool
+    pub fn new(target: Arc<Target>, endpoint: Arc<Endpoint>, recorder: Recorder) -> Rc<Self> {
+        let host = target.upstream.url.host_header();
+        Rc::new(Self { target, endpoint, recorder, host, idle: RefCell::default(), http2: Http2Pool::default() })
     }
 
     /// Takes the most recently used connection, so that surplus ones stay idle and are closed.
-    pub fn take(&self) -> Option<Connection> {
-        self.idle.borrow_mut().pop()
+    pub fn take(&self, now: Instant) -> Option<Connection> {
+        let mut idle = self.idle.borrow_mut();
+        std::iter::from_fn(|| idle.pop()).find(|connection| connection.is_reusable(now))
     }
 
     /// Keeps a connection whose exchange is complete, and closes any other.
-    pub fn put(&self, mut connection: Connection) {
+    pub fn put(&self, connection: Connection) {
         if connection.sender.is_ready() {
-            connection.idle_sweeps = 0;
             self.idle.borrow_mut().push(connection);
         }
     }
 
     pub async fn connect(&self) -> Result<Connection, Failure> {
-        let io = TokioIo::new(self.upstream.connect(Protocol::Http1).await?);
+        let io = TokioIo::new(self.target.upstream.connect(self.endpoint.address, Protocol::Http1).await?);
         let mut builder = http1::Builder::new();
         let (sender, connection) = Box::pin(builder.writev(false).max_buf_size(MAX_BUFFER_BYTES).handshake(io)).await?;
-        Ok(Connection { sender, task: spawn_local(connection.with_upgrades()), idle_sweeps: 0 })
+        Ok(Connection { sender, answered_at: Instant::now(), task: spawn_local(connection.with_upgrades()) })
     }
 
-    /// The HTTP/2 connection that this worker's gRPC calls share.
-    pub async fn http2(&self) -> Result<http2::SendRequest<Upload>, Failure> {
-        let mut shared = self.http2.lock().await;
-        if let Some(sender) = shared.as_ref().filter(|sender| sender.is_ready()) {
-            return Ok(sender.clone());
-        }
-        let io = TokioIo::new(self.upstream.connect(Protocol::Http2).await?);
-        let (sender, connection) = http2::handshake(LocalExecutor, io).await?;
-        spawn_local(connection);
-        Ok(shared.insert(sender).clone())
+    pub async fn http2_stream(&self) -> Result<Stream, Failure> {
+        Ok(self.http2.stream(&self.target.upstream, self.endpoint.address).await?)
     }
 
-    /// Makes later gRPC calls open a new connection, in case this one has stalled. Calls in progress stay on it.
-    pub fn discard_http2(&self) {
-        if let Ok(mut shared) = self.http2.try_lock() {
-            *shared = None;
-        }
+    pub fn close_idle(&self) {
+        let now = Instant::now();
+        self.idle.borrow_mut().retain(|connection| connection.is_reusable(now));
+        self.http2.close_surplus();
     }
 }
 
-async fn close_idle(pool: Weak<Pool>) {
-    loop {
-        tokio::time::sleep(SWEEP_INTERVAL).await;
-        let Some(pool) = pool.upgrade() else { return };
-        pool.idle.borrow_mut().retain_mut(|connection| {
-            connection.idle_sweeps += 1;
-            connection.idle_sweeps < MAX_IDLE_SWEEPS && connection.sender.is_ready()
-        });
+impl fmt::Display for Pool {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.target.upstream.url.fmt(f)?;
+        self.endpoint.address.map_or(Ok(()), |address| write!(f, " at {address}"))
     }
 }

@@ -1,6 +1,7 @@
 //! A proxied request's body, the timeout on an exchange that makes no progress, and the ways in which one fails.
 
 use std::cell::Cell;
+use std::future::poll_fn;
 use std::io;
 use std::pin::Pin;
 use std::rc::Rc;
@@ -34,6 +35,10 @@ pub enum Failure {
 }
 
 impl Failure {
+    pub fn is_upstreams_fault(&self) -> bool {
+        self.problem().status.is_server_error()
+    }
+
     /// What the client is told. The cause stays in the log, since it describes the network behind the proxy.
     pub fn problem(&self) -> Problem {
         let timed_out = || Problem::new(StatusCode::GATEWAY_TIMEOUT, "the upstream did not answer in time");
@@ -102,6 +107,11 @@ pub struct StallTimer {
 impl StallTimer {
     pub fn new(timeout: Duration, upload: &Upload) -> Self {
         Self { timeout, upload: upload.0.as_ref().map(|(_, progress)| progress.clone()), timer: None }
+    }
+
+    /// Awaits `work`, and fails if the exchange stalls first.
+    pub fn guard<F: Future>(&mut self, mut work: Pin<&mut F>) -> impl Future<Output = Result<F::Output, Failure>> {
+        poll_fn(move |context| self.check(work.as_mut().poll(context), context))
     }
 
     /// Returns `poll`, or a failure if it has been pending for a whole timeout.

@@ -7,12 +7,13 @@ use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
-use http::{HeaderValue, StatusCode};
+use http::{HeaderValue, Request, StatusCode, Version};
 use http_body::Body as _;
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use weirgate::Peer;
 
+use super::transport::Transport;
 use crate::net::body::{Body, SharedStream};
 use crate::net::problem::Problem;
 
@@ -34,11 +35,27 @@ pub(super) enum Phase {
     Closing,
 }
 
+/// How far the body of an HTTP/1 connection's latest request has been read.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum RequestBody {
+    /// To its end, or there is none, or the connection is HTTP/2.
+    Read,
+    /// It will be passed on, once the request is admitted.
+    Waiting,
+    /// It is being passed on.
+    Streaming,
+    Unread,
+}
+
 pub struct Client {
     peer: Peer,
     address: OnceCell<Option<HeaderValue>>,
     timeout: Duration,
     pub(super) secure: Cell<bool>,
+    pub(super) transport: RefCell<Option<Transport>>,
+    /// That of the latest request.
+    version: Cell<Option<Version>>,
+    pub(super) request_body: Cell<RequestBody>,
     /// Requests that are being worked on, as opposed to waiting for the client.
     busy: Cell<u32>,
     streams: RefCell<Vec<Weak<SharedStream>>>,
@@ -58,6 +75,9 @@ impl Client {
             address: OnceCell::new(),
             timeout,
             secure: Cell::new(false),
+            transport: RefCell::default(),
+            version: Cell::new(None),
+            request_body: Cell::new(RequestBody::Read),
             busy: Cell::new(0),
             streams: RefCell::default(),
             idle: Cell::default(),
@@ -89,6 +109,11 @@ impl Client {
         self.timeout
     }
 
+    /// Where to send 1xx responses. HTTP/1.0 has none, and hyper cannot send them over HTTP/2.
+    pub fn interim_transport(&self) -> Option<Transport> {
+        self.transport.borrow().clone().filter(|_| self.version.get() == Some(Version::HTTP_11))
+    }
+
     /// Runs `tunnel` in place of HTTP, once the response that switches protocols has gone.
     pub fn upgrade_to(&self, tunnel: impl Future<Output = ()> + 'static) {
         self.tunnel.set(Some(Box::pin(tunnel)));
@@ -117,6 +142,7 @@ impl Client {
             Poll::Pending => Bytes::new(),
         };
         if body.is_end_stream() && first.len() <= limit {
+            self.request_body.set(RequestBody::Read);
             return Ok(first);
         }
         let _waiting = BusyChange::change(self, -1);
@@ -126,7 +152,21 @@ impl Client {
         })
     }
 
-    pub(super) fn begin_request(&self) -> BusyChange<'_> {
+    /// Whether an HTTP/1 client has gone. While a body is arriving, reading it finds that out.
+    pub(super) fn has_left(&self, context: &mut Context<'_>) -> bool {
+        self.version.get().is_some_and(|version| version < Version::HTTP_2)
+            && self.request_body.get() != RequestBody::Streaming
+            && self
+                .transport
+                .borrow()
+                .as_ref()
+                .is_some_and(|transport| transport.has_client_left(self.busy.get() > 0, context))
+    }
+
+    pub(super) fn begin_request(&self, request: &Request<Incoming>) -> BusyChange<'_> {
+        let has_body = request.version() < Version::HTTP_2 && !request.body().is_end_stream();
+        self.request_body.set(if has_body { RequestBody::Unread } else { RequestBody::Read });
+        self.version.set(Some(request.version()));
         self.idle.set(Duration::ZERO);
         self.upload_lag.set(Duration::ZERO);
         BusyChange::change(self, 1)

@@ -8,6 +8,7 @@ mod client;
 mod connection;
 mod signals;
 mod tracked_body;
+mod transport;
 mod worker;
 
 use std::num::NonZeroUsize;
@@ -27,6 +28,7 @@ pub use self::client::Client;
 pub use self::connection::LocalExecutor;
 use self::signals::{Signal, Signals};
 pub use self::tracked_body::TrackedBody;
+pub use self::transport::Transport;
 use self::worker::{ServeFactory, Workers};
 use super::body::Body;
 use super::tls::Tls;
@@ -34,9 +36,9 @@ use crate::flags::duration;
 
 /// Answers a listener's requests. Each worker has its own.
 pub trait Handler: 'static {
-    /// Whether a request is dropped when its HTTP/1 client stops sending. If not, it is answered: the client may have
-    /// closed only its own half of the connection, as `nc` does.
-    const CANCELS_ON_HALF_CLOSE: bool = false;
+    /// Whether requests last long and their bodies stream through. A request is then dropped as soon as its HTTP/1 client
+    /// has gone, and an HTTP/2 upload that is held up does not hold up the others on its connection.
+    const STREAMS: bool = false;
 
     fn handle(&self, request: Request<Incoming>, client: &Rc<Client>) -> impl Future<Output = Response<Body>>;
 }

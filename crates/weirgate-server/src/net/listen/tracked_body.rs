@@ -9,16 +9,29 @@ use http_body::{Body, Frame, SizeHint};
 use hyper::body::Incoming;
 
 use super::Client;
+use super::client::RequestBody;
 
 pub struct TrackedBody {
     body: Incoming,
     client: Rc<Client>,
     is_awaited: bool,
+    /// Whether the connection's [`RequestBody`] is this one, and unfinished.
+    is_current: bool,
 }
 
 impl TrackedBody {
     pub fn new(body: Incoming, client: &Rc<Client>) -> Self {
-        Self { body, client: client.clone(), is_awaited: false }
+        let is_current = client.request_body.get() == RequestBody::Unread;
+        if is_current {
+            client.request_body.set(RequestBody::Waiting);
+        }
+        Self { body, client: client.clone(), is_awaited: false, is_current }
+    }
+
+    fn finish(&mut self, state: RequestBody) {
+        if std::mem::take(&mut self.is_current) {
+            self.client.request_body.set(state);
+        }
     }
 
     fn set_awaited(&mut self, is_awaited: bool) {
@@ -37,6 +50,12 @@ impl Body for TrackedBody {
         if let Poll::Ready(Some(Ok(frame))) = &polled {
             self.client.received(frame.data_ref().map_or(0, Bytes::len));
         }
+        let has_trailers = matches!(&polled, Poll::Ready(Some(Ok(frame))) if frame.is_trailers());
+        if has_trailers || matches!(polled, Poll::Ready(None)) || self.body.is_end_stream() {
+            self.finish(RequestBody::Read);
+        } else if self.is_current {
+            self.client.request_body.set(RequestBody::Streaming);
+        }
         polled
     }
 
@@ -52,5 +71,6 @@ impl Body for TrackedBody {
 impl Drop for TrackedBody {
     fn drop(&mut self) {
         self.set_awaited(false);
+        self.finish(RequestBody::Unread);
     }
 }
