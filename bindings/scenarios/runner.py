@@ -19,11 +19,11 @@ THREADS_ONLY = ["java"]
 WORKERS = 4
 # TEMPORARY: the bindings that do not pass these yet.
 NOT_YET = {
-    "a route's limit believes the application's proxies": ["python", "java"],
-    "a failed sign-in counts, whatever its status": ["python", "java"],
-    "a page on another origin can read a refusal": ["python", "java"],
-    "a preflight is not the caller's request": ["python", "java"],
-    "restarts": ["python", "java"],
+    "a route's limit believes the application's proxies": ["java"],
+    "a failed sign-in counts, whatever its status": ["java"],
+    "a page on another origin can read a refusal": ["java"],
+    "a preflight is not the caller's request": ["java"],
+    "restarts": ["java"],
 }
 EVENTUALLY_SECONDS = 15
 

@@ -5,6 +5,7 @@ import os
 import threading
 from typing import Any
 
+import django
 from django.conf import settings
 from django.core.asgi import get_asgi_application as asgi
 from django.core.wsgi import get_wsgi_application as wsgi
@@ -16,10 +17,17 @@ from weirgate.django import rate_limit
 
 __all__ = ["asgi", "wsgi"]
 
+LOADER = ("django.template.loaders.locmem.Loader", {"registration/login.html": "{{ form.errors }}"})
+
 settings.configure(
     ALLOWED_HOSTS=["127.0.0.1"],
     ROOT_URLCONF=__name__,
-    MIDDLEWARE=["weirgate.django.RateLimitMiddleware"],
+    SECRET_KEY="scenarios",
+    INSTALLED_APPS=["django.contrib.auth", "django.contrib.contenttypes"],
+    AUTHENTICATION_BACKENDS=[f"{__name__}.OnlyAnn"],
+    SESSION_ENGINE="django.contrib.sessions.backends.signed_cookies",
+    TEMPLATES=[{"BACKEND": "django.template.backends.django.DjangoTemplates", "OPTIONS": {"loaders": [LOADER]}}],
+    MIDDLEWARE=["django.contrib.sessions.middleware.SessionMiddleware", "weirgate.django.RateLimitMiddleware"],
     WEIRGATE={
         "policy": os.environ["POLICY"],
         "store": os.environ.get("STORE"),
@@ -27,6 +35,10 @@ settings.configure(
         "skip": lambda request: "X-Skip" in request.headers,
     },
 )
+django.setup()
+
+from django.contrib.auth.models import User  # noqa: E402
+from django.contrib.auth.views import LoginView  # noqa: E402
 
 held: list[HttpRequest] = []
 released = threading.Event()
@@ -73,7 +85,22 @@ def plain(request: HttpRequest) -> JsonResponse:
     return answer()
 
 
+class OnlyAnn:
+    def authenticate(self, request: HttpRequest, username: str, password: str) -> User | None:
+        ann: Any = User(pk=1)
+        # There is no database to record a sign-in in.
+        ann.save = lambda **_: None
+        return ann if (username, password) == ("ann", "secret") else None
+
+
+class Login(LoginView):
+    def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
+        """Leaves out the CSRF check."""
+        return View.dispatch(self, request, *args, **kwargs)
+
+
 urlpatterns = [
+    path("login", Login.as_view()),
     path("p/<name>", by_policy),
     path("hold", hold),
     path("held", lambda request: answer(len(held))),
@@ -86,3 +113,6 @@ urlpatterns = [
     path("stacked", rate_limit("10/minute", name="route")(plain)),
     path("hundred", rate_limit("100/24h", name="hundred")(plain)),
 ]
+if "QUOTA" in os.environ:
+    quota = rate_limit(os.environ["EXTRA"])(plain) if "EXTRA" in os.environ else plain
+    urlpatterns.append(path("quota", rate_limit(os.environ["QUOTA"])(quota)))

@@ -37,6 +37,14 @@ def client_of(port):
     return httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=PATIENCE, limits=limits, trust_env=False)
 
 
+def gunicorn(port, *arguments):
+    return ["-m", "gunicorn", "--no-control-socket", "--bind", f"127.0.0.1:{port}", *arguments]
+
+
+def uvicorn(port, *arguments):
+    return ["-m", "uvicorn", "--host", "127.0.0.1", "--port", str(port), *arguments]
+
+
 @contextlib.contextmanager
 def serving(command, port, folder, **env):
     child = subprocess.Popen(list(map(str, command)), cwd=folder, env={**os.environ, **env}, start_new_session=True)

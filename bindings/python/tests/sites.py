@@ -4,6 +4,8 @@ import asyncio
 import contextlib
 import types
 
+from asgi_client import send
+from django.core.asgi import get_asgi_application
 from django.http import JsonResponse
 from django.test import AsyncClient, Client, override_settings
 from django.urls import re_path
@@ -26,6 +28,16 @@ class AsgiClient(AsyncClient):
 
     def post(self, path, data=b"", content_type="text/plain", **kwargs):
         return self.generic("POST", path, data, content_type, **kwargs)
+
+
+class AsgiServer:
+    """Goes through the handler that servers use, which spreads a request over other tasks and threads."""
+
+    def __init__(self, raise_request_exception):
+        self.application = get_asgi_application()
+
+    def get(self, path):
+        return send(self.application, path)[0]
 
 
 @contextlib.contextmanager

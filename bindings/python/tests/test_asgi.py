@@ -2,18 +2,19 @@ import asyncio
 import time
 import types
 
-import httpx
 import pytest
+from asgi_client import client_of, send, statuses
 from fastapi import BackgroundTasks, FastAPI, Request, Response
 from fastapi.responses import PlainTextResponse, StreamingResponse
 from starlette.authentication import AuthCredentials, AuthenticationBackend, SimpleUser
 from starlette.middleware.authentication import AuthenticationMiddleware
 
-from weirgate import Limiter, OptionError
+from weirgate import Limiter, OptionError, forget_memory
 from weirgate.asgi import RateLimitMiddleware
 
 
 def application(*limits):
+    forget_memory()
     app = FastAPI()
     for options in reversed(limits):
         app.add_middleware(RateLimitMiddleware, store="memory", **options)
@@ -31,21 +32,6 @@ def application(*limits):
         raise KeyError
 
     return app
-
-
-def client_of(app):
-    return httpx.AsyncClient(transport=httpx.ASGITransport(app, raise_app_exceptions=False), base_url="http://test")
-
-
-def send(app, paths, method="GET", **kwargs):
-    async def run():
-        return [await client_of(app).request(method, path, **kwargs) for path in paths.split()]
-
-    return asyncio.run(run())
-
-
-def statuses(app, paths, **kwargs):
-    return [response.status_code for response in send(app, paths, **kwargs)]
 
 
 def test_admits_its_count_and_then_refuses():
@@ -93,6 +79,64 @@ def test_a_policy_sees_the_request_as_the_router_does():
     assert statuses(app, "/ok?q=1", headers={"X-Org": "b"}) + statuses(app, "/ok?q=1", method="POST") == [200, 200]
 
 
+@pytest.mark.parametrize("path", ["/ok", "/v1/ok"])
+@pytest.mark.parametrize("root", ["", "/api"])
+def test_a_mounted_application_matches_its_own_paths_or_whole_ones(path, root):
+    outer = FastAPI()
+    outer.mount("/v1", application({"limit": "1/hour", "match": {"path": path}}))
+
+    def app(scope, receive, send):
+        return outer({**scope, "root_path": root}, receive, send)
+
+    assert statuses(app, f"{root}/v1/ok {root}/v1/ok {root}/v1/throw") == [200, 429, 500]
+
+
+def test_mounted_applications_count_apart():
+    app = FastAPI()
+    for mount in ("/a", "/b/{org}"):
+        app.mount(mount, application({"limit": "1/hour"}))
+    responses = send(app, "/b/x/ok /a/ok /a/ok /b/y/ok")
+    assert [response.status_code for response in responses] == [200, 200, 429, 429]
+    assert responses[0].headers["ratelimit"].startswith('"/b/_org_-')
+
+
+def test_a_limiter_that_is_made_for_each_request_is_an_error():
+    app = application({})
+    app.get("/made")(lambda: Limiter("8/hour").check("ann").allowed)
+    assert statuses(app, "/made /made") == [200, 500]
+
+
+@pytest.mark.parametrize(
+    ("client", "headers"),
+    [
+        (("192.0.2.1", 0), {"x-forwarded-for": "192.0.2.1, 203.0.113.9"}),
+        (("192.0.2.1", 443), {"x-forwarded-for": "192.0.2.1:4_43, 203.0.113.9"}),
+        (("192.0.2.1", 443), {"x-forwarded-for": "192.0.2.1, 203.0.113.9", "x-forwarded-port": "443"}),
+        (("nonsense", 0), {"x-forwarded-for": "nonsense, 203.0.113.9"}),
+    ],
+)
+def test_an_address_that_the_server_took_from_a_header_is_not_believed(client, headers):
+    def status(server, **options):
+        app = RateLimitMiddleware(Response(), block={"ip": "203.0.113.9"}, **options)
+        raw = [(name.encode(), value.encode()) for name, value in headers.items()]
+        scope = {"type": "http", "method": "GET", "client": client, "server": server, "headers": raw}
+        return call(app, scope)[0]["status"]
+
+    assert status(("10.0.0.5", 80), trusted_proxies=1) == 403
+    assert status(("127.0.0.1", 80), trusted_proxies="loopback") == 403
+    assert status(("/run/app", None), trusted_proxies="unix") == 403
+    assert status(("127.0.0.1", 80), trusted_proxies="192.0.2.1") == 200
+    for options in [{}, {"trusted_proxies": "192.0.2.1"}]:
+        with pytest.raises(OptionError, match="set `trusted_proxies`"):
+            status(("10.0.0.5", 80), **options)
+
+
+def test_a_proxy_that_is_also_the_client_is_still_the_peer():
+    app = RateLimitMiddleware(Response(), trusted_proxies="10.0.0.0/8")
+    scope = {"client": ("10.0.0.1", 50123), "server": ("10.0.0.5", 80), "headers": [(b"x-forwarded-for", b"10.0.0.1")]}
+    assert call(app, {"type": "http", **scope})[0]["status"] == 200
+
+
 def test_forwarded_addresses_count_only_from_trusted_proxies():
     for options, expected in [({}, [200, 429]), ({"trusted_proxies": "loopback"}, [200, 200])]:
         app = application({"limit": "1/hour", **options})
@@ -106,8 +150,8 @@ def test_stacked_middleware_reports_the_limit_that_binds():
 
 
 def test_unnamed_middleware_counts_apart_from_other_limiters():
-    assert Limiter("1/hour", store="memory").check(ip="127.0.0.1")
     app = application({"limit": "1/hour"}, {"limit": "1/hour", "skip": lambda request: False})
+    assert Limiter("1/hour", store="memory").check(ip="127.0.0.1")
     assert statuses(app, "/ok /ok") == [200, 429]
 
 
@@ -151,7 +195,7 @@ def test_the_delays_of_stacked_middleware_are_each_waited_once_and_add_up(monkey
     async def sleep(seconds):
         waits.append(seconds)
 
-    monkeypatch.setattr("weirgate.asgi.asyncio", types.SimpleNamespace(sleep=sleep))
+    monkeypatch.setattr("weirgate.asgi.asyncio", types.SimpleNamespace(sleep=sleep, to_thread=asyncio.to_thread))
     app = application(*({"limit": rate, "algorithm": "leaky_bucket", "queue": 2} for rate in ("1/hour", "2/hour")))
 
     @app.get("/delay")

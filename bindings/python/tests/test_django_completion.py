@@ -1,17 +1,18 @@
 """Slots, outcomes and sizes, which depend on how a request ends."""
 
 import asyncio
+import contextlib
 import io
 import pickle
 
 import pytest
 from django.core.exceptions import PermissionDenied
 from django.core.handlers.asgi import ASGIRequest
-from django.http import Http404, HttpResponse, StreamingHttpResponse
+from django.http import FileResponse, Http404, HttpResponse, StreamingHttpResponse
 from django.template import engines
 from django.template.response import TemplateResponse
 from django.test import AsyncRequestFactory, Client, RequestFactory
-from sites import AsgiClient, ok, ok_async, site, statuses
+from sites import MIDDLEWARE, AsgiClient, AsgiServer, ok, ok_async, site, statuses
 
 from weirgate.django import rate_limit
 
@@ -58,19 +59,48 @@ def test_a_stream_holds_its_slot_until_it_is_closed():
     assert get(view).status_code == 200
 
 
-@pytest.mark.parametrize("value", [lambda: "text", lambda: 1 / 0])
-def test_a_template_holds_its_slots_until_it_is_rendered(value):
-    template = engines["django"].from_string("{{ value }}")
-    view = rate_limit(concurrency=1)(lambda request: TemplateResponse(request, template, {"value": value}))
-    view = rate_limit(concurrency=2)(view)
+def test_a_file_holds_its_slot_until_it_is_closed_and_can_still_be_sent_by_the_server():
+    view = rate_limit(concurrency=1)(lambda request: FileResponse(io.BytesIO(b"a")))
+    sending = get(view)
+    assert (get(view).status_code, sending.file_to_stream is None) == (429, False)
+    sending.close()
+    with contextlib.closing(get(view)) as response:
+        assert response.status_code == 200
+
+
+@pytest.mark.filterwarnings("ignore:StreamingHttpResponse must consume")
+@pytest.mark.parametrize("body", [lambda: FileResponse(io.BytesIO(b"a")), lambda: StreamingHttpResponse(chunks())])
+def test_a_stream_frees_its_slot_under_asgi(body):
+    with site(lambda request: body(), [MIDDLEWARE], AsgiServer, {"concurrency": 1}) as client:
+        assert statuses(client, "/ / /") == [200] * 3
+
+
+def page(request, value):
+    return TemplateResponse(request, engines["django"].from_string("{{ value }}"), {"value": value})
+
+
+def test_a_template_holds_its_slots_until_it_is_rendered():
+    view = rate_limit(concurrency=2)(rate_limit(concurrency=1)(lambda request: page(request, "text")))
     response = get(view)
-    assert get(view).status_code == 429
+    assert (get(view).status_code, "render" in vars(response)) == (429, False)
     response.add_post_render_callback(lambda rendered: pickle.loads(pickle.dumps(rendered)))
-    try:
-        assert response.render().content == b"text"
-    except ZeroDivisionError:
-        assert not response.is_rendered
-    assert get(view)["RateLimit"].count(";r=1;") == 1
+    assert response.render().content == b"text"
+    assert get(view).render()["RateLimit"].count(";r=1;") == 1
+
+
+@pytest.mark.parametrize("client", [Client, AsgiClient, AsgiServer])
+@pytest.mark.parametrize("is_async", [False, True])
+@pytest.mark.parametrize(("error", "status"), [(KeyError, 500), (Http404, 404)])
+def test_a_template_that_raises_frees_its_slot_and_is_a_failure(client, is_async, error, status):
+    def view(request):
+        return page(request, lambda: raising(error)(request))
+
+    async def async_view(request):
+        return view(request)
+
+    limit = rate_limit(concurrency=1), rate_limit("2/hour", count="failures")
+    with site(limit[0](limit[1](async_view if is_async else view)), client=client) as client:
+        assert statuses(client, "/ / /") == [status, status, 429]
 
 
 def test_a_cancelled_view_frees_its_slot_and_stays_counted():

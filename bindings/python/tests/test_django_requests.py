@@ -4,11 +4,14 @@ import types
 
 import pytest
 from django.contrib.auth.models import User
+from django.core.cache import cache
 from django.core.exceptions import ImproperlyConfigured
-from django.core.management import call_command
 from django.core.wsgi import get_wsgi_application
+from django.db import connection
 from django.http import HttpResponse
 from django.test import Client, RequestFactory
+from django.test.utils import CaptureQueriesContext
+from django.utils.functional import SimpleLazyObject
 from servers import eventually
 from sites import MIDDLEWARE, SIGN_IN, AsgiClient, ok, ok_async, site, statuses
 
@@ -16,12 +19,6 @@ from weirgate import InputError, PanicError
 from weirgate.django import metrics, rate_limit
 
 both_servers = pytest.mark.parametrize("client", [Client, AsgiClient])
-
-
-@pytest.fixture(scope="module")
-def users():
-    call_command("migrate", verbosity=0)
-    return [User.objects.create(username=name) for name in ("ann", "bob")]
 
 
 @both_servers
@@ -45,8 +42,42 @@ def test_a_plain_function_may_use_the_database(client, users):
 
 
 def test_a_limit_by_address_does_not_look_up_the_user():
-    with site({"a": rate_limit(key="ip")(ok), "b": rate_limit()(ok)}, SIGN_IN) as client:
-        assert [client.get(path).get("Vary") for path in ("/a", "/b")] == [None, "Cookie"]
+    request = RequestFactory().get("/")
+    request.user = SimpleLazyObject(pytest.fail)
+    assert rate_limit(key="ip")(ok)(request).status_code == 200
+
+
+def greet(request):
+    return HttpResponse(f"Hello, {request.user}")
+
+
+@both_servers
+def test_only_a_page_that_uses_the_user_varies_by_cookie(client, users):
+    views = {"public": rate_limit()(ok), "own": rate_limit()(greet)}
+    with site(views, [*SIGN_IN, MIDDLEWARE], client) as client:
+        for _ in ("anonymous", "signed in"):
+            assert [client.get(path).get("Vary") for path in ("/public", "/own")] == [None, "Cookie"]
+            client.force_login(users[0])
+
+
+@both_servers
+def test_a_cache_never_serves_one_users_page_to_another(client, users):
+    cache.clear()
+    caching = "django.middleware.cache.{}CacheMiddleware".format
+    with site(greet, [caching("Update"), *SIGN_IN, MIDDLEWARE, caching("FetchFrom")], client) as client:
+        pages = [client.get("/").content]
+        for user in users:
+            client.force_login(user)
+            pages.append(client.get("/").content)
+    assert pages == [b"Hello, AnonymousUser", b"Hello, ann", b"Hello, bob"]
+
+
+def test_the_view_does_not_look_up_the_user_again(users):
+    with site(greet, [*SIGN_IN, MIDDLEWARE]) as client:
+        client.force_login(users[0])
+        with CaptureQueriesContext(connection) as queries:
+            assert client.get("/").content == b"Hello, ann"
+    assert len(queries) == 1
 
 
 def test_middleware_that_would_miss_the_user_stops_start_up():
@@ -118,8 +149,9 @@ def test_a_path_is_decoded_once(client):
         ]
 
 
-def test_a_path_is_matched_below_the_script_name_and_a_query_by_its_bytes():
-    view = rate_limit("1/hour", match={"path": "/login"}, key="query.name")(ok)
+@pytest.mark.parametrize("path", ["/login", "/shop/login"])
+def test_a_path_is_matched_with_or_without_the_script_name_and_a_query_by_its_bytes(path):
+    view = rate_limit("1/hour", match={"path": path}, key="query.name")(ok)
     queries = ["name=%C3%A9", "name=é".encode().decode("latin-1"), "name=e"]
     requests = [RequestFactory().get("/login", SCRIPT_NAME="/shop", QUERY_STRING=query) for query in queries]
     assert [view(request).status_code for request in requests] == [200, 429, 200]

@@ -1,14 +1,16 @@
 """The decorator on each kind of view."""
 
+import functools
+
 import pytest
 from django.core.exceptions import ImproperlyConfigured
 from django.http import HttpResponse
 from django.test import Client, RequestFactory, override_settings
 from django.utils.decorators import method_decorator
 from django.views import View
-from django.views.decorators.cache import never_cache
 from sites import AsgiClient, ok, ok_async, site, statuses
 
+from weirgate import Limiter, OptionError
 from weirgate.django import rate_limit
 
 both_servers = pytest.mark.parametrize("client", [Client, AsgiClient])
@@ -46,8 +48,12 @@ def through_method_decorator(limit, view):
     return method_decorator(limit, name="dispatch")(view).as_view()
 
 
+def other_decorator(view):
+    return functools.wraps(view)(lambda *args, **kwargs: view(*args, **kwargs))
+
+
 def among_method_decorators(limit, view):
-    return method_decorator([never_cache, limit, never_cache], name="get")(view).as_view()
+    return method_decorator([other_decorator, limit, other_decorator], name="get")(view).as_view()
 
 
 @both_servers
@@ -98,9 +104,35 @@ def test_the_delays_of_stacked_limits_are_each_waited_once_and_add_up(monkeypatc
     assert delays == [0, round(sum(waits) * 1000)]
 
 
-def test_a_limit_that_is_applied_for_each_request_still_counts():
-    with site(lambda request: rate_limit("1/hour", skip=lambda request: False)(ok)(request)) as client:
-        assert statuses(client, "/ /") == [200, 429]
+@both_servers
+@pytest.mark.parametrize(
+    "view",
+    [
+        lambda request: rate_limit("9/hour", skip=lambda request: False)(ok)(request),
+        lambda request, limit=rate_limit("9/hour"): limit(Sync.as_view())(request),  # noqa: B008
+        lambda request: HttpResponse(Limiter("9/hour").check("ann").remaining),
+    ],
+)
+def test_a_limiter_that_is_made_for_each_request_is_an_error(client, view, monkeypatch):
+    monkeypatch.setattr("weirgate._handlers._made_in_requests", {})
+    with site(view, client=client) as client:
+        assert client.get("/").status_code == 200
+        client.raise_request_exception = True
+        with pytest.raises(OptionError, match=r"\(\) is called inside a request handler"):
+            client.get("/")
+
+
+def test_a_limiter_that_is_made_on_first_use_is_no_error():
+    limiter = functools.cache(lambda name: Limiter("2/hour"))
+    with site(lambda request: HttpResponse(limiter(request.path).check(request.path).remaining)) as client:
+        assert [client.get(path).content for path in ("/a", "/b", "/a")] == [b"1", b"1", b"0"]
+
+
+def test_views_of_one_name_count_apart():
+    views = {"a": Sync.as_view(), "b": Sync.as_view(), "c": lambda it: ok(it), "d": lambda it: ok(it)}
+    limit = rate_limit("1/hour")
+    with site({start: limit(view) for start, view in views.items()}) as client:
+        assert statuses(client, "/a /b /c /d /a /b /c /d") == [200] * 4 + [429] * 4
 
 
 def test_one_request_object_can_be_sent_again():

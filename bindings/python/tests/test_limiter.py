@@ -10,7 +10,7 @@ from decimal import Decimal
 import pytest
 from servers import eventually
 
-from weirgate import InputError, Limiter, OptionError, PanicError, StoreError, forget_memory
+from weirgate import InputError, Limiter, OptionError, PanicError, StoreError, advance_clock, forget_memory
 
 every_store = pytest.mark.parametrize("store", ["memory", "file", "redis"], indirect=True)
 
@@ -151,6 +151,25 @@ def test_tests_can_switch_it_off_or_empty_it(monkeypatch):
     assert [limiter.check("ann").allowed for _ in range(2)] == [True, False]
     forget_memory()
     assert limiter.check("ann")
+
+
+def test_a_test_can_move_the_clock():
+    limiter = Limiter("1/hour")
+    assert limiter.check("ann")
+    advance_clock(timedelta(minutes=59))
+    assert not limiter.check("ann")
+    advance_clock(60)
+    assert limiter.check("ann")
+    with pytest.raises(InputError, match="only be moved forward"):
+        advance_clock(-1)
+
+
+def test_a_bare_value_is_the_keys_and_an_unknown_attribute_is_an_error():
+    limiter = Limiter("1/hour", key="ip")
+    assert [limiter.check(f"192.0.2.{host}").allowed for host in (1, 2, 1)] == [True, True, False]
+    assert not limiter.peek(ip="192.0.2.2")
+    with pytest.raises(InputError, match="user_id"):
+        Limiter("1/hour").check(user_id=7)
 
 
 def test_a_decision_prints_and_copies():

@@ -12,17 +12,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from servers import PATIENCE, PROGRAMS, client_of, eventually, free_port, serving
+from servers import PATIENCE, PROGRAMS, client_of, eventually, free_port, gunicorn, serving, uvicorn
 
 HERE = Path(__file__).parent
-
-
-def gunicorn(port, *arguments):
-    return ["-m", "gunicorn", "--no-control-socket", "--bind", f"127.0.0.1:{port}", *arguments]
-
-
-def uvicorn(port, *arguments):
-    return ["-m", "uvicorn", "--host", "127.0.0.1", "--port", str(port), *arguments]
 
 
 @pytest.mark.parametrize("preload", [[], ["--preload"]])
@@ -50,26 +42,33 @@ def test_gunicorns_workers_count_together(request, tmp_path, preload, on_redis):
     assert Counter(response.status_code for response in responses) == {200: 100, 429: 100}
 
 
-@pytest.mark.parametrize(
-    ("limit", "arguments", "message"),
-    [("often", [], "option `limit`"), ("1/s", ["--forwarded-allow-ips", "*"], "trusts every address")],
-)
-def test_a_mistake_stops_uvicorn(tmp_path, limit, arguments, message):
-    (tmp_path / "app.py").write_text((HERE.parent / "example/fastapi_app.py").read_text().replace("3/hour", limit))
-    command = [sys.executable, *uvicorn(free_port(), *arguments, "app:app")]
+def test_a_mistake_stops_uvicorn(tmp_path):
+    (tmp_path / "app.py").write_text((HERE.parent / "example/fastapi_app.py").read_text().replace("3/hour", "often"))
+    command = [sys.executable, *uvicorn(free_port(), "app:app")]
     ended = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=PATIENCE)
-    assert (ended.returncode != 0, message in ended.stderr) == (True, True), ended.stderr
+    assert (ended.returncode != 0, "option `limit`" in ended.stderr) == (True, True), ended.stderr
 
 
-@pytest.mark.parametrize(("trusted", "expected"), [("127.0.0.1", [200, 200]), ("0.0.0.0/0", [500, 500])])
-def test_django_honours_uvicorns_proxy_setting_unless_it_trusts_everyone(tmp_path, trusted, expected):
-    source = (HERE.parent / "example/django_app.py").read_text().replace("wsgi", "asgi")
-    (tmp_path / "app.py").write_text(source.replace("100/minute", "1/hour"))
+@pytest.mark.parametrize("framework", ["django", "fastapi"])
+@pytest.mark.parametrize(("trusted", "expected"), [(None, [200, 429, 429]), ("loopback", [200, 200, 429])])
+def test_a_client_cannot_choose_its_address_though_uvicorn_trusts_everyone(tmp_path, framework, trusted, expected):
+    source = (HERE.parent / f"example/{framework}_app.py").read_text().replace("wsgi", "asgi")
+    source = source.replace('"3/hour"', f'"1/hour", trusted_proxies={trusted!r}').replace(", degrade=2", "")
+    (tmp_path / "app.py").write_text(source.replace("application =", "app ="))
     port = free_port()
-    command = [sys.executable, *uvicorn(port, "--forwarded-allow-ips", trusted, "app:application")]
+    command = [sys.executable, *uvicorn(port, "--forwarded-allow-ips", "*", "app:app")]
+    # The client writes the first entry, and the proxy the second.
+    forwarded = ["198.51.100.1, 192.0.2.1", "198.51.100.2, 192.0.2.2", "198.51.100.3, 192.0.2.1"]
     with serving(command, port, tmp_path), client_of(port) as client:
-        responses = [client.get("/search", headers={"X-Forwarded-For": f"192.0.2.{host}"}) for host in (1, 2)]
+        responses = [client.get("/search", headers={"X-Forwarded-For": value}) for value in forwarded]
     assert [response.status_code for response in responses] == expected
+
+
+@pytest.mark.parametrize("patches", ["patched", "unpatched"])
+def test_waiting_for_redis_does_not_block_gevents_loop(redis_port, patches):
+    command = [sys.executable, HERE / "on_gevent.py", str(redis_port), patches]
+    ended = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
+    assert ended.stdout.split() == ["100", "True", "4"], ended.stderr
 
 
 def test_the_installed_wheel_runs_the_examples(tmp_path):

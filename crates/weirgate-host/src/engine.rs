@@ -3,7 +3,7 @@ use std::sync::Arc;
 use arc_swap::ArcSwap;
 use weirgate::fork::PerProcess;
 use weirgate::http::{MergedDecision, RefusalResponse, RefusedRequest};
-use weirgate::{Admission, Decision, Limiter, Policy, Reply, Request, Settlement, Value, parse_address};
+use weirgate::{Admission, Decision, Limiter, Peer, Policy, Reply, Request, Settlement, Value, parse_address};
 
 use crate::attributes::{checked_request, with_attributes};
 use crate::decision::HttpDecision;
@@ -109,11 +109,8 @@ impl Engine {
         self.ask(
             || HttpDecision::new(unlimited(), earlier, &self.options.policy),
             |limiter| {
-                let (policy, mut request) = (limiter.policy(), head.request());
-                if let Some(client) = self.framework_client(head, &request, &policy) {
-                    request.set("ip", client);
-                }
-                match limiter.admit(&with_attributes(request, attributes)).ready() {
+                let policy = limiter.policy();
+                match limiter.admit(&with_attributes(self.request(head, &policy), attributes)).ready() {
                     Ok(admitted) => {
                         Reply::now(admitted.map(|admission| HttpDecision::new(admission, earlier, &policy)))
                     }
@@ -124,6 +121,51 @@ impl Engine {
                 }
             },
         )
+    }
+
+    /// The refusal that this request would get if no one were signed in, if a wait can end it. Nothing is charged.
+    ///
+    /// It is for a framework that checks a password before any limiter runs. Wrong passwords count against the address,
+    /// and if the right one were still admitted, guessing would not be limited.
+    pub fn anonymous_refusal<'a>(
+        &self,
+        head: &'a RequestHead<'a>,
+        attributes: impl IntoIterator<Item = (&'a str, Value<'a>)>,
+        earlier: Option<&MergedDecision>,
+    ) -> MaybeReady<Option<HttpDecision>> {
+        let attributes = attributes.into_iter().filter(|(name, _)| !["user", "tier"].contains(name));
+        self.ask(
+            || None,
+            |limiter| {
+                let reply = limiter.peek(&with_attributes(self.request(head, &limiter.policy()), attributes));
+                let (limiter, earlier) = (limiter.clone(), earlier.cloned());
+                reply.map(move |decision| {
+                    let refused = Some(decision?).filter(|it| !it.allowed && it.retry_after_ms.is_some());
+                    let admission = refused.map(|decision| Admission { decision, hold: None });
+                    Ok(admission.map(|admission| HttpDecision::new(admission, earlier.as_ref(), &limiter.policy())))
+                })
+            },
+        )
+    }
+
+    /// Whether the client's address can be found only from the connection's other end, as it can without a hop count.
+    pub fn depends_on_peer(&self) -> bool {
+        let depends = |limiter: &Limiter| {
+            let policy = limiter.policy();
+            let own = Some(policy.trusted_proxies()).filter(|proxies| !proxies.is_empty());
+            own.or(self.options.proxies.as_ref()).is_none_or(|proxies| !proxies.trusts_peer(Peer::Unknown))
+        };
+        // If the store cannot be opened, `admit` says so.
+        matches!(self.with_limiter(depends), Ok(Some(true)))
+    }
+
+    #[inline]
+    fn request<'a>(&self, head: &'a RequestHead<'a>, policy: &Policy) -> Request<'a> {
+        let mut request = head.request();
+        if let Some(client) = self.framework_client(head, &request, policy) {
+            request.set("ip", client);
+        }
+        request
     }
 
     #[inline]

@@ -35,9 +35,19 @@ impl Hold {
     /// Frees the slots and reports the outcome. An estimated cost stays open, for
     /// [`Engine::settle`](crate::Engine::settle).
     pub fn finish(self, completion: Completion) -> Result<(), Error> {
+        self.report(completion.settlement())
+    }
+
+    /// As [`finish`](Self::finish), for a page or redirect that signed no one in. A login form answers an empty password
+    /// in that way, which must not trigger `clear_on_success`.
+    pub fn finish_without_clearing(self, completion: Completion) -> Result<(), Error> {
+        self.report(completion.settlement().without_clearing())
+    }
+
+    fn report(self, settlement: Settlement) -> Result<(), Error> {
         catch_panic(move || {
             if !self.0.is_inherited() {
-                self.0.report(&completion.settlement());
+                self.0.report(&settlement);
             }
             Ok(())
         })

@@ -4,13 +4,13 @@ use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
 use pyo3::types::{PyBool, PyDict, PyInt, PyString};
-use weirgate_host::Value;
+use weirgate_host::{KEY, Value};
 
 use crate::error::InputError;
 
 /// Keeps the Python strings alive, so that the engine can borrow them.
 pub struct Attributes {
-    user: Option<Given>,
+    first: Option<(&'static str, Given)>,
     others: Vec<(PyBackedStr, Given)>,
 }
 
@@ -22,9 +22,21 @@ enum Given {
 
 impl Attributes {
     #[inline]
-    pub fn read(user: Option<&Bound<'_, PyAny>>, others: Option<&Bound<'_, PyDict>>) -> PyResult<Self> {
+    pub fn of_user(user: Option<&Bound<'_, PyAny>>, others: Option<&Bound<'_, PyDict>>) -> PyResult<Self> {
         let user = user.map_or(Ok(None), |user| Given::read("user", user))?;
-        let mut attributes = Self { user, others: Vec::new() };
+        Self::read(user.map(|user| ("user", user)), others)
+    }
+
+    /// `key` is a bare value, which the engine gives to the attribute that the limit counts by.
+    #[inline]
+    pub fn of_key(key: Option<&Bound<'_, PyAny>>, others: Option<&Bound<'_, PyDict>>) -> PyResult<Self> {
+        let key = key.map_or(Ok(None), |key| Given::read("key", key))?;
+        Self::read(key.map(|key| (KEY, key)), others)
+    }
+
+    #[inline]
+    fn read(first: Option<(&'static str, Given)>, others: Option<&Bound<'_, PyDict>>) -> PyResult<Self> {
+        let mut attributes = Self { first, others: Vec::new() };
         for (name, value) in others.filter(|others| !others.is_empty()).into_iter().flatten() {
             let not_text = |_| InputError::new_err(format!("an attribute's name is text, not {name:?}"));
             let name: PyBackedStr = name.extract().map_err(not_text)?;
@@ -38,7 +50,7 @@ impl Attributes {
     #[inline]
     pub fn values(&self) -> impl Iterator<Item = (&str, Value<'_>)> {
         let others = self.others.iter().map(|(name, given)| (&**name, given.value()));
-        self.user.iter().map(|user| ("user", user.value())).chain(others)
+        self.first.iter().map(|(name, given)| (*name, given.value())).chain(others)
     }
 }
 

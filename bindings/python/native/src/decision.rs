@@ -30,7 +30,6 @@ enum Source {
 struct MiddlewareState {
     merged: MergedDecision,
     wait_ms: u64,
-    body: String,
     hold: Mutex<Option<weirgate_host::Hold>>,
     /// Whether inner ASGI middleware has sent the headers, which cover this decision too.
     headers_sent: AtomicBool,
@@ -44,8 +43,8 @@ impl Decision {
 
     #[inline]
     pub fn admitted(decision: HttpDecision, engine: Py<PyAny>, earlier: Option<Py<Self>>) -> Self {
-        let HttpDecision { merged, wait_ms, hold, body } = decision;
-        let state = MiddlewareState { merged, wait_ms, body, hold: hold.into(), headers_sent: false.into() };
+        let HttpDecision { merged, wait_ms, hold, .. } = decision;
+        let state = MiddlewareState { merged, wait_ms, hold: hold.into(), headers_sent: false.into() };
         Self { source: Source::Middleware(Box::new(state)), engine: Some(engine), earlier }
     }
 
@@ -59,7 +58,7 @@ impl Decision {
     }
 
     #[inline]
-    fn inner(&self) -> &weirgate_host::Decision {
+    pub fn inner(&self) -> &weirgate_host::Decision {
         match &self.source {
             Source::Check(decision) => decision,
             Source::Middleware(state) => &state.merged.decision,
@@ -91,7 +90,8 @@ impl Decision {
         let py = this.py();
         let tickets = this.get().chain().filter_map(|link| Some((link.engine.as_ref()?, link.own_ticket()?)));
         let settlement = settlement.cloned().unwrap_or_else(|| PyDict::new(py));
-        py.import(intern!(py, "weirgate._settling"))?.call_method1(function, (tickets.collect::<Vec<_>>(), settlement))
+        let arguments = (tickets.collect::<Vec<_>>(), settlement, this.get().middleware().is_some());
+        py.import(intern!(py, "weirgate._settling"))?.call_method1(function, arguments)
     }
 }
 
@@ -199,11 +199,6 @@ impl Decision {
     /// Moves the hold out, because a request can keep its decision alive for long after it has ended.
     fn _take_hold(&self) -> Option<Hold> {
         self.middleware()?.hold.lock().take().map(Hold::from)
-    }
-
-    #[getter]
-    fn _body(&self) -> &[u8] {
-        self.middleware().map_or(&[], |state| state.body.as_bytes())
     }
 
     fn _write_django_headers(&self, response: &Bound<'_, PyAny>) -> PyResult<()> {

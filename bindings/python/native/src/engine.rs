@@ -1,21 +1,29 @@
+use std::borrow::Cow;
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
+use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString};
-use weirgate_host::{MaybeReady, Needs, Setup};
+use weirgate_host::{Kind, MaybeReady, Needs, Place, RefusedRequest, RequestHead, Setup};
 
 use crate::attributes::Attributes;
 use crate::decision::Decision;
 use crate::detached::DropsDetached;
-use crate::error::to_py_error;
-use crate::head::{OwnedHead, meta_keys};
+use crate::error::{OptionError, to_py_error};
+use crate::head::{OwnedHead, has_password, meta_keys};
+use crate::peer::LOST_PEER;
 use crate::pending::value_or_pending;
+
+type Response = (u16, Vec<(&'static str, Cow<'static, str>)>, String);
 
 /// One limiter. A method that asks the store returns its result, or a `Pending` if the store has yet to answer.
 #[pyclass(frozen, module = "weirgate._native")]
 pub struct Engine {
     engine: DropsDetached<weirgate_host::Engine>,
+    /// False in front of a view that would serve a preflight like any other request, which must then count as one.
+    knows_preflights: bool,
     /// The keys of the needed headers in Django's `META`, and the version of the needs that they were made for.
     meta_keys: Mutex<(u32, Arc<[Py<PyString>]>)>,
 }
@@ -23,21 +31,43 @@ pub struct Engine {
 #[pymethods]
 impl Engine {
     #[new]
-    #[pyo3(signature = (options, *, name = None, custom_attributes = false, defaults = None, proxies = None))]
+    #[pyo3(signature = (
+        options, *, application, test_run, middleware = false, view = None, former_name = None, instance = "",
+        lazy = false, knows_preflights = true, custom_attributes = false, defaults = None, proxies = None
+    ))]
+    #[allow(clippy::too_many_arguments, reason = "Python passes them by name")]
     fn new(
         py: Python<'_>,
         options: &str,
-        name: Option<&str>,
+        application: &str,
+        test_run: bool,
+        middleware: bool,
+        view: Option<&str>,
+        former_name: Option<&str>,
+        instance: &str,
+        lazy: bool,
+        knows_preflights: bool,
         custom_attributes: bool,
         defaults: Option<&str>,
         proxies: Option<(String, String)>,
     ) -> PyResult<Self> {
-        let proxies = proxies.as_ref().map(|(setting, value)| (setting.as_str(), value.as_str()));
-        let setup = Setup { name, custom_attributes, defaults, proxies, ..Setup::default() };
+        let setup = Setup {
+            application: Some(application),
+            kind: if middleware { Kind::Middleware } else { Kind::Limiter },
+            places: &[Place { view, former_name }],
+            instance,
+            test_run,
+            lazy,
+            custom_attributes,
+            defaults,
+            proxies: proxies.as_ref().map(|(setting, value)| (setting.as_str(), value.as_str())),
+            ..Setup::default()
+        };
         let engine = py.detach(|| weirgate_host::Engine::new(options, &setup)).map_err(to_py_error)?;
         let needs = engine.needs();
         Ok(Self {
             engine: DropsDetached::new(engine),
+            knows_preflights,
             meta_keys: Mutex::new((needs.version, meta_keys(py, &needs).into())),
         })
     }
@@ -53,42 +83,64 @@ impl Engine {
         self.engine.needs().user
     }
 
+    /// Opens the store, as a server does when it starts.
+    fn start(&self, py: Python<'_>) -> PyResult<()> {
+        py.detach(|| self.engine.start()).map_err(to_py_error)
+    }
+
+    /// Decides a Django request or an ASGI scope.
     #[pyo3(signature = (request, user, attributes, earlier, /))]
-    fn admit_django(
+    fn admit(
         this: &Bound<'_, Self>,
         request: &Bound<'_, PyAny>,
         user: &Bound<'_, PyAny>,
         attributes: Option<&Bound<'_, PyDict>>,
         earlier: Option<Py<Decision>>,
     ) -> PyResult<Py<PyAny>> {
-        let needs = this.get().engine.needs();
-        let head = OwnedHead::of_django(request, &needs, &this.get().meta_keys(this.py(), &needs))?;
-        Self::admit(this, &head, &Attributes::read(Some(user), attributes)?, earlier)
+        let (attributes, (engine, earlier)) = (Attributes::of_user(Some(user), attributes)?, Self::link(this, earlier));
+        let merged = earlier.as_ref().and_then(|earlier| earlier.get().merged());
+        let result = this
+            .get()
+            .with_head(request, &attributes, |head| this.get().engine.admit(head, attributes.values(), merged))?;
+        value_or_pending(this.py(), result, |decision| Decision::admitted(decision, engine, earlier))
     }
 
-    #[pyo3(signature = (scope, user, attributes, earlier, /))]
-    fn admit_asgi(
+    /// A refusal, if a signed-in request carries a password and a wrong one would have been refused. Otherwise `None`.
+    #[pyo3(signature = (request, attributes, earlier, /))]
+    fn refuse_guess(
         this: &Bound<'_, Self>,
-        scope: &Bound<'_, PyDict>,
-        user: &Bound<'_, PyAny>,
+        request: &Bound<'_, PyAny>,
         attributes: Option<&Bound<'_, PyDict>>,
         earlier: Option<Py<Decision>>,
     ) -> PyResult<Py<PyAny>> {
-        let needs = this.get().engine.needs();
-        Self::admit(this, &OwnedHead::of_asgi(scope, &needs)?, &Attributes::read(Some(user), attributes)?, earlier)
+        if !has_password(request)? {
+            return Ok(this.py().None());
+        }
+        let (attributes, (engine, earlier)) = (Attributes::of_user(None, attributes)?, Self::link(this, earlier));
+        let merged = earlier.as_ref().and_then(|earlier| earlier.get().merged());
+        let refuse = |head: &RequestHead<'_>| this.get().engine.anonymous_refusal(head, attributes.values(), merged);
+        let result = this.get().with_head(request, &attributes, refuse)?;
+        value_or_pending(this.py(), result, |refusal| refusal.map(|it| Decision::admitted(it, engine, earlier)))
     }
 
-    #[pyo3(signature = (user, attributes, /))]
-    fn check(this: &Bound<'_, Self>, user: &Bound<'_, PyAny>, attributes: &Bound<'_, PyDict>) -> PyResult<Py<PyAny>> {
-        let result = this.get().engine.check(Attributes::read(Some(user), Some(attributes))?.values());
+    /// The status, headers and body of the response to a refused request.
+    #[pyo3(signature = (decision, accept, origin, /))]
+    fn refusal(&self, decision: &Decision, accept: Option<&str>, origin: Option<&str>) -> PyResult<Response> {
+        let response = self.engine.refusal(decision.inner(), RefusedRequest { accept, origin }).map_err(to_py_error)?;
+        Ok((response.status, response.headers.into_vec(), response.body))
+    }
+
+    #[pyo3(signature = (key, attributes, /))]
+    fn check(this: &Bound<'_, Self>, key: &Bound<'_, PyAny>, attributes: &Bound<'_, PyDict>) -> PyResult<Py<PyAny>> {
+        let result = this.get().engine.check(Attributes::of_key(Some(key), Some(attributes))?.values());
         let engine = this.clone().into_any().unbind();
         value_or_pending(this.py(), result, |decision| Decision::checked(decision, Some(engine)))
     }
 
-    #[pyo3(signature = (user, attributes, /))]
-    fn peek(&self, user: &Bound<'_, PyAny>, attributes: &Bound<'_, PyDict>) -> PyResult<Py<PyAny>> {
-        let result = self.engine.peek(Attributes::read(Some(user), Some(attributes))?.values());
-        value_or_pending(user.py(), result, |decision| Decision::checked(decision, None))
+    #[pyo3(signature = (key, attributes, /))]
+    fn peek(&self, key: &Bound<'_, PyAny>, attributes: &Bound<'_, PyDict>) -> PyResult<Py<PyAny>> {
+        let result = self.engine.peek(Attributes::of_key(Some(key), Some(attributes))?.values());
+        value_or_pending(key.py(), result, |decision| Decision::checked(decision, None))
     }
 
     fn settle(&self, py: Python<'_>, ticket: &str, settlement: &str) -> PyResult<Py<PyAny>> {
@@ -105,19 +157,33 @@ impl Engine {
 }
 
 impl Engine {
+    /// What a new decision refers to: this engine, and the request's decision so far.
     #[inline]
-    fn admit(
-        this: &Bound<'_, Self>,
-        head: &OwnedHead<'_>,
-        attributes: &Attributes,
-        earlier: Option<Py<Decision>>,
-    ) -> PyResult<Py<PyAny>> {
+    fn link(this: &Bound<'_, Self>, earlier: Option<Py<Decision>>) -> (Py<PyAny>, Option<Py<Decision>>) {
         let engine = this.clone().into_any().unbind();
         // A test may put one request through a view twice. The second pass starts afresh.
         let earlier = earlier.filter(|earlier| !earlier.get().covers(&engine));
-        let merged = earlier.as_ref().and_then(|earlier| earlier.get().merged());
-        let result = head.with_borrowed(|head| this.get().engine.admit(head, attributes.values(), merged));
-        value_or_pending(this.py(), result, |decision| Decision::admitted(decision, engine, earlier))
+        (engine, earlier)
+    }
+
+    #[inline]
+    fn with_head<R>(
+        &self,
+        request: &Bound<'_, PyAny>,
+        attributes: &Attributes,
+        work: impl FnOnce(&RequestHead<'_>) -> R,
+    ) -> PyResult<R> {
+        let needs = self.engine.needs();
+        let head = match request.cast::<PyDict>() {
+            Ok(scope) => OwnedHead::of_asgi(scope, &needs)?,
+            Err(_) => {
+                OwnedHead::of_django(request, &needs, &self.meta_keys(request.py(), &needs), self.knows_preflights)?
+            }
+        };
+        if head.is_peer_lost && attributes.values().all(|(name, _)| name != "ip") && self.engine.depends_on_peer() {
+            return Err(OptionError::new_err(LOST_PEER));
+        }
+        Ok(head.with_borrowed(work))
     }
 
     #[inline]
@@ -146,18 +212,20 @@ impl LimiterBase {
     }
 
     /// Counts a request if it fits. The caller waits out `delay_ms` and settles the `ticket`, if there are any.
-    #[pyo3(signature = (user = None, **attributes))]
+    #[pyo3(signature = (key = None, /, **attributes))]
     fn check(
         &self,
         py: Python<'_>,
-        user: Option<&Bound<'_, PyAny>>,
+        key: Option<&Bound<'_, PyAny>>,
         attributes: Option<&Bound<'_, PyDict>>,
-    ) -> PyResult<Py<Decision>> {
-        let result = match self._engine.get().engine.check(Attributes::read(user, attributes)?.values()) {
-            MaybeReady::Ready(result) => result,
-            MaybeReady::Pending(pending) => py.detach(|| pending.wait()),
-        };
-        Py::new(py, Decision::checked(result.map_err(to_py_error)?, Some(self._engine.clone_ref(py).into_any())))
+    ) -> PyResult<Py<PyAny>> {
+        let result = self._engine.get().engine.check(Attributes::of_key(key, attributes)?.values());
+        let (is_ready, engine) = (matches!(result, MaybeReady::Ready(_)), self._engine.clone_ref(py).into_any());
+        let result = value_or_pending(py, result, |decision| Decision::checked(decision, Some(engine)))?;
+        if is_ready {
+            return Ok(result);
+        }
+        Ok(py.import(intern!(py, "weirgate._waiting"))?.call_method1(intern!(py, "blocking"), (result,))?.unbind())
     }
 }
 
@@ -165,4 +233,9 @@ impl LimiterBase {
 #[pyfunction]
 pub fn forget_memory() {
     weirgate_host::forget_memory();
+}
+
+#[pyfunction]
+pub fn advance_clock(by: Duration) -> PyResult<()> {
+    weirgate_host::advance_clock(by).map_err(to_py_error)
 }

@@ -5,32 +5,32 @@ use parking_lot::Mutex;
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::pybacked::{PyBackedBytes, PyBackedStr};
-use pyo3::types::{PyBytes, PyDict, PyList, PyString};
+use pyo3::types::{PyBytes, PyList, PyString};
 use weirgate_host::MergedDecision;
 
 const EXPOSE: &str = "Access-Control-Expose-Headers";
 
-/// Writes straight to the dictionary behind `response.headers`, which maps a name in lower case to the name and value.
-/// The checks that this skips would cost more than the rest of the request's limiting, and all our text is plain ASCII.
-///
 /// Rate limit headers that are there already are replaced, because they come from a cache or from an inner limiter,
 /// which `decision` covers.
 pub fn write_django(decision: &MergedDecision, response: &Bound<'_, PyAny>) -> PyResult<()> {
     let py = response.py();
-    let store = response.getattr(intern!(py, "headers"))?.getattr(intern!(py, "_store"))?.cast_into::<PyDict>()?;
+    let headers = response.getattr(intern!(py, "headers"))?;
     try_each_header(decision, |name, value| {
-        let (lower, spelled) = spellings(py, name);
+        let spelled = python_name(py, name);
         if name == EXPOSE
-            && let Some(present) = store.get_item(&lower)?
+            && let Some(exposed) = exposed(&headers)?
         {
-            let exposed: PyBackedStr = present.get_item(1)?.extract()?;
-            if exposed.contains(value) {
-                return Ok(());
-            }
-            return store.set_item(lower, (spelled, format!("{exposed}, {value}")));
+            return match exposed.contains(value) {
+                true => Ok(()),
+                false => headers.set_item(spelled, format!("{exposed}, {value}")),
+            };
         }
-        store.set_item(lower, (spelled, value))
+        headers.set_item(spelled, value)
     })
+}
+
+fn exposed(headers: &Bound<'_, PyAny>) -> PyResult<Option<PyBackedStr>> {
+    headers.call_method1(intern!(headers.py(), "get"), (python_name(headers.py(), EXPOSE),))?.extract()
 }
 
 /// The application's headers and ours. What the application says of its own limits is never loosened.
@@ -72,7 +72,10 @@ fn is_about_limits(name: &[u8]) -> bool {
 }
 
 #[inline]
-fn try_each_header(decision: &MergedDecision, mut visit: impl FnMut(&str, &str) -> PyResult<()>) -> PyResult<()> {
+fn try_each_header(
+    decision: &MergedDecision,
+    mut visit: impl FnMut(&'static str, &str) -> PyResult<()>,
+) -> PyResult<()> {
     let mut result = Ok(());
     decision.each_header(|name, value| {
         if result.is_ok() {
@@ -82,13 +85,13 @@ fn try_each_header(decision: &MergedDecision, mut visit: impl FnMut(&str, &str) 
     result
 }
 
-/// One of the dozen names that the engine writes, in lower case and as it is spelled. Each is made and hashed once.
-fn spellings<'py>(py: Python<'py>, name: &str) -> (Bound<'py, PyString>, Bound<'py, PyString>) {
-    static KNOWN: Mutex<Vec<(String, [Py<PyString>; 2])>> = Mutex::new(Vec::new());
+/// One of the dozen names that the engine writes. Each is made once.
+fn python_name<'py>(py: Python<'py>, name: &'static str) -> Bound<'py, PyString> {
+    static KNOWN: Mutex<Vec<(&str, Py<PyString>)>> = Mutex::new(Vec::new());
     let mut known = KNOWN.lock();
-    let index = known.iter().position(|(other, _)| other == name).unwrap_or_else(|| {
-        known.push((name.to_owned(), [&name.to_ascii_lowercase(), name].map(|text| PyString::new(py, text).unbind())));
+    let index = known.iter().position(|(other, _)| *other == name).unwrap_or_else(|| {
+        known.push((name, PyString::new(py, name).unbind()));
         known.len() - 1
     });
-    known[index].1.each_ref().map(|text| text.bind(py).clone()).into()
+    known[index].1.bind(py).clone()
 }

@@ -21,16 +21,18 @@ impl From<weirgate_host::Hold> for Hold {
 #[pymethods]
 impl Hold {
     /// Never waits. Only the first call counts.
-    #[pyo3(signature = (status, success = None, request_bytes = None, response_bytes = None))]
+    #[pyo3(signature = (status, success, may_clear, request_bytes, response_bytes, /))]
     fn finish(
         &self,
         status: Option<u16>,
         success: Option<bool>,
+        may_clear: bool,
         request_bytes: Option<u64>,
         response_bytes: Option<u64>,
     ) -> PyResult<()> {
         let hold = self.hold.lock().take();
         let completion = Completion { status, success, request_bytes, response_bytes };
-        hold.map_or(Ok(()), |hold| hold.finish(completion)).map_err(to_py_error)
+        let finish = if may_clear { weirgate_host::Hold::finish } else { weirgate_host::Hold::finish_without_clearing };
+        hold.map_or(Ok(()), |hold| finish(hold, completion)).map_err(to_py_error)
     }
 }

@@ -8,6 +8,7 @@ mod error;
 mod head;
 mod headers;
 mod hold;
+mod peer;
 mod pending;
 mod retrier;
 
@@ -16,7 +17,7 @@ mod _native {
     #[pymodule_export]
     use crate::{
         decision::{Decision, LimitStatus},
-        engine::{Engine, LimiterBase, forget_memory},
+        engine::{Engine, LimiterBase, advance_clock, forget_memory},
         hold::Hold,
         pending::Pending,
         retrier::{Call, Retrier},

@@ -4,6 +4,7 @@ retrying client in `weirgate.httpx`."""
 from weirgate._errors import InputError, OptionError, PanicError, StoreError, WeirgateError
 from weirgate._limiter import Limiter
 from weirgate._native import Decision, LimitStatus, forget_memory
+from weirgate._testing import advance_clock
 
 __all__ = [
     "Decision",
@@ -14,5 +15,6 @@ __all__ = [
     "PanicError",
     "StoreError",
     "WeirgateError",
+    "advance_clock",
     "forget_memory",
 ]

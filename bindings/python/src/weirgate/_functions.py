@@ -35,6 +35,15 @@ class Functions:
         if inspect.iscoroutinefunction(self.was_successful):
             raise OptionError("option `was_successful`: it cannot be async")
 
+    def describe(self) -> str:
+        """Tells these from other functions, but not from the same ones made again."""
+        return repr([_source(getattr(self, name)) for name in NAMES])
+
+
+def _source(function: object) -> object:
+    code = getattr(function, "__code__", None)
+    return type(function).__qualname__ if code is None else (code.co_filename, code.co_firstlineno, code.co_name)
+
 
 async def awaited(result: Any) -> Any:
     """A plain function can return a coroutine too, which must not be taken for a true value."""

@@ -1,6 +1,8 @@
 from typing import TYPE_CHECKING, Any
 
+from weirgate._handlers import refuse_remaking
 from weirgate._native import Decision, Engine, LimiterBase
+from weirgate._process import application, is_server, is_test_run
 from weirgate._settling import asettle, settle
 from weirgate._values import Attribute, Rates, options_json
 from weirgate._waiting import awaiting, blocking
@@ -15,24 +17,31 @@ class Limiter(LimiterBase):
         limiter = Limiter("10/s")
         if limiter.check("ann"): ...
 
-    The options are `policy`, `store`, and any key of a rule or a policy. Limiters of one `name` count together, as do
-    unnamed ones with equal options. Each method has a version for asyncio, whose name starts with `a`.
+    The options are `policy`, `store`, and any key of a rule or a policy. Limiters of one `name` count together. Each
+    method has a version for asyncio, whose name starts with `a`.
     """
 
-    __slots__ = ()
+    __slots__ = ("__weakref__",)
 
     def __new__(cls, limit: Rates | None = None, **options: Any) -> "Self":
-        return super().__new__(cls, Engine(options_json({"limit": limit, **options}), custom_attributes=True))
+        text = options_json({"limit": limit, **options})
+        engine = Engine(text, application=application(), test_run=is_test_run(), custom_attributes=True)
+        if is_server():
+            engine.start()
+        limiter = super().__new__(cls, engine)
+        if "name" not in options:
+            refuse_remaking(limiter, text, "Limiter()")
+        return limiter
 
-    async def acheck(self, user: Attribute = None, **attributes: Attribute) -> Decision:
-        return await awaiting(self._engine.check(user, attributes))
+    async def acheck(self, key: Attribute = None, /, **attributes: Attribute) -> Decision:
+        return await awaiting(self._engine.check(key, attributes))
 
-    def peek(self, user: Attribute = None, **attributes: Attribute) -> Decision:
+    def peek(self, key: Attribute = None, /, **attributes: Attribute) -> Decision:
         """Answers as `check` would, and counts nothing."""
-        return blocking(self._engine.peek(user, attributes))
+        return blocking(self._engine.peek(key, attributes))
 
-    async def apeek(self, user: Attribute = None, **attributes: Attribute) -> Decision:
-        return await awaiting(self._engine.peek(user, attributes))
+    async def apeek(self, key: Attribute = None, /, **attributes: Attribute) -> Decision:
+        return await awaiting(self._engine.peek(key, attributes))
 
     def settle(self, ticket: str | None, /, **settlement: int | None) -> bool:
         """Frees a ticket's slots, reports its `status`, `success` or true costs, and says whether it was open."""

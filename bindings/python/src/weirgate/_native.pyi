@@ -1,4 +1,5 @@
-from collections.abc import Callable, Coroutine, Iterable, Mapping
+from collections.abc import Callable, Coroutine, Iterable
+from datetime import timedelta
 from typing import Any, Final, Generic, TypeVar, final
 
 from typing_extensions import Self, disjoint_base
@@ -15,6 +16,7 @@ __all__ = [
     "LimiterBase",
     "Pending",
     "Retrier",
+    "advance_clock",
     "forget_memory",
 ]
 
@@ -34,7 +36,7 @@ class Decision:
 
     @property
     def status(self) -> int:
-        """200, or the status that the client should get: 429, 403 or 503."""
+        """200, or the status that the client should get: 429, 401, 403 or 503."""
 
     @property
     def delay_ms(self) -> int:
@@ -70,8 +72,6 @@ class Decision:
     def _needs_only_headers(self) -> bool: ...
     @property
     def _wait_ms(self) -> int: ...
-    @property
-    def _body(self) -> bytes: ...
     def _take_hold(self) -> Hold | None: ...
     def _write_django_headers(self, response: object) -> None: ...
     def _asgi_headers(self, present: Iterable[Iterable[bytes]]) -> list[tuple[bytes, bytes]]: ...
@@ -97,7 +97,7 @@ class LimitStatus:
 @final
 class Pending(Generic[_T]):
     def wait(self) -> _T: ...
-    def then(self, done: Callable[[_T | None, Exception | None], None]) -> None: ...
+    def then(self, done: Callable[[_T | None, Exception | None], object]) -> None: ...
 
 @final
 class Hold:
@@ -106,9 +106,11 @@ class Hold:
     def finish(
         self,
         status: int | None,
-        success: bool | None = None,
-        request_bytes: int | None = None,
-        response_bytes: int | None = None,
+        success: bool | None,
+        may_clear: bool,
+        request_bytes: int | None,
+        response_bytes: int | None,
+        /,
     ) -> None: ...
 
 @final
@@ -117,7 +119,14 @@ class Engine:
         cls,
         options: str,
         *,
-        name: str | None = None,
+        application: str,
+        test_run: bool,
+        middleware: bool = False,
+        view: str | None = None,
+        former_name: str | None = None,
+        instance: str = "",
+        lazy: bool = False,
+        knows_preflights: bool = True,
         custom_attributes: bool = False,
         defaults: str | None = None,
         proxies: tuple[str, str] | None = None,
@@ -126,19 +135,18 @@ class Engine:
     def enabled(self) -> bool: ...
     @property
     def needs_user(self) -> bool: ...
-    def admit_django(
+    def start(self) -> None: ...
+    def admit(
         self, request: object, user: Attribute, attributes: dict[str, Attribute] | None, earlier: Decision | None, /
     ) -> Decision | Pending[Decision]: ...
-    def admit_asgi(
-        self,
-        scope: Mapping[str, Any],
-        user: Attribute,
-        attributes: dict[str, Attribute] | None,
-        earlier: Decision | None,
-        /,
-    ) -> Decision | Pending[Decision]: ...
-    def check(self, user: Attribute, attributes: dict[str, Attribute], /) -> Decision | Pending[Decision]: ...
-    def peek(self, user: Attribute, attributes: dict[str, Attribute], /) -> Decision | Pending[Decision]: ...
+    def refuse_guess(
+        self, request: object, attributes: dict[str, Attribute] | None, earlier: Decision | None, /
+    ) -> Decision | Pending[Decision | None] | None: ...
+    def refusal(
+        self, decision: Decision, accept: str | None, origin: str | None, /
+    ) -> tuple[int, list[tuple[str, str]], str]: ...
+    def check(self, key: Attribute, attributes: dict[str, Attribute], /) -> Decision | Pending[Decision]: ...
+    def peek(self, key: Attribute, attributes: dict[str, Attribute], /) -> Decision | Pending[Decision]: ...
     def settle(self, ticket: str, settlement: str) -> bool | Pending[bool]: ...
     def renew(self, ticket: str) -> bool | Pending[bool]: ...
     def metrics(self) -> str: ...
@@ -148,7 +156,7 @@ class LimiterBase:
     def __new__(cls, engine: Engine) -> Self: ...
     @property
     def _engine(self) -> Engine: ...
-    def check(self, /, user: Attribute = None, **attributes: Attribute) -> Decision:
+    def check(self, key: Attribute = None, /, **attributes: Attribute) -> Decision:
         """Counts a request if it fits. The caller waits out `delay_ms` and settles the `ticket`, if there are any."""
 
 @final
@@ -173,5 +181,6 @@ class Call:
     def failed(self, now: float, random: float) -> float | None: ...
     def time_left(self, now: float) -> float: ...
 
+def advance_clock(by: timedelta) -> None: ...
 def forget_memory() -> None:
     """Empties every memory store, for use between an application's tests."""

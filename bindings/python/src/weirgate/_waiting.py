@@ -2,7 +2,8 @@
 
 import asyncio
 import contextlib
-from typing import Any, TypeVar
+import sys
+from typing import Any, TypeVar, cast
 
 from weirgate._native import Pending
 
@@ -10,7 +11,32 @@ T = TypeVar("T")
 
 
 def blocking(result: "T | Pending[T]") -> T:
-    return result.wait() if isinstance(result, Pending) else result
+    """Blocks this thread or, under gevent, only this greenlet."""
+    if not isinstance(result, Pending):
+        return result
+    return _in_greenlet(result) if _runs_on_gevent() else result.wait()
+
+
+def _runs_on_gevent() -> bool:
+    gevent, monkey = sys.modules.get("gevent"), sys.modules.get("gevent.monkey")
+    if gevent is None:
+        return False
+    return isinstance(gevent.getcurrent(), gevent.Greenlet) or bool(monkey and monkey.is_module_patched("socket"))
+
+
+def _in_greenlet(pending: "Pending[T]") -> T:
+    import gevent.event
+
+    loop = gevent.get_hub().loop
+    answer: gevent.event.AsyncResult[tuple[Any, Exception | None]] = gevent.event.AsyncResult()
+    # A loop with nothing to watch takes itself to be deadlocked, and ends.
+    with contextlib.closing(loop.async_()) as watcher:
+        watcher.start(lambda: None)
+        pending.then(lambda result, error: loop.run_callback_threadsafe(answer.set, (result, error)))
+        result, error = cast(tuple[T, Exception | None], answer.get())
+    if error is not None:
+        raise error
+    return result
 
 
 async def awaiting(result: "T | Pending[T]") -> T:

@@ -1,14 +1,19 @@
 """Middleware for FastAPI, Starlette and other ASGI applications on asyncio."""
 
 import asyncio
+import importlib
+import sys
 import zlib
 from collections.abc import Awaitable, Callable, MutableMapping
 from typing import Any, TypeAlias, overload
 
-from weirgate._errors import InputError, WeirgateError
+from weirgate._errors import WeirgateError
 from weirgate._functions import Function, Functions, awaited
-from weirgate._native import PROBLEM_JSON, Decision, Engine, Hold
-from weirgate._uvicorn import refuse_open_proxy
+from weirgate._handlers import IN_ASGI_REQUEST
+from weirgate._native import Decision, Engine, Hold
+from weirgate._outcome import Outcome
+from weirgate._process import application, is_test_run
+from weirgate._starlette import connection, place, signed_in, title
 from weirgate._values import Rates, attribute_dict, options_json
 from weirgate._waiting import awaiting
 
@@ -39,28 +44,39 @@ class RateLimitMiddleware:
     @overload
     def __init__(self, *, app: Application, limit: Rates | None = None, **options: Any) -> None: ...
     def __init__(self, app: Application, limit: Rates | None = None, **options: Any) -> None:  # type: ignore[misc]
-        self._app = app
+        self._app, self._options = app, {**options, "limit": limit}
         self._has_started = False
-        self._mistake: WeirgateError | None = None
-        try:
-            self._functions = Functions(options)
-            options["limit"], custom = limit, self._functions.attributes is not None
-            self._engine = Engine(options_json(options), name=_name(options, self._functions), custom_attributes=custom)
-        except WeirgateError as mistake:
-            # Starlette builds middleware inside the lifespan call, where a server takes an exception to mean only
-            # that lifespans are not supported, and starts all the same.
-            self._mistake = mistake
 
     def metrics(self) -> str:
         """This process's metrics, in Prometheus's text format."""
-        return self._engine.metrics()
+        return self._engine.metrics() if self._has_started else ""
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if not self._has_started:
             await self._start(scope, receive, send)
         if scope["type"] not in ("http", "websocket"):
             return await self._app(scope, receive, send)
+        token = IN_ASGI_REQUEST.set(True)
+        try:
+            await self._limit(scope, receive, send)
+        finally:
+            IN_ASGI_REQUEST.reset(token)
 
+    async def _start(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Not in `__init__`, which Starlette calls where a server takes an exception to mean only that lifespans are
+        not supported, and starts all the same."""
+        try:
+            # Opening a store may wait for Redis.
+            self._functions, self._engine = await asyncio.to_thread(_open, dict(self._options), scope)
+        except WeirgateError as mistake:
+            if scope["type"] == "lifespan":
+                await receive()
+                await send({"type": "lifespan.startup.failed", "message": f"Weirgate: {mistake}"})
+            raise
+        self._needs_user = self._engine.needs_user
+        self._has_started = True
+
+    async def _limit(self, scope: Scope, receive: Receive, send: Send) -> None:
         state = scope.setdefault("state", {})
         decision = await self._decide(scope, state.get("rate_limit"))
         if decision is None:
@@ -80,71 +96,63 @@ class RateLimitMiddleware:
         else:
             await self._refuse(decision, scope, receive, send_with_headers)
 
-    async def _start(self, scope: Scope, receive: Receive, send: Send) -> None:
-        try:
-            if self._mistake:
-                raise type(self._mistake)(*self._mistake.args)
-            if self._engine.enabled:
-                refuse_open_proxy()
-        except WeirgateError as mistake:
-            if scope["type"] == "lifespan":
-                await receive()
-                await send({"type": "lifespan.startup.failed", "message": f"Weirgate: {mistake}"})
-            raise
-        self._needs_user = self._engine.needs_user
-        self._has_started = True
-
     async def _decide(self, scope: Scope, earlier: Decision | None) -> Decision | None:
         functions, attributes, user = self._functions, None, None
-        if not self._engine.enabled or (functions.skip and await awaited(functions.skip(_request(scope)))):
+        if not self._engine.enabled or (functions.skip and await awaited(functions.skip(connection(scope)))):
             return None
         if functions.attributes:
-            attributes = attribute_dict(await awaited(functions.attributes(_request(scope))))
+            attributes = attribute_dict(await awaited(functions.attributes(connection(scope))))
         if self._needs_user and "user" in scope and not (attributes and attributes.get("user") is not None):
-            user = _signed_in(scope["user"])
-        result = self._engine.admit_asgi(scope, user, attributes, earlier)
-        decision: Decision = await awaiting(result)
+            user = signed_in(scope["user"])
+        decision = None
+        if user is not None or attributes:
+            decision = await awaiting(self._engine.refuse_guess(scope, attributes, earlier))
+        if decision is None:
+            decision = await awaiting(self._engine.admit(scope, user, attributes, earlier))
         return decision
 
     async def _run(self, decision: Decision, scope: Scope, receive: Receive, send: Send) -> None:
-        reporter = _CompletionReporter(decision._take_hold(), self._functions.was_successful, scope, receive, send)
+        outcome = _AsgiOutcome(decision._take_hold(), self._functions.was_successful, scope, receive, send)
+        outcome.listen()
         try:
             if decision._wait_ms:
                 await asyncio.sleep(decision._wait_ms / 1000)
-            await self._app(scope, reporter.receive, reporter.send)
+            await self._app(scope, outcome.receive, outcome.send)
         except Exception:
-            reporter.finish(500)
+            outcome.finish(500)
             raise
         finally:
-            reporter.finish(reporter.status)
+            outcome.stop_listening()
+            outcome.finish(outcome.status)
 
     async def _refuse(self, decision: Decision, scope: Scope, receive: Receive, send: Send) -> None:
         prefix = "websocket." if scope["type"] == "websocket" else ""
         if prefix and "websocket.http.response" not in scope.get("extensions", ()):
             return await send({"type": "websocket.close"})
+        asked = {name: value.decode("latin-1") for name, value in scope["headers"] if name in (b"accept", b"origin")}
+        status, named, text = self._engine.refusal(decision, asked.get(b"accept"), asked.get(b"origin"))
+        headers, body = [(name.lower().encode(), value.encode()) for name, value in named], text.encode()
         if self._functions.handler:
-            response: Application = await awaited(self._functions.handler(_request(scope), decision))
-            return await response(scope, receive, send)
-        body = decision._body
-        headers = [(b"content-type", PROBLEM_JSON.encode()), (b"content-length", b"%d" % len(body))]
-        await send({"type": f"{prefix}http.response.start", "status": decision.status, "headers": headers})
+            response: Application = await awaited(self._functions.handler(connection(scope), decision))
+            return await response(scope, receive, lambda message: send(_with_cors(message, headers[1:])))
+        headers.append((b"content-length", b"%d" % len(body)))
+        await send({"type": f"{prefix}http.response.start", "status": status, "headers": headers})
         await send({"type": f"{prefix}http.response.body", "body": body})
 
 
-class _CompletionReporter:
-    """Watches a request that holds a slot, or whose outcome or size counts."""
+class _AsgiOutcome(Outcome):
+    """Watches the messages of a request."""
 
     def __init__(
         self, hold: Hold | None, was_successful: Function | None, scope: Scope, receive: Receive, send: Send
     ) -> None:
-        self._hold, self._was_successful = hold, was_successful
-        self._scope, self._receive, self._send = scope, receive, send
-        self._read = self._written = 0
+        super().__init__(hold)
+        self._was_successful, self._scope, self._receive, self._send = was_successful, scope, receive, send
         self.status: int | None = None
 
     async def receive(self) -> Message:
         message = await self._receive()
-        self._read += _size(message)
+        self.request_bytes = (self.request_bytes or 0) + _size(message)
         return message
 
     async def send(self, message: Message) -> None:
@@ -153,52 +161,55 @@ class _CompletionReporter:
             self.status = message.get("status", 101)
         elif kind == "websocket.close" and self.status is None:
             self.status = 403
-        self._written += _size(message)
+        self.response_bytes += _size(message)
         await self._send(message)
         # Background tasks may keep the application running after its response has ended.
         if kind == "http.response.body" and not message.get("more_body"):
             self.finish(self.status)
 
     def finish(self, status: int | None) -> None:
-        hold, self._hold, success = self._hold, None, None
-        if hold is None:
-            return
-        if status and self._was_successful:
-            try:
-                success = bool(self._was_successful(_request(self._scope), status))
-            except BaseException:
-                hold.finish(None, None, self._read, self._written)
-                raise
-        hold.finish(status, success, self._read, self._written)
+        try:
+            if status and self._was_successful and self.hold is not None and self.success is None:
+                self.success = bool(self._was_successful(connection(self._scope), status))
+        except BaseException:
+            super().finish(None)
+            raise
+        super().finish(status)
 
 
-def _name(options: dict[str, Any], functions: Functions) -> str:
-    """Names a limit by its options.
+def _open(options: dict[str, Any], scope: Scope) -> tuple[Functions, Engine]:
+    functions = Functions(options)
+    if "django.http" in sys.modules:
+        # The application may be Django's, whose sign-ins are then heard.
+        importlib.import_module("weirgate.django")
+    engine = Engine(
+        options_json(options),
+        application=title(scope) or application(),
+        test_run=is_test_run(),
+        middleware=True,
+        view=place(scope),
+        former_name=_former_name(options, functions),
+        instance=functions.describe(),
+        custom_attributes=functions.attributes is not None,
+    )
+    engine.start()
+    return functions, engine
 
-    Order of creation varies, since Starlette builds a mounted application's middleware on its first request.
-    """
+
+def _former_name(options: dict[str, Any], functions: Functions) -> str:
+    """The name that release 0.1.0 stored this limit's counts under."""
     rule = options_json({name: options[name] for name in sorted(options) if name != "store"})
     described = [getattr(function, "__qualname__", "") for function in (functions.attributes, functions.skip)]
     return f"asgi-{zlib.crc32(repr((rule, described)).encode()):08x}"
 
 
+def _with_cors(message: Message, headers: list[tuple[bytes, bytes]]) -> Message:
+    """Lets a browser read the application's own refusal, unless that says who may."""
+    present = list(message.get("headers", ()))
+    if message["type"] not in _RESPONSE_STARTS or any(name == b"access-control-allow-origin" for name, _ in present):
+        return message
+    return {**message, "headers": present + headers}
+
+
 def _size(message: Message) -> int:
     return len(message.get("body") or message.get("bytes") or (message.get("text") or "").encode())
-
-
-def _request(scope: Scope) -> Any:
-    # Only an application that gives functions needs Starlette.
-    from starlette.requests import HTTPConnection
-
-    return HTTPConnection(scope)
-
-
-def _signed_in(user: Any) -> str | None:
-    if not getattr(user, "is_authenticated", False):
-        return None
-    for name in ("identity", "pk", "id", "username"):
-        try:
-            return str(getattr(user, name))
-        except (AttributeError, NotImplementedError):
-            continue
-    raise InputError(f"{type(user).__name__} has no `identity`: give it one, or return `user` from `attributes`")

@@ -2,11 +2,14 @@
 
 import math
 import time
+import weakref
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from django.conf import settings
+from django.contrib.auth.signals import user_login_failed
 from django.core.exceptions import ImproperlyConfigured
+from django.dispatch import receiver
 from rest_framework import exceptions
 from rest_framework import settings as rest_settings
 from rest_framework.throttling import BaseThrottle
@@ -14,14 +17,16 @@ from rest_framework.throttling import BaseThrottle
 from weirgate._native import Decision
 from weirgate._values import Rates
 from weirgate.django._middleware import PATH
-from weirgate.django._request_limiter import RequestLimiter
+from weirgate.django._refusal import finish_refusal, is_custom
+from weirgate.django._request_limiter import Place, RequestLimiter
 
 if TYPE_CHECKING:
     from rest_framework.request import Request
 
 __all__ = ["AnonRateThrottle", "RateLimitThrottle", "ScopedRateThrottle", "UserRateThrottle", "throttle"]
 
-_limiters: dict[object, RequestLimiter] = {}
+# The view instances whose throttles have been asked.
+_followed: "weakref.WeakSet[Any]" = weakref.WeakSet()
 
 
 class RateLimitThrottle(BaseThrottle):
@@ -33,9 +38,11 @@ class RateLimitThrottle(BaseThrottle):
     rate: ClassVar[Rates | None] = None
     scope: ClassVar[str | None] = None
     options: ClassVar[Mapping[str, Any]] = {}
+    _limiters: ClassVar[dict[str | None, tuple[object, RequestLimiter]]] = {}
     _decision: Decision | None = None
 
     def __init_subclass__(cls) -> None:
+        cls._limiters = {}
         # A mistake should stop start-up. The scopes of this module's own classes need not have rates.
         if (cls.rate or cls.scope or cls.options) and cls.__module__ != __name__:
             cls._limiter(cls.scope)
@@ -45,14 +52,12 @@ class RateLimitThrottle(BaseThrottle):
         if not getattr(request, "rate_limit", True):
             return True
         limiter = self._limiter_for(request, view)
-        if limiter is None:
+        self._decision = decision = None if limiter is None else self._decide(limiter, request)
+        if limiter is None or decision is None:
             return True
-        self._decision = decision = limiter.decide(request)
         _follow(view, request, limiter, decision)
-        if decision.status == 403:
-            raise exceptions.PermissionDenied
-        if decision.status == 503:
-            raise _Unavailable
+        if decision.status in _REFUSALS:
+            raise _REFUSALS[decision.status]
         if decision._wait_ms:
             time.sleep(decision._wait_ms / 1000)
         return decision.allowed
@@ -64,6 +69,9 @@ class RateLimitThrottle(BaseThrottle):
     def _limiter_for(self, request: "Request", view: Any) -> RequestLimiter | None:
         return self._limiter(self.scope)
 
+    def _decide(self, limiter: RequestLimiter, request: "Request") -> Decision | None:
+        return limiter.decide(request)
+
     @classmethod
     def _limiter(cls, scope: str | None) -> RequestLimiter | None:
         rate = cls.rate
@@ -73,10 +81,10 @@ class RateLimitThrottle(BaseThrottle):
                 raise ImproperlyConfigured(f"DEFAULT_THROTTLE_RATES has no rate for the scope {scope!r}")
             if (rate := rates[scope]) is None:
                 return None
-        key = cls, scope, str(rate)
-        if key not in _limiters:
-            _limiters[key] = _open(cls, scope, rate)
-        return _limiters[key]
+        if scope not in cls._limiters or cls._limiters[scope][0] != rate:
+            cls._limiters.pop(scope, None)
+            cls._limiters[scope] = rate, _open(cls, scope, rate)
+        return cls._limiters[scope][1]
 
 
 class UserRateThrottle(RateLimitThrottle):
@@ -91,7 +99,11 @@ class AnonRateThrottle(RateLimitThrottle):
     scope = "anon"
 
     def _limiter_for(self, request: "Request", view: Any) -> RequestLimiter | None:
-        return None if request.user and request.user.is_authenticated else self._limiter(self.scope)
+        is_exempt = _is_signed_in(request) and "HTTP_AUTHORIZATION" not in request.META
+        return None if is_exempt else self._limiter(self.scope)
+
+    def _decide(self, limiter: RequestLimiter, request: "Request") -> Decision | None:
+        return limiter.refuse_guess(request) if _is_signed_in(request) else limiter.decide(request)
 
 
 class ScopedRateThrottle(RateLimitThrottle):
@@ -114,38 +126,81 @@ class _Unavailable(exceptions.APIException):
     default_code = "unavailable"
 
 
+class _Unauthenticated(exceptions.APIException):
+    """REST framework turns its own `NotAuthenticated` into 403, unless the view's authentication has a challenge."""
+
+    status_code = 401
+    default_detail = exceptions.NotAuthenticated.default_detail
+    default_code = "not_authenticated"
+
+
+_REFUSALS = {401: _Unauthenticated, 403: exceptions.PermissionDenied, 503: _Unavailable}
+
+
+def _is_signed_in(request: "Request") -> bool:
+    return bool(request.user and request.user.is_authenticated)
+
+
 def _open(kind: type[RateLimitThrottle], scope: str | None, rate: Rates | None) -> RequestLimiter:
     if rate or kind.options:
-        return RequestLimiter({"limit": rate, **kind.options}, scope or f"{kind.__module__}.{kind.__qualname__}")
+        name = scope or f"{kind.__module__}.{kind.__qualname__}"
+        return RequestLimiter({"limit": rate, **kind.options}, Place(name, former_name=name))
     if PATH in settings.MIDDLEWARE:
         raise ImproperlyConfigured(f"{PATH} and {kind.__name__} would both charge the WEIRGATE setting's limits")
     return RequestLimiter()
 
 
 def _follow(view: Any, request: Any, limiter: RequestLimiter, decision: Decision) -> None:
-    """A throttle never sees the response, so this wraps two methods of the view instance, which serves one request."""
-    reporter = limiter.reporter(request, decision)
+    """A throttle never sees the response. This overrides two documented hooks, for this request's view instance."""
+    outcome = limiter.outcome(request, decision)
     finalize_response, handle_exception = view.finalize_response, view.handle_exception
 
     def finalize(*args: Any, **kwargs: Any) -> Any:
-        with reporter:
+        with outcome.until_error():
             response = finalize_response(*args, **kwargs)
-            reporter.follow(response)
+            outcome.follow(response)
         request.rate_limit._write_django_headers(response)
         return response
 
     def handle(error: Exception) -> Any:
-        if not decision.allowed and limiter.functions.handler:
-            return limiter.refusal(request, decision)
-        with reporter:
-            return handle_exception(error)
+        with outcome.until_error():
+            if decision.allowed:
+                return handle_exception(error)
+            if limiter.functions.handler or is_custom(limiter.engine, decision):
+                return limiter.refusal(request, decision)
+            return finish_refusal(limiter.engine, request, decision, handle_exception(error))
 
     view.finalize_response, view.handle_exception = finalize, handle
+    _followed.add(view)
+    outcome.begin()
+
+
+@receiver(user_login_failed)
+def _count_wrong_password(request: Any = None, **_: object) -> None:
+    """REST framework asks no throttle about a request whose authentication fails, so they are asked here."""
+    view = (getattr(request, "parser_context", None) or {}).get("view")
+    if view is None or view in _followed:
+        return
+    handle_exception = view.handle_exception
+
+    def handle(error: Exception) -> Any:
+        if view in _followed or not isinstance(error, exceptions.AuthenticationFailed | exceptions.NotAuthenticated):
+            return handle_exception(error)
+        view.handle_exception = handle_exception
+        try:
+            for ours in (it for it in view.get_throttles() if isinstance(it, RateLimitThrottle)):
+                if not ours.allow_request(request, view):
+                    view.throttled(request, ours.wait())
+        except exceptions.APIException as refusal:
+            error = refusal
+        return view.handle_exception(error)
+
+    view.handle_exception = handle
 
 
 def _check_rates() -> None:
     for scope, rate in rest_settings.api_settings.DEFAULT_THROTTLE_RATES.items():
-        RequestLimiter({"limit": rate, "enabled": False}, f"DEFAULT_THROTTLE_RATES[{scope!r}]")
+        RequestLimiter({"limit": rate, "enabled": False}, Place(f"DEFAULT_THROTTLE_RATES[{scope!r}]"))
 
 
 _check_rates()

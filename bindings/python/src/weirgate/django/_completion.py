@@ -1,87 +1,161 @@
-"""Tells the engine how a request ended, if it holds a slot or its outcome or size counts."""
+"""Follows a Django request to its end, by sign-in signals, exceptions, rendering and streaming."""
 
-import io
+import contextlib
+import threading
 from collections.abc import AsyncIterator, Iterator
-from types import TracebackType
+from contextvars import ContextVar
 from typing import Any
 
+from asgiref.sync import sync_to_async
+from django.contrib.auth.signals import user_logged_in, user_login_failed
 from django.core.exceptions import BadRequest, PermissionDenied, SuspiciousOperation
-from django.http import Http404, HttpResponseBase
+from django.core.signals import request_finished
+from django.dispatch import receiver
+from django.http import FileResponse, Http404, HttpResponseBase, RawPostDataException
 from django.http.multipartparser import MultiPartParserError
 
 from weirgate._functions import Function
 from weirgate._native import Hold
+from weirgate._outcome import Outcome, report_sign_in
 
 _STATUSES = {Http404: 404, PermissionDenied: 403, BadRequest: 400, SuspiciousOperation: 400, MultiPartParserError: 400}
 
+# Requests that have returned from their views and not ended. `request_finished` does not say which one has, but it is
+# sent in the request's context or, by Django 5's ASGI handler, in the request's thread.
+_unfinished_in_context: ContextVar[tuple["DjangoOutcome", ...]] = ContextVar("weirgate_unfinished", default=())
+_unfinished_by_thread: dict[int, set["DjangoOutcome"]] = {}
 
-class CompletionReporter:
-    """As a context manager, it ends the request if the block raises."""
 
+class DjangoOutcome(Outcome):
     def __init__(self, hold: Hold | None, request: Any, was_successful: Function | None) -> None:
-        self._hold, self._request, self._was_successful = hold, request, was_successful
+        super().__init__(hold)
+        self._request, self._was_successful = request, was_successful
         self._counts_bytes = hold is not None and hold.counts_bytes
-        self._read = _body_size(request) if self._counts_bytes else 0
-        self._written = 0
+        # The status of a response that is closed without having been rendered.
+        self._status = 500
+        self._thread: int | None = None
 
-    def __enter__(self) -> "CompletionReporter":
-        return self
+    @contextlib.contextmanager
+    def until_error(self) -> Iterator[None]:
+        """Ends the request if the block raises."""
+        try:
+            yield
+        except BaseException as error:
+            self.stop_listening()
+            # A cancelled request has no outcome, and so stays counted.
+            self.finish(_status(error) if isinstance(error, Exception) else None)
+            raise
 
-    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
-        # A cancelled request has no outcome, and so stays counted.
-        if error is not None:
-            self._finish(_status(error) if isinstance(error, Exception) else None)
+    def begin(self) -> None:
+        """To be called before the view, which may sign someone in or consume the body."""
+        self.listen()
+        if not self._counts_bytes:
+            return
+        declared = str(self._request.META.get("CONTENT_LENGTH", ""))
+        self.request_bytes = None
+        with contextlib.suppress(RawPostDataException):
+            self.request_bytes = min(int(declared), 2**63) if declared.isdecimal() else len(self._request.body)
 
     def follow(self, response: Any) -> None:
         """Ends the request when the work on its response is done."""
-        if self._hold is None:
-            return
+        self.stop_listening()
+        if self._follow(response):
+            self._finish_at_close()
+
+    async def afollow(self, response: Any) -> None:
+        self.stop_listening()
+        if self._follow(response):
+            # Django closes a response in the thread that runs the request's sync code.
+            await sync_to_async(self._finish_at_close)()
+
+    def finish(self, status: int | None) -> None:
+        super().finish(status)
+        if self._thread is not None:
+            _unfinished_by_thread.get(self._thread, set()).discard(self)
+
+    def close(self) -> None:
+        self.finish(self._status)
+
+    def _follow(self, response: Any) -> bool:
+        """Says whether the request's end may be known only from `request_finished`."""
+        if self.hold is None:
+            return False
         if not isinstance(response, HttpResponseBase):
-            self._finish(500)
-        elif getattr(response, "is_rendered", True):
-            self._follow_body(response)
-        else:
-            self._follow_rendering(response)
+            self.finish(500)
+            return False
+        if hasattr(response, "add_post_render_callback") and not getattr(response, "is_rendered", True):
+            # The callback is not called if the template raises.
+            response.add_post_render_callback(self._rendered)
+            return True
+        return self._follow_body(response)
 
-    def _follow_rendering(self, response: Any) -> None:
-        # A post-render callback would not hear of a template that raises.
-        render = response.render
+    def _rendered(self, response: Any) -> None:
+        self._follow_body(response)
 
-        def render_and_follow() -> Any:
-            # A cache pickles the response as it is rendered.
-            vars(response).pop("render", None)
-            with self:
-                rendered = render()
-                self._follow_body(rendered)
-            return rendered
-
-        response.render = render_and_follow
-
-    def _follow_body(self, response: Any) -> None:
-        status = response.status_code
-        success = bool(self._was_successful(self._request, response)) if self._was_successful else None
+    def _follow_body(self, response: Any) -> bool:
+        if self._was_successful and self.success is None:
+            self.success = bool(self._was_successful(self._request, response))
+        self._status = status = response.status_code
+        # A response with no body has an HTML type by default.
+        self.is_page = 300 <= status < 400 or (status != 204 and "html" in response.get("Content-Type", ""))
         if not response.streaming:
-            self._written = len(response.content) if self._counts_bytes else 0
-            self._finish(status, success)
-            return
-        if self._counts_bytes:
-            count = self._acount if response.is_async else self._count
-            response.streaming_content = count(response.streaming_content)
-        response._resource_closers.append(lambda: self._finish(status, success))
+            self.response_bytes = len(response.content) if self._counts_bytes else 0
+            self.close()
+        elif isinstance(response, FileResponse) and not self._counts_bytes:
+            # A wrapper would keep the server from using `sendfile`.
+            return True
+        else:
+            wrapper = _AsyncStream if response.is_async else _SyncStream
+            response.streaming_content = wrapper(response.streaming_content, self)
+        return False
 
-    def _count(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
-        for chunk in chunks:
-            self._written += len(chunk)
+    def _finish_at_close(self) -> None:
+        self._thread = threading.get_ident()
+        _unfinished_by_thread.setdefault(self._thread, set()).add(self)
+        _unfinished_in_context.set((*_unfinished_in_context.get(), self))
+        # Not connected at import, because each receiver slows every request.
+        request_finished.connect(_finish_unfinished)
+
+
+class _Stream:
+    """Counts a response's bytes. Django calls `close` when the response ends, even if it was never read."""
+
+    def __init__(self, chunks: Any, outcome: DjangoOutcome) -> None:
+        self._chunks, self._outcome = chunks, outcome
+
+    def close(self) -> None:
+        self._outcome.close()
+
+
+class _SyncStream(_Stream):
+    def __iter__(self) -> Iterator[bytes]:
+        for chunk in self._chunks:
+            self._outcome.response_bytes += len(chunk)
             yield chunk
 
-    async def _acount(self, chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
-        async for chunk in chunks:
-            self._written += len(chunk)
-            yield chunk
 
-    def _finish(self, status: int | None, success: bool | None = None) -> None:
-        if self._hold is not None:
-            self._hold.finish(status, success, self._read, self._written)
+class _AsyncStream(_Stream):
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        try:
+            async for chunk in self._chunks:
+                self._outcome.response_bytes += len(chunk)
+                yield chunk
+        except Exception:
+            # Under ASGI, Django does not close a response whose content raises.
+            self.close()
+            raise
+
+
+def _finish_unfinished(**_: object) -> None:
+    outcomes = [*_unfinished_in_context.get(), *_unfinished_by_thread.pop(threading.get_ident(), ())]
+    _unfinished_in_context.set(())
+    for outcome in outcomes:
+        outcome.close()
+
+
+@receiver([user_logged_in, user_login_failed])
+def _hear_of_sign_in(signal: object, **_: object) -> None:
+    report_sign_in(signal is user_logged_in)
 
 
 def _status(error: Exception) -> int:
@@ -89,17 +163,3 @@ def _status(error: Exception) -> int:
     if any(kind.__name__ == "APIException" for kind in type(error).__mro__):
         return int(getattr(error, "status_code", 500))
     return next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 500)
-
-
-def _body_size(request: Any) -> int:
-    request = getattr(request, "_request", request)
-    declared = str(request.META.get("CONTENT_LENGTH", ""))
-    if declared.isdecimal():
-        return min(int(declared), 2**63)
-    # Without a length, WSGI gives Django no body, and ASGI has spooled it already.
-    stream = getattr(request, "_stream", None)
-    if not hasattr(request, "scope") or not hasattr(stream, "seek"):
-        return 0
-    position, size = request._stream.tell(), request._stream.seek(0, io.SEEK_END)
-    request._stream.seek(position)
-    return int(size)

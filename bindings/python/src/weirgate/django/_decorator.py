@@ -5,15 +5,17 @@ from typing import Any, TypeVar, cast
 
 from asgiref.sync import iscoroutinefunction, markcoroutinefunction
 from django.core.exceptions import ImproperlyConfigured
+from django.utils.decorators import method_decorator
 
 from weirgate._errors import OptionError
 from weirgate._functions import NAMES, Function
+from weirgate._handlers import is_in_request, refuse_remaking
 from weirgate._values import Rates, options_json
-from weirgate.django._request_limiter import RequestLimiter
+from weirgate.django._request_limiter import Place, RequestLimiter
 
 View = TypeVar("View", bound=Callable[..., Any])
 
-# The number of each distinct limit on a view, by the view's name.
+# Release 0.1.0 numbered the distinct limits on a view, and stored counts under those numbers.
 _numbers: dict[str, dict[Hashable, int]] = {}
 
 
@@ -46,10 +48,15 @@ class _Decorator:
             raise ImproperlyConfigured(f"Weirgate, for rate_limit: {error}") from error
         self._identity = (plain, *(_code(options.get(name)) for name in NAMES))
         self._limiters: dict[tuple[str, int], RequestLimiter] = {}
+        self._is_made_in_request = is_in_request()
 
     def __call__(self, view: Any) -> Any:
         if isinstance(view, type):
             return self._decorate_class(view)
+        if getattr(view, "__module__", None) == method_decorator.__module__:
+            # `method_decorator` tries us on a function of its own, which is never called.
+            RequestLimiter({**self._options, "enabled": False}, Place("method_decorator"))
+            return _wrapping(lambda: None, view)
         instance = _bound_to(view)
         if instance is not None:
             # `method_decorator` applies us anew for each request, to a method that it has bound.
@@ -57,18 +64,23 @@ class _Decorator:
             run = limiter.arun if is_async else limiter.run
             limited = _wrapping(lambda request, *args, **kwargs: run(request, view, (request, *args), kwargs), view)
             return markcoroutinefunction(limited) if is_async else limited
-        return self._decorate_function(view, _name(view))
+        name = _name(view)
+        # A lambda, and each result of one class's `as_view`, is a view of its own with no name of its own.
+        is_class = hasattr(view, "view_class") or hasattr(view, "cls")
+        if is_class or name.endswith("<lambda>"):
+            return self._decorate_function(view, self._new_limiter(name, view, not is_class, id(view)))
+        return self._decorate_function(view, self._limiter(name, view, is_function=True))
 
     def _decorate_class(self, view: Any) -> Any:
         if not hasattr(view, "dispatch"):
             raise ImproperlyConfigured(f"rate_limit cannot decorate {view.__name__}, which is not a view")
-        _refuse_rest_framework(view, self._limiter(_name(view), view.dispatch))
-        view.dispatch = self._decorate_function(view.dispatch, _name(view))
+        limiter = self._limiter(_name(view), view.dispatch)
+        _refuse_rest_framework(view, limiter)
+        view.dispatch = self._decorate_function(view.dispatch, limiter)
         return view
 
-    def _decorate_function(self, view: Function, name: str) -> Function:
+    def _decorate_function(self, view: Function, own: RequestLimiter) -> Function:
         """Whether it is a method shows only when it is called: then its first argument is not a request."""
-        own = self._limiter(name, view)
         _refuse_rest_framework(getattr(view, "cls", None), own)
         for_class: Function = functools.cache(lambda kind: self._for_method(kind, view))
 
@@ -88,21 +100,30 @@ class _Decorator:
 
     def _for_method(self, kind: type, method: Function) -> tuple[RequestLimiter, bool]:
         """Each class has a count of its own, even for a method that it inherits."""
-        if method.__name__ == "dispatch":
-            # It is a plain function that returns a coroutine if the handlers are async.
-            is_async = iscoroutinefunction(method) or getattr(kind, "view_is_async", False)
-            limiter = self._limiter(_name(kind), method)
-            _refuse_rest_framework(kind, limiter)
-            return limiter, is_async
-        return self._limiter(f"{_name(kind)}.{method.__name__}", method), iscoroutinefunction(method)
+        # `dispatch` is a plain function that returns a coroutine if the handlers are async, and so may a decorator be.
+        is_handler = method.__name__ in ("dispatch", *getattr(kind, "http_method_names", ()))
+        is_async = iscoroutinefunction(method) or (is_handler and getattr(kind, "view_is_async", False))
+        if method.__name__ != "dispatch":
+            return self._limiter(f"{_name(kind)}.{method.__name__}", method), is_async
+        limiter = self._limiter(_name(kind), method)
+        _refuse_rest_framework(kind, limiter)
+        return limiter, is_async
 
-    def _limiter(self, name: str, view: Function) -> RequestLimiter:
+    def _limiter(self, name: str, view: Function, is_function: bool = False) -> RequestLimiter:
         key = name, _depth(view)
         if key not in self._limiters:
-            numbers = _numbers.setdefault(name, {})
-            number = numbers.setdefault((self._identity, _depth(view)), len(numbers) + 1)
-            self._limiters[key] = RequestLimiter(self._options, name if number == 1 else f"{name}-{number}")
+            self._limiters[key] = self._new_limiter(name, view, is_function)
         return self._limiters[key]
+
+    def _new_limiter(self, name: str, view: Function, is_function: bool, view_id: int | None = None) -> RequestLimiter:
+        numbers = _numbers.setdefault(name, {})
+        number = numbers.setdefault((self._identity, _depth(view)), len(numbers) + 1)
+        place = Place(name, f"{_depth(view)} {view_id}", name if number == 1 else f"{name}-{number}", is_function)
+        limiter = RequestLimiter(self._options, place)
+        # Otherwise it is kept by a decorator that outlives the request.
+        if "name" not in self._options and (self._is_made_in_request or view_id):
+            refuse_remaking(limiter, (name, number), "rate_limit()")
+        return limiter
 
 
 def _name(view: Any) -> str:

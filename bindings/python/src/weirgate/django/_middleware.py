@@ -1,4 +1,5 @@
 from collections.abc import Callable
+from importlib import import_module
 from typing import Any
 
 from asgiref.sync import iscoroutinefunction, markcoroutinefunction
@@ -6,7 +7,8 @@ from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 from django.http import HttpRequest
 
-from weirgate.django._request_limiter import RequestLimiter
+from weirgate._process import is_server
+from weirgate.django._request_limiter import RequestLimiter, start_all
 
 PATH = "weirgate.django.RateLimitMiddleware"
 _AUTHENTICATION = "django.contrib.auth.middleware.AuthenticationMiddleware"
@@ -25,6 +27,11 @@ class RateLimitMiddleware:
             later = settings.MIDDLEWARE[settings.MIDDLEWARE.index(PATH) :]
             if _AUTHENTICATION in later:
                 raise ImproperlyConfigured(f"{PATH} reads the signed-in user, so list it after {_AUTHENTICATION}")
+        # Django would import the views at the first request: too late for a mistake to stop the server, and under
+        # gunicorn's `--preload --user`, too late to open the store.
+        if is_server() and isinstance(urls := getattr(settings, "ROOT_URLCONF", None), str):
+            import_module(urls)
+        start_all()
         self._get_response = get_response
         self._run = limiter.run
         if iscoroutinefunction(get_response):

@@ -1,39 +1,59 @@
 """One limiter, as the middleware, the decorator and the throttle use it."""
 
 import asyncio
+import contextlib
+import os
 import time
 import weakref
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
 
 from asgiref.sync import async_to_sync, iscoroutinefunction, sync_to_async
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 from django.core.signals import setting_changed
 from django.dispatch import receiver
-from django.http import HttpResponse, HttpResponseBase
-from django.utils.functional import LazyObject
+from django.http import HttpRequest, HttpResponseBase
 from django.utils.module_loading import import_string
 
 from weirgate._errors import OptionError
 from weirgate._functions import NAMES, Function, Functions, awaited
-from weirgate._native import PROBLEM_JSON, Decision, Engine, Pending
-from weirgate._uvicorn import refuse_open_proxy
-from weirgate._values import Attribute, attribute_dict, options_json
-from weirgate._waiting import awaiting
-from weirgate.django._completion import CompletionReporter
+from weirgate._handlers import is_in_request
+from weirgate._native import Decision, Engine
+from weirgate._process import application, is_server, is_test_run
+from weirgate._values import attribute_dict, options_json
+from weirgate._waiting import awaiting, blocking
+from weirgate.django._completion import DjangoOutcome
+from weirgate.django._refusal import finish_refusal
+from weirgate.django._user import auser_key, user_key
 
 _UNLIMITED = Decision._unlimited()
-_limiters: "weakref.WeakSet[RequestLimiter]" = weakref.WeakSet()
+# In order of creation, which tells apart limits that are otherwise alike.
+_limiters: "weakref.WeakKeyDictionary[RequestLimiter, None]" = weakref.WeakKeyDictionary()
+
+
+class Place(NamedTuple):
+    """Where a limit is, which is how it is known if it has no name."""
+
+    view: str | None = None
+    # Tells apart limits that have equal options and views of one name.
+    instance: str = ""
+    # The name that release 0.1.0 stored its counts under.
+    former_name: str = "django"
+    # A plain function serves OPTIONS as it does GET, so a request that poses as a preflight must count in full.
+    is_function: bool = False
+
+
+_SITE = Place()
 
 
 class RequestLimiter:
     """With no `options` it is the `WEIRGATE` setting's limiter. Otherwise that setting supplies only defaults."""
 
-    def __init__(self, options: Mapping[str, Any] | None = None, name: str | None = None) -> None:
-        self._options, self._name = options, name
+    def __init__(self, options: Mapping[str, Any] | None = None, place: Place = _SITE) -> None:
+        self._options, self._place = options, place
         self.configure()
-        _limiters.add(self)
+        _limiters[self] = None
 
     def configure(self) -> None:
         site = getattr(settings, "WEIRGATE", {})
@@ -43,57 +63,79 @@ class RequestLimiter:
         site = {name.lower(): value for name, value in site.items()}
         inherited = {name: site.pop(name) for name in NAMES if name in site}
         options = {**inherited, **(site if self._options is None else self._options)}
-        try:
+        with self._as_django_error():
             self.functions = functions = Functions(options, import_string)
             self.engine = Engine(
                 options_json(options),
-                name=self._name or "django",
+                application=_application(),
+                test_run=is_test_run(),
+                middleware=True,
+                view=self._place.view,
+                former_name=self._place.former_name,
+                instance=f"{self._place.instance} {functions.describe()}",
+                lazy=True,
+                knows_preflights=not self._place.is_function,
                 custom_attributes=functions.attributes is not None,
                 defaults=None if self._options is None else options_json(site),
                 proxies=_rest_framework_proxies(),
             )
-        except OptionError as error:
-            raise ImproperlyConfigured(f"Weirgate, for {self._name or 'the WEIRGATE setting'}: {error}") from error
         self._needs_user = self.engine.needs_user
         self._skip = functions.skip if self.engine.enabled else _always
         self._attributes = functions.attributes
-        self._has_started = not self.engine.enabled
+        # A command such as `migrate` imports the views too, and needs no store.
+        if is_server() or is_in_request() or is_test_run():
+            self.start()
+
+    def start(self) -> None:
+        with self._as_django_error():
+            self.engine.start()
 
     def relies_on_sign_in(self) -> bool:
         return self._needs_user and self._attributes is None
 
     def decide(self, request: Any) -> Decision:
         """Sets and returns `request.rate_limit`, or returns an unlimited decision if the request is skipped."""
-        if not self._has_started:
-            self._start()
         if self._skip is not None and _call(self._skip, request):
             return _skipped(request)
         attributes = user = None
         if self._attributes is not None:
             attributes = attribute_dict(_call(self._attributes, request))
         if self._needs_user and (attributes is None or attributes.get("user") is None):
-            user = _signed_in(request)
-        # Django's own request, because an attribute set on REST framework's wrapper would not reach it.
-        request = getattr(request, "_request", request)
-        result = self.engine.admit_django(request, user, attributes, getattr(request, "rate_limit", None))
-        request.rate_limit = decision = result.wait() if isinstance(result, Pending) else result
+            user = user_key(request)
+        request = _own_request(request)
+        earlier, decision = getattr(request, "rate_limit", None), None
+        if user is not None or attributes:
+            decision = blocking(self.engine.refuse_guess(request, attributes, earlier))
+        if decision is None:
+            decision = blocking(self.engine.admit(request, user, attributes, earlier))
+        request.rate_limit = decision
         return decision
 
+    def refuse_guess(self, request: Any) -> Decision | None:
+        """For a limit that does not count signed-in users. Returns a refusal, and sets `request.rate_limit` to it."""
+        if self._skip is not None and _call(self._skip, request):
+            return None
+        request = _own_request(request)
+        refusal = blocking(self.engine.refuse_guess(request, None, getattr(request, "rate_limit", None)))
+        if refusal is not None:
+            request.rate_limit = refusal
+        return refusal
+
     async def adecide(self, request: Any) -> Decision:
-        if not self._has_started:
-            self._start()
         if self._skip is not None and await _acall(self._skip, request):
             return _skipped(request)
         attributes = user = None
         if self._attributes is not None:
             attributes = attribute_dict(await _acall(self._attributes, request))
         if self._needs_user and (attributes is None or attributes.get("user") is None):
-            # Not `request.auser()`, which would miss a user that the application's own middleware has set.
-            may_query = isinstance(getattr(request, "user", None), LazyObject)
-            user = await sync_to_async(_signed_in)(request) if may_query else _signed_in(request)
-        request = getattr(request, "_request", request)
-        result = self.engine.admit_django(request, user, attributes, getattr(request, "rate_limit", None))
-        request.rate_limit = decision = await awaiting(result)
+            user = await auser_key(request)
+        request = _own_request(request)
+        earlier, decision = getattr(request, "rate_limit", None), None
+        if user is not None or attributes:
+            decision = await awaiting(self.engine.refuse_guess(request, attributes, earlier))
+        if decision is None:
+            decision = await awaiting(self.engine.admit(request, user, attributes, earlier))
+        request.rate_limit = decision
         return decision
 
     def run(self, request: Any, view: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -102,11 +144,13 @@ class RequestLimiter:
         if decision._needs_only_headers:
             response = view(*args, **kwargs)
         elif decision.allowed:
-            with self.reporter(request, decision) as reporter:
+            outcome = self.outcome(request, decision)
+            with outcome.until_error():
+                outcome.begin()
                 if decision._wait_ms:
                     time.sleep(decision._wait_ms / 1000)
                 response = view(*args, **kwargs)
-                reporter.follow(response)
+                outcome.follow(response)
         else:
             response = self.refusal(request, decision)
         # Django has a clearer error for a view that returns anything else.
@@ -119,30 +163,41 @@ class RequestLimiter:
         if decision._needs_only_headers:
             response = await view(*args, **kwargs)
         elif decision.allowed:
-            with self.reporter(request, decision) as reporter:
+            outcome = self.outcome(request, decision)
+            with outcome.until_error():
+                outcome.begin()
                 if decision._wait_ms:
                     await asyncio.sleep(decision._wait_ms / 1000)
                 response = await view(*args, **kwargs)
-                reporter.follow(response)
-        elif self.functions.handler:
-            response = await _acall(self.functions.handler, request, decision)
+                await outcome.afollow(response)
         else:
-            response = self.refusal(request, decision)
+            handler = self.functions.handler
+            own = await _acall(handler, request, decision) if handler else None
+            response = finish_refusal(self.engine, request, decision, own)
         if isinstance(response, HttpResponseBase):
             request.rate_limit._write_django_headers(response)
         return response
 
-    def reporter(self, request: Any, decision: Decision) -> CompletionReporter:
-        return CompletionReporter(decision._take_hold(), request, self.functions.was_successful)
+    def outcome(self, request: Any, decision: Decision) -> DjangoOutcome:
+        return DjangoOutcome(decision._take_hold(), request, self.functions.was_successful)
 
     def refusal(self, request: Any, decision: Decision) -> Any:
-        if self.functions.handler:
-            return _call(self.functions.handler, request, decision)
-        return HttpResponse(decision._body, status=decision.status, content_type=PROBLEM_JSON)
+        handler = self.functions.handler
+        return finish_refusal(self.engine, request, decision, _call(handler, request, decision) if handler else None)
 
-    def _start(self) -> None:
-        refuse_open_proxy()
-        self._has_started = True
+    @contextlib.contextmanager
+    def _as_django_error(self) -> Iterator[None]:
+        try:
+            yield
+        except OptionError as error:
+            raise ImproperlyConfigured(
+                f"Weirgate, for {self._place.view or 'the WEIRGATE setting'}: {error}"
+            ) from error
+
+
+def start_all() -> None:
+    for limiter in list(_limiters):
+        limiter.start()
 
 
 @receiver(setting_changed)
@@ -158,16 +213,21 @@ def _rest_framework_proxies() -> tuple[str, str] | None:
     return ("NUM_PROXIES", str(count)) if count else None
 
 
-def _signed_in(request: Any) -> Attribute:
-    user = getattr(request, "user", None)
-    if user is None or not user.is_authenticated:
-        return None
-    key = user.pk
-    return key if key is None or type(key) is int else str(key)
+def _application() -> str:
+    """A project in one file has no settings module."""
+    urls = getattr(settings, "ROOT_URLCONF", None)
+    is_named_by_urls = "DJANGO_SETTINGS_MODULE" not in os.environ and isinstance(urls, str) and urls != "__main__"
+    return str(urls) if is_named_by_urls else application()
+
+
+def _own_request(request: Any) -> Any:
+    """Django's request, because an attribute set on REST framework's wrapper would not reach it. The wrapper lends out
+    the methods of the request inside."""
+    return request if isinstance(request, HttpRequest) else request.get_host.__self__
 
 
 def _skipped(request: Any) -> Decision:
-    vars(getattr(request, "_request", request)).setdefault("rate_limit", _UNLIMITED)
+    vars(_own_request(request)).setdefault("rate_limit", _UNLIMITED)
     return _UNLIMITED
 
 

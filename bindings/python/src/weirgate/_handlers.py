@@ -1,0 +1,31 @@
+"""Finds a limiter that a request handler makes each time that it runs."""
+
+import sys
+import weakref
+from collections.abc import Hashable
+from contextvars import ContextVar
+
+from weirgate._errors import OptionError
+
+IN_ASGI_REQUEST = ContextVar("weirgate_in_request", default=False)
+
+_made_in_requests: dict[Hashable, weakref.ref[object]] = {}
+
+
+def is_in_request() -> bool:
+    get_urlconf = getattr(sys.modules.get("django.urls"), "get_urlconf", None)
+    return IN_ASGI_REQUEST.get() or (get_urlconf is not None and get_urlconf() is not None)
+
+
+def refuse_remaking(limiter: object, identity: Hashable, call: str) -> None:
+    """To be made during a request is no mistake, since Django imports its views during the first one. To be made
+    there again, after the first was thrown away, is."""
+    if not is_in_request():
+        return
+    earlier = _made_in_requests.get(identity)
+    if earlier is not None and earlier() is None:
+        raise OptionError(
+            f"{call} is called inside a request handler, so each request makes a new limiter: "
+            "call it once, at the top of a module"
+        )
+    _made_in_requests[identity] = weakref.ref(limiter)
