@@ -48,11 +48,11 @@ pub(super) type Steps = SmallVec<[Step; 2]>;
 
 impl Step {
     /// Frees or renews the slot of a counter's holder.
-    pub fn for_slot(slot: Counter, frees: bool, now: Micros) -> Self {
+    pub fn for_slot(slot: Counter, frees: bool, issuer: Option<u32>, now: Micros) -> Self {
         // A slot that was taken during an outage starts a new timeout on recovery.
         let expires_at = now + 2 * slot.limit.period.micros;
         let charges = smallvec![(Counter { role: Role::Guard, ..slot }, i64::from(frees))];
-        Self { charges, points: None, expires_at, issuer: None }
+        Self { charges, points: None, expires_at, issuer }
     }
 
     fn id(&self) -> u128 {
@@ -62,6 +62,16 @@ impl Step {
 
     fn closes(&self) -> bool {
         self.charges[0].1 > 0
+    }
+
+    /// Whether it closes an item or renews a slot. Any other step only asks whether its item is open.
+    fn has_effect(&self) -> bool {
+        self.closes() || !self.charges[0].0.is_marker()
+    }
+
+    /// A slot's renewal and its release can both be waiting.
+    fn place(&self) -> (u128, bool) {
+        (self.id(), self.closes())
     }
 }
 
@@ -75,7 +85,7 @@ struct Waiting {
 
 #[derive(Default)]
 struct Backlog {
-    waiting: HashMap<u128, Waiting>,
+    waiting: HashMap<(u128, bool), Waiting>,
     /// Items that this node has closed, and that reached the store late. The store cannot tell these from ones still to come.
     closed: HashSet<u128>,
 }
@@ -98,16 +108,16 @@ impl Outbox {
     }
 
     /// Sends the steps in one call. Says whether any of their items was open, or may turn out to be.
-    pub fn send(self: &Arc<Self>, mut steps: Steps) -> Reply<Result<bool, Error>> {
+    pub fn send(self: &Arc<Self>, steps: &mut Steps) -> Reply<Result<bool, Error>> {
         if self.has_backlog.load(Relaxed) {
             let Backlog { waiting, closed } = &*self.backlog.lock();
-            steps.retain(|step| !waiting.contains_key(&step.id()) && !closed.contains(&step.id()));
+            steps.retain(|step| !waiting.contains_key(&(step.id(), true)) && !closed.contains(&step.id()));
         }
         self.apply(steps, false)
     }
 
     /// Like [`Self::send`], for a caller that does not wait.
-    pub fn post(self: &Arc<Self>, steps: Steps) {
+    pub fn post(self: &Arc<Self>, steps: &mut Steps) {
         self.spawner.spawn(self.send(steps).map(drop));
     }
 
@@ -137,10 +147,10 @@ impl Outbox {
         };
         let steps: Vec<_> = due.into_iter().take(most).map(start).collect();
         drop(backlog);
-        steps.into_iter().map(|step| self.apply(smallvec![step], true).map(drop)).collect()
+        steps.into_iter().map(|step| self.apply(&mut smallvec![step], true).map(drop)).collect()
     }
 
-    fn apply(self: &Arc<Self>, steps: Steps, is_resent: bool) -> Reply<Result<bool, Error>> {
+    fn apply(self: &Arc<Self>, steps: &mut Steps, is_resent: bool) -> Reply<Result<bool, Error>> {
         if steps.is_empty() {
             return Reply::now(Ok(false));
         }
@@ -149,9 +159,9 @@ impl Outbox {
             return Reply::now(Err(not_a_ticket()));
         }
         match self.store.apply(&plan).ready() {
-            Ok(ref outcome) => Reply::now(self.finish(&steps, outcome.as_ref().ok(), is_resent)),
+            Ok(ref outcome) => Reply::now(self.finish(steps, outcome.as_ref().ok(), is_resent)),
             Err(pending) => {
-                let outbox = self.clone();
+                let (outbox, steps) = (self.clone(), steps.to_vec());
                 Reply::later(async move { outbox.finish(&steps, pending.await.as_ref().ok(), is_resent) })
             }
         }
@@ -164,11 +174,12 @@ impl Outbox {
             let (is_open, is_missing) = (choice == Choice::Option(0), choice == Choice::Option(1));
             let may_come = !is_missing || step.issuer.is_some_and(|issuer| issuer != self.id);
             if !is_open && may_come && self.store.now() < step.expires_at {
-                any_open |= !step.closes() || self.keep(step, is_missing, is_resent)?;
+                let is_first = step.has_effect() && self.keep(step, is_missing, is_resent)?;
+                any_open |= is_first || !step.closes();
                 continue;
             }
-            if step.closes() && (is_resent || step.issuer.is_some()) {
-                self.note_closed(step);
+            if is_resent || (step.closes() && step.issuer.is_some()) {
+                self.note_done(step);
             }
             if let Some((client, points)) = step.points.filter(|_| is_open) {
                 self.reputation.add_points(client, |_| points);
@@ -182,26 +193,26 @@ impl Outbox {
     fn keep(&self, step: &Step, is_missing: bool, is_resent: bool) -> Result<bool, StoreError> {
         self.has_backlog.store(true, Relaxed);
         let (now, waiting) = (self.store.now(), &mut self.backlog.lock().waiting);
-        if waiting.contains_key(&step.id()) != is_resent {
+        if waiting.contains_key(&step.place()) != is_resent {
             return Ok(false);
         }
         if !is_resent && waiting.len() >= MAX_WAITING {
             return Err(StoreError(format!("{MAX_WAITING} settlements are already waiting for the store: try later")));
         }
-        let kept = waiting.entry(step.id()).or_insert_with(|| Waiting { step: step.clone(), due: now, misses: 0 });
+        let kept = waiting.entry(step.place()).or_insert_with(|| Waiting { step: step.clone(), due: now, misses: 0 });
         kept.due = now + if is_missing && is_resent { FIRST_PAUSE << kept.misses.min(7) } else { 0 };
         kept.misses += u32::from(is_missing && is_resent);
         Ok(true)
     }
 
-    fn note_closed(&self, step: &Step) {
+    fn note_done(&self, step: &Step) {
         self.has_backlog.store(true, Relaxed);
         let Backlog { waiting, closed } = &mut *self.backlog.lock();
         if closed.len() >= MAX_WAITING {
             closed.clear();
         }
-        closed.insert(step.id());
-        if waiting.remove(&step.id()).is_some() && waiting.is_empty() {
+        closed.extend(step.closes().then(|| step.id()));
+        if waiting.remove(&step.place()).is_some() && waiting.is_empty() {
             waiting.shrink_to_fit();
         }
     }

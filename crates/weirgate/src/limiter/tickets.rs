@@ -78,8 +78,11 @@ impl Tickets {
     }
 
     fn send(&self, ticket: &Ticket, settlement: &Settlement) -> Reply<Result<bool, Error>> {
-        let step = |item: &Item| self.step(item, ticket.salt.opener(&item.pending), settlement);
-        self.outbox.send(ticket.items.iter().map(|item| Step { issuer: ticket.issuer, ..step(item) }).collect())
+        let mut steps = Steps::new();
+        for item in &ticket.items {
+            steps.push(self.step(item, ticket.salt.opener(&item.pending), ticket.issuer, settlement));
+        }
+        self.outbox.send(&mut steps)
     }
 
     /// Renews a ticket's slots. If it has none, only says whether it is open.
@@ -93,14 +96,13 @@ impl Tickets {
         let step = |item: &Item| {
             let opener = ticket.salt.opener(&item.pending);
             let issuer = ticket.issuer.filter(|_| now < lapses_at(item, &opener));
-            let step = if has_slots {
-                Step::for_slot(opener, false, now)
+            if has_slots {
+                Step::for_slot(opener, false, issuer, now)
             } else {
-                self.step(item, opener, &Settlement::new())
-            };
-            Step { issuer, ..step }
+                self.step(item, opener, issuer, &Settlement::new())
+            }
         };
-        self.outbox.send(ticket.items.iter().filter(|item| is_slot(item) == has_slots).map(step).collect())
+        self.outbox.send(&mut ticket.items.iter().filter(|item| is_slot(item) == has_slots).map(step).collect())
     }
 
     /// Settles items that `settlement` closes, without waiting.
@@ -118,7 +120,7 @@ impl Tickets {
         for HeldItem { item, marker } in items {
             if let Some(marker) = marker {
                 let issuer = item.unconfirmed.then_some(self.outbox.id);
-                steps.push(Step { issuer, ..self.step(&item, marker, settlement) });
+                steps.push(self.step(&item, marker, issuer, settlement));
             } else if let Some((client, points)) = self.points(&item, settlement) {
                 self.reputation.add_points(client, |_| points);
             } else {
@@ -129,17 +131,18 @@ impl Tickets {
             drop(self.store.apply(&forced(charges)));
         }
         if !steps.is_empty() {
-            self.outbox.post(steps);
+            self.outbox.post(&mut steps);
         }
     }
 
-    fn step(&self, item: &Item, opener: Counter, settlement: &Settlement) -> Step {
+    fn step(&self, item: &Item, opener: Counter, issuer: Option<u32>, settlement: &Settlement) -> Step {
         if let Pending::Slot(_) = item.pending {
-            return Step::for_slot(opener, true, self.store.now());
+            return Step::for_slot(opener, true, issuer, self.store.now());
         }
-        let guard = (guard_of(opener, item), i64::from(item.is_closed_by(settlement)));
-        let charges = [guard].into_iter().chain(item.corrections(settlement)).collect();
-        Step { charges, points: self.points(item, settlement), expires_at: lapses_at(item, &opener), issuer: None }
+        let mut charges = SmallVec::new();
+        charges.push((guard_of(opener, item), i64::from(item.is_closed_by(settlement))));
+        item.corrections(settlement).for_each(|correction| charges.push(correction));
+        Step { charges, points: self.points(item, settlement), expires_at: lapses_at(item, &opener), issuer }
     }
 
     fn points(&self, item: &Item, settlement: &Settlement) -> Option<(u128, u64)> {

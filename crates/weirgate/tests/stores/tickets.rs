@@ -38,7 +38,11 @@ fn settle(limiter: &Limiter, ticket: &str, tokens: u64) -> bool {
 /// What is in use under each rule, not counting the slot that the peek would take.
 fn used(limiter: &Limiter) -> Vec<u64> {
     let decision = limiter.peek(&Request::new().with("user", "ann").with("tokens", 0)).wait().unwrap();
-    decision.limits.iter().map(|limit| limit.limit - limit.remaining - u64::from(limit.rule == "slots")).collect()
+    decision
+        .limits
+        .iter()
+        .map(|limit| limit.limit - limit.remaining - u64::from(limit.rule == "slots" && decision.allowed))
+        .collect()
 }
 
 fn of(tokens: u64, slots: u64) -> [u64; 5] {
@@ -215,6 +219,21 @@ fn a_hold_that_ends_during_an_outage_is_settled_on_recovery() {
     drop(hold);
     nodes.fleet.reconnect();
     nodes.wait_for(&of(30, 0));
+}
+
+#[test]
+fn a_renewal_during_an_outage_takes_effect_on_recovery() {
+    let nodes = Nodes::new("rules: [{name: slots, concurrency: 3, slot_timeout: 60s}]");
+    let node = &nodes.limiters[0];
+    let [renewed, freed, _lapsed] = [(); 3].map(|()| ticket(node));
+    nodes.fleet.clock.advance(Duration::from_secs(20));
+    nodes.fleet.cut();
+    assert!([&renewed, &renewed, &freed].iter().all(|ticket| node.renew(ticket).wait().unwrap()));
+    assert!(node.settle(&freed, &Settlement::new()).wait().unwrap() && !node.renew(&freed).wait().unwrap());
+    nodes.fleet.reconnect();
+    node.close();
+    nodes.fleet.clock.advance(Duration::from_secs(50));
+    assert_eq!(used(&nodes.witness), [1]);
 }
 
 #[test]
