@@ -128,7 +128,7 @@ impl Model {
             times: vec![START],
             charged,
             markers,
-            refundable: seed % 5 > 0,
+            refundable: !seed.is_multiple_of(5),
         }
     }
 
