@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import restarts
+import stopping
 from servers import HERE, PATIENCE_SECONDS, Response, application, redis, send
 
 Step = dict[str, Any]
@@ -134,6 +135,7 @@ def main() -> None:
         with redis() as store:
             run_scenarios(name, store)
         run_workers(name)
+        stopping.run(name)
         if name not in NOT_YET["restarts"]:
             restarts.run(name)
 

@@ -2,6 +2,7 @@
 // Opens engines, with all that the native part needs to know about this application.
 const { applicationName, isTestRun } = require('./application.cjs');
 const { native } = require('./native.cjs');
+const { closeOnSigterm } = require('./stopping.cjs');
 const { optionsJson } = require('./translate.cjs');
 
 /** @import { Engine, Setup } from './native.cjs' */
@@ -15,6 +16,7 @@ let application;
 /** @type {(options: object, setup: Setup) => Engine} */
 function openEngine(options, setup) {
   application ??= applicationName();
+  if (!testRun) closeOnSigterm();
   return new native.Engine(optionsJson(options), { ...setup, application, testRun }, memory);
 }
 

@@ -44,6 +44,8 @@ export interface LimiterOptions {
   classes?: object[];
   shadow?: boolean;
   lease?: boolean;
+  /** Decides here while a key is far from its limit, and reports to Redis this often, such as `'250ms'`. */
+  sync?: string;
   match?: object;
   unless?: object;
   exempt?: object[];

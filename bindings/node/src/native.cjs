@@ -37,6 +37,8 @@ const { dirname, join, resolve } = process.getBuiltinModule('node:path');
  * @property {() => string} metrics
  *
  * @typedef {object} Native
+ * @property {() => void} closeAll
+ * @property {() => void} leaveAll
  * @property {new (options: string, setup: Setup, memory: Memory) => Engine} Engine
  * @property {new (isPrivate: boolean) => Memory} Memory
  * @property {(number: number) => string} sharedText the text that a number stands for in a decision's headers

@@ -57,4 +57,4 @@ pub use pending::{MaybeReady, Pending};
 pub use request::{RequestHead, pairs, values};
 pub use weirgate::http::{MergedDecision, PROBLEM_JSON, RefusalResponse, RefusedRequest};
 pub use weirgate::request::PREFLIGHT_HEADERS;
-pub use weirgate::{Decision, LimitStatus, Value};
+pub use weirgate::{Decision, LimitStatus, Value, close_all, leave_all};

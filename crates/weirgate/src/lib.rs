@@ -95,6 +95,7 @@ pub mod watch;
 #[doc(hidden)]
 pub use {
     address::{parse_address, parse_range},
+    limiter::leave_all,
     setting::Mistake,
     text_file::{read_text, without_bom},
 };

@@ -237,6 +237,16 @@ impl Memory {
     }
 }
 
+#[napi(catch_unwind)]
+pub fn close_all() {
+    weirgate_host::close_all();
+}
+
+#[napi(catch_unwind)]
+pub fn leave_all() {
+    weirgate_host::leave_all();
+}
+
 #[napi]
 pub fn preflight_headers() -> Vec<&'static str> {
     PREFLIGHT_HEADERS.into()

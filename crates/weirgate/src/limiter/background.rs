@@ -94,6 +94,10 @@ impl Close for StoreRuntime {
             jobs.slots.release_all();
             jobs.outbox.flush();
         }
+        self.leave();
+    }
+
+    fn leave(&self) {
         self.store.close();
     }
 }
@@ -195,7 +199,7 @@ impl Background {
     }
 
     pub fn close(&self) {
-        close_together([self.runtime.clone() as Arc<dyn Close>]);
+        close_together([self.runtime.clone() as Arc<dyn Close>], |runtime| runtime.close());
     }
 
     pub fn tick(&self) {

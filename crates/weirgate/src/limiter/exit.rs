@@ -14,6 +14,9 @@ use crate::{fork::PerProcess, store::CLOSE_TIMEOUT};
 /// Whatever must be closed.
 pub(super) trait Close: Send + Sync {
     fn close(&self);
+
+    /// Closes all but the slots of running requests.
+    fn leave(&self);
 }
 
 /// A forked child closes only what it has opened.
@@ -52,17 +55,23 @@ pub(super) fn close_at_exit(item: Weak<dyn Close>) {
 /// On Unix this is called when `main` returns, and by [`std::process::exit`].
 pub fn close_all() {
     let open = with_open(std::mem::take);
-    close_together(open.iter().filter_map(Weak::upgrade));
+    close_together(open.iter().filter_map(Weak::upgrade), |item| item.close());
+}
+
+/// Like [`close_all`], for a process that is about to finish its requests: those keep their slots.
+pub fn leave_all() {
+    let open = with_open(|open| open.clone());
+    close_together(open.iter().filter_map(Weak::upgrade), |item| item.leave());
 }
 
 /// Each closes on a thread of its own. So the wait is bounded whatever they meet, and they do not need the caller's
 /// thread-local values, which an exiting thread has already lost.
-pub(super) fn close_together(items: impl IntoIterator<Item = Arc<dyn Close>>) {
+pub(super) fn close_together(items: impl IntoIterator<Item = Arc<dyn Close>>, close: fn(&dyn Close)) {
     let (running, all_done) = mpsc::channel::<()>();
     for item in items {
         let running = running.clone();
         let _ = std::thread::Builder::new().name("weirgate-close".into()).spawn(move || {
-            item.close();
+            close(&*item);
             drop(running);
         });
     }

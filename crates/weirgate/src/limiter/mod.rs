@@ -32,7 +32,7 @@ pub use self::{
     builder::Builder,
     decide::Admission,
     effective::PolicyRef,
-    exit::close_all,
+    exit::{close_all, leave_all},
     hold::Hold,
     pacing::Pace,
     reload::Reloaded,
