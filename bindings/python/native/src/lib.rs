@@ -11,6 +11,7 @@ mod hold;
 mod peer;
 mod pending;
 mod retrier;
+mod stopping;
 
 #[pyo3::pymodule(gil_used = true)]
 mod _native {
@@ -21,6 +22,7 @@ mod _native {
         hold::Hold,
         pending::Pending,
         retrier::{Call, Retrier},
+        stopping::{close_all, leave_all},
     };
 
     #[pymodule_export]

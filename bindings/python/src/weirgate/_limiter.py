@@ -4,6 +4,7 @@ from weirgate._handlers import refuse_remaking
 from weirgate._native import Decision, Engine, LimiterBase
 from weirgate._process import application, is_server, is_test_run
 from weirgate._settling import asettle, settle
+from weirgate._stopping import close_on_sigterm
 from weirgate._values import Attribute, Rates, options_json
 from weirgate._waiting import awaiting, blocking
 
@@ -26,6 +27,7 @@ class Limiter(LimiterBase):
     def __new__(cls, limit: Rates | None = None, **options: Any) -> "Self":
         text = options_json({"limit": limit, **options})
         engine = Engine(text, application=application(), test_run=is_test_run(), custom_attributes=True)
+        close_on_sigterm()
         if is_server():
             engine.start()
         limiter = super().__new__(cls, engine)

@@ -17,7 +17,9 @@ __all__ = [
     "Pending",
     "Retrier",
     "advance_clock",
+    "close_all",
     "forget_memory",
+    "leave_all",
 ]
 
 _T = TypeVar("_T")
@@ -182,5 +184,7 @@ class Call:
     def time_left(self, now: float) -> float: ...
 
 def advance_clock(by: timedelta) -> None: ...
+def close_all() -> None: ...
+def leave_all() -> None: ...
 def forget_memory() -> None:
     """Empties every memory store, for use between an application's tests."""

@@ -14,6 +14,7 @@ from weirgate._native import Decision, Engine, Hold
 from weirgate._outcome import Outcome
 from weirgate._process import application, is_test_run
 from weirgate._starlette import connection, place, signed_in, title
+from weirgate._stopping import close_on_sigterm
 from weirgate._values import Rates, attribute_dict, options_json
 from weirgate._waiting import awaiting
 
@@ -65,6 +66,7 @@ class RateLimitMiddleware:
     async def _start(self, scope: Scope, receive: Receive, send: Send) -> None:
         """Not in `__init__`, which Starlette calls where a server takes an exception to mean only that lifespans are
         not supported, and starts all the same."""
+        close_on_sigterm()
         try:
             # Opening a store may wait for Redis.
             self._functions, self._engine = await asyncio.to_thread(_open, dict(self._options), scope)

@@ -21,6 +21,7 @@ from weirgate._functions import NAMES, Function, Functions, awaited
 from weirgate._handlers import is_in_request
 from weirgate._native import Decision, Engine
 from weirgate._process import application, is_server, is_test_run
+from weirgate._stopping import close_on_sigterm
 from weirgate._values import attribute_dict, options_json
 from weirgate._waiting import awaiting, blocking
 from weirgate.django._completion import DjangoOutcome
@@ -63,6 +64,8 @@ class RequestLimiter:
         site = {name.lower(): value for name, value in site.items()}
         inherited = {name: site.pop(name) for name in NAMES if name in site}
         options = {**inherited, **(site if self._options is None else self._options)}
+        if is_server():
+            close_on_sigterm()
         with self._as_django_error():
             self.functions = functions = Functions(options, import_string)
             self.engine = Engine(
