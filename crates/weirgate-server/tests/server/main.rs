@@ -2,9 +2,14 @@
 
 mod admin;
 mod api;
+mod balancing;
 mod commands;
 mod connections;
+mod early_answers;
 mod forwarding;
+mod grpc;
+mod gunicorn;
+mod half_close;
 mod keys;
 mod limiting;
 mod reload;
