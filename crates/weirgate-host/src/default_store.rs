@@ -1,14 +1,18 @@
 //! Where counts are kept when no store is named.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Once;
 use std::{fs, io};
 
+use parking_lot::Mutex;
 use weirgate::Policy;
 use weirgate::deployment::{default_folder, default_folder_in};
 
 use crate::error::Error;
 use crate::options::must_last;
+
+static USABLE: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
 
 /// The default folder. If it cannot be written, short limits use a temporary folder, or else memory.
 pub(crate) fn url(policy: &Policy) -> Result<String, Error> {
@@ -16,7 +20,7 @@ pub(crate) fn url(policy: &Policy) -> Result<String, Error> {
         prepare(&folder).map_err(|error| format!("cannot write to {}: {error}", folder.display())).map(|()| folder)
     });
     let cause = match lasting {
-        Ok(folder) => return Ok(format!("file:{}", folder.display())),
+        Ok(folder) => return Ok(file_url(&folder)),
         Err(cause) => cause,
     };
     if must_last(policy) {
@@ -28,7 +32,7 @@ pub(crate) fn url(policy: &Policy) -> Result<String, Error> {
     }
     let temporary = [std::env::temp_dir(), "/dev/shm".into()].into_iter().find_map(|parent| {
         let folder = default_folder_in(&private_folder(&parent).ok()?, policy.path()).ok()?;
-        prepare(&folder).ok().map(|()| format!("file:{}", folder.display()))
+        prepare(&folder).ok().map(|()| file_url(&folder))
     });
     Ok(temporary.unwrap_or_else(|| {
         static WARNED: Once = Once::new();
@@ -37,9 +41,23 @@ pub(crate) fn url(policy: &Policy) -> Result<String, Error> {
     }))
 }
 
+pub(crate) fn is_default_folder(url: &str, policy: &Path) -> bool {
+    default_folder(Some(policy)).is_ok_and(|folder| file_url(&folder) == url)
+}
+
+pub(crate) fn file_url(folder: &Path) -> String {
+    format!("file:{}", folder.display())
+}
+
 fn prepare(folder: &Path) -> io::Result<()> {
     fs::create_dir_all(folder)?;
-    tempfile::tempfile_in(folder).map(drop)
+    // A forked worker that has given up root cannot write here, but it can use the store that its parent opened.
+    let mut usable = USABLE.lock();
+    if !usable.contains(folder) {
+        tempfile::tempfile_in(folder)?;
+        usable.insert(folder.to_owned());
+    }
+    Ok(())
 }
 
 /// A folder that is this user's alone, inside one where anybody may have made one of the same name.

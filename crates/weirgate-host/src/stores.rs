@@ -33,9 +33,13 @@ impl ProcessLimiter {
             Some(url) => url.clone(),
             None => default_store::url(&policy)?,
         };
-        let mut builder = Limiter::builder(policy).watch(options.watch);
+        let is_policys = match policy.path() {
+            Some(path) if options.store.is_none() => default_store::is_default_folder(&url, path),
+            _ => options.policy.store() == Some(&url),
+        };
+        let mut builder = Limiter::builder(policy).shared(true).watch(options.watch);
         // A reload can refuse a change to the policy's own store only if no other has been put in its place.
-        if options.policy.store() != Some(&url) {
+        if !is_policys {
             builder = builder.store_url(&url);
         }
         if is_memory(&url) {

@@ -9,6 +9,7 @@ use weirgate::deployment::default_folder;
 use weirgate::store::{self, RecordKind, Store, StoreError, StoreSettings};
 use weirgate::{Clock, END_OF_TIME, Limiter, Micros};
 
+use crate::default_store::file_url;
 use crate::error::Error;
 use crate::options::{Options, is_long};
 
@@ -70,7 +71,7 @@ fn check_moved(options: &Options) -> Result<(), Error> {
     let longest = rates.max_by_key(|rate| rate.window.micros).filter(|rate| is_long(rate.window.micros));
     let folder = default_folder(options.policy.path()).ok().filter(|folder| folder.exists());
     let Some((rate, folder)) = longest.zip(folder) else { return Ok(()) };
-    let url = format!("file:{}", folder.display());
+    let url = file_url(&folder);
     let settings = StoreSettings { url: Some(url.clone()), ..options.policy.store_settings().clone() };
     let former = store::open(&settings, Clock::system()).map_err(|error| Error::Store(error.to_string()))?;
     if !has_former_counts(&former, rate.window.micros) {
