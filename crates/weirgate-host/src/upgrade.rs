@@ -4,6 +4,7 @@
 //! record instead, which says until when 0.1.0 may have written to it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use weirgate::deployment::default_folder;
 use weirgate::store::{self, RecordKind, Store, StoreError, StoreSettings};
@@ -16,9 +17,15 @@ use crate::options::{Options, is_long};
 /// The record's key. Its value is a time, or 0 if the store was empty.
 const MARK: u128 = u128::from_be_bytes(*b"upgraded from .1");
 
-/// Leaves the record, before this process counts anything. If the store cannot be reached, the next process will.
+const RESTORE_EVERY: Duration = Duration::from_secs(5);
+
+/// Leaves the record, before this process counts anything.
 pub(crate) fn mark(store: &Arc<dyn Store>) {
     let _ = upgraded_at(store);
+    // Only a store on this host knows its size.
+    if store.status().keys.is_none() {
+        keep_marked(store);
+    }
 }
 
 fn upgraded_at(store: &Arc<dyn Store>) -> Result<Micros, StoreError> {
@@ -29,14 +36,33 @@ fn upgraded_at(store: &Arc<dyn Store>) -> Result<Micros, StoreError> {
     if let Some(time) = read()? {
         return Ok(time);
     }
-    let has_counters = store.status().keys.is_some_and(|keys| keys > 0);
+    let has_counters = store.may_hold_counters()?;
     // The counters may be those of a worker that has started in the meantime, and so has left the record.
     if let Some(time) = read()? {
         return Ok(time);
     }
     let time = if has_counters { store.now() } else { 0 };
-    store.put(RecordKind::Ticket, MARK, &time.to_be_bytes(), END_OF_TIME).wait()?;
-    Ok(time)
+    write(store, time).map(|()| time)
+}
+
+fn write(store: &Arc<dyn Store>, time: Micros) -> Result<(), StoreError> {
+    store.put(RecordKind::Ticket, MARK, &time.to_be_bytes(), END_OF_TIME).wait()
+}
+
+/// Redis can restart empty, or be down when a process starts. Without the record, the next process would take this
+/// one's counters for 0.1.0's, and stop.
+fn keep_marked(store: &Arc<dyn Store>) {
+    let store = Arc::downgrade(store);
+    let restore = move || {
+        loop {
+            std::thread::park_timeout(RESTORE_EVERY);
+            let Some(store) = store.upgrade() else { return };
+            if store.get(RecordKind::Ticket, MARK).wait() == Ok(None) {
+                let _ = write(&store, 0);
+            }
+        }
+    };
+    let _ = std::thread::Builder::new().name("weirgate-mark".into()).spawn(restore);
 }
 
 /// Whether 0.1.0 may have left a count in a window of this length that has yet to end.

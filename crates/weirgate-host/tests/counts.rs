@@ -107,21 +107,51 @@ fn plain_limiters_that_are_made_for_each_call_count_together_only_if_they_are_eq
     }
 }
 
+/// The library leaves no record of its version, so the store is then as 0.1.0 would have left it.
+fn count_as_0_1_0(store: &str, prefix: &str, name: &str) {
+    let rules = json!([{"name": name, "limit": "10/year"}]);
+    let policy = json!({"store": store, "store_prefix": prefix, "store_timeout": "30s", "rules": rules});
+    assert!(Limiter::new(Policy::from_value(&policy).unwrap()).unwrap().check(&Request::new()).wait().unwrap().allowed);
+}
+
 #[test]
 fn a_long_limit_that_would_lose_its_counts_from_0_1_0_gives_the_name_to_add() {
-    let application = Application::new();
-    // The library leaves no record of its version, so this store is as 0.1.0 would have left it.
-    let former = Policy::from_value(
-        &json!({"store": application.store(), "rules": [{"name": "express-2", "limit": "10/year"}]}),
-    );
-    assert!(Limiter::new(former.unwrap()).unwrap().check(&Request::new()).wait().unwrap().allowed);
-
+    let (application, redis) = (Application::new(), weirgate_testkit::redis::Redis::start());
     let places = [Place { former_name: Some("express-2"), ..Place::default() }];
-    let open = |options| application.open(options, Setup { places: &places, ..as_middleware() });
-    assert_eq!(used(&open(json!({"limit": "10/hour"})).unwrap()), 1);
-    let names = suggested_names(open(json!({"limit": "10/year"})));
-    assert_eq!(names[0], "express-2");
-    assert_eq!(used(&open(json!({"limit": "10/year", "name": names[0]})).unwrap()), 2);
+    let setup = Setup { application: application.0.path().to_str(), places: &places, ..as_middleware() };
+    let open = |store: &str, prefix, limit, name: Option<&str>| {
+        let options =
+            json!({"store": store, "store_prefix": prefix, "store_timeout": "30s", "limit": limit, "name": name});
+        Engine::new(&options.to_string(), &setup)
+    };
+    let cluster = weirgate_testkit::redis::Cluster::start();
+    for store in [application.store(), redis.url(), cluster.url()] {
+        count_as_0_1_0(&store, "[old]:", "express-2");
+        assert_eq!(used(&open(&store, "[old]:", "10/hour", None).unwrap()), 1);
+        let names = suggested_names(open(&store, "[old]:", "10/year", None));
+        assert_eq!(names[0], "express-2");
+        assert_eq!(used(&open(&store, "[old]:", "10/year", Some(&names[0])).unwrap()), 2);
+    }
+    let fresh = || used(&open(&redis.url(), "new:", "10/year", None).unwrap());
+    assert_eq!([fresh(), fresh()], [1, 2]);
+}
+
+#[test]
+fn a_long_limit_that_0_1_0_counted_alone_does_not_move_to_the_applications_store_unasked() {
+    let (application, former) = (Application::new(), tempfile::tempdir().unwrap());
+    let policy = former.path().join("policy.yaml");
+    std::fs::write(&policy, "rules: [{name: exports, limit: 10/year}]").unwrap();
+    let folder = weirgate::deployment::default_folder(Some(&policy)).unwrap();
+    let former_store = format!("file:{}", folder.display());
+    count_as_0_1_0(&former_store, "weirgate:", "exports");
+
+    let defaults = json!({"store": application.store()}).to_string();
+    let setup = Setup { defaults: Some(&defaults), formerly_alone: true, ..as_middleware() };
+    let open = |store: Option<&str>| Engine::new(&json!({"policy": policy, "store": store}).to_string(), &setup);
+    let (stopped, kept) = (open(None).err(), used(&open(Some(&former_store)).unwrap()));
+    std::fs::remove_dir_all(folder).unwrap();
+    assert!(stopped.unwrap().to_string().contains(&format!("Add `store={former_store:?}`")));
+    assert_eq!(kept, 2);
 }
 
 #[test]

@@ -167,6 +167,11 @@ pub trait Store: Any + Send + Sync {
     /// blocks for two seconds at most. Later calls still work, and each goes to the store.
     fn close(&self) {}
 
+    /// False if it is known to hold no counter. It blocks, and may search the whole store.
+    fn may_hold_counters(&self) -> Result<bool, StoreError> {
+        Ok(self.status().keys != Some(0))
+    }
+
     /// Does periodic work, such as removing expired keys. A limiter calls it about once a second.
     fn maintain(&self);
 

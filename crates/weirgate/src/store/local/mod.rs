@@ -28,7 +28,7 @@ use weirgate_core::{Micros, Outcome, Plan};
 pub(super) use self::membership::Locality;
 use self::node::{Context, Node};
 use super::{
-    interface::{Attempt, Changes, Cursor, Listing, Presence, RecordKind, Store, StoreReply, StoreStatus},
+    interface::{Attempt, Changes, Cursor, Listing, Presence, RecordKind, Store, StoreError, StoreReply, StoreStatus},
     settings::StoreSettings,
 };
 use crate::{Reply, fork::PerProcess, key::KeyHasher};
@@ -100,6 +100,10 @@ impl Store for LocalView {
 
     fn changes(&self, kind: RecordKind, after: &Cursor) -> StoreReply<Changes> {
         self.context.store.changes(kind, after)
+    }
+
+    fn may_hold_counters(&self) -> Result<bool, StoreError> {
+        self.context.store.may_hold_counters()
     }
 
     fn maintain(&self) {

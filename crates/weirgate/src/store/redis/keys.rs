@@ -45,6 +45,13 @@ impl Keys {
         }
     }
 
+    /// A glob that fits the name of every counter, and of nothing else.
+    pub fn counter_pattern(&self) -> String {
+        let escape = |c: char| "\\*?[]".contains(c).then_some('\\').into_iter().chain([c]);
+        let ([open, close], digits) = (self.braces, |count| "[0-9a-f]".repeat(count));
+        format!("{}{open}{}{close}{}", self.prefix.chars().flat_map(escape).collect::<String>(), digits(4), digits(28))
+    }
+
     pub fn named(&self, tag: u16, name: &str) -> Vec<u8> {
         let [open, close] = self.braces;
         format!("{}{open}{tag:04x}{close}{name}", self.prefix).into_bytes()

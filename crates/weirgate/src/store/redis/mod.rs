@@ -22,6 +22,7 @@ mod probe;
 mod queue;
 mod records;
 mod script;
+mod search;
 mod seeds;
 mod sentinel;
 mod socket;
@@ -202,6 +203,11 @@ impl Store for RedisStore {
             return Reply::now(Err(self.context.error("that kind of record has no log of changes")));
         }
         self.submit_record(RecordCall::changes(&self.context.keys, kind, after), records::parse_changes)
+    }
+
+    fn may_hold_counters(&self) -> Result<bool, StoreError> {
+        let has_shards = matches!(self.url.deployment, Deployment::Cluster | Deployment::Sharded);
+        search::may_hold_counters(&self.context.keys, has_shards, |call| self.submit_record(call, search::parse_step))
     }
 
     fn maintain(&self) {
