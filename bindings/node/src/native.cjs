@@ -14,7 +14,7 @@ const { dirname, join, resolve } = process.getBuiltinModule('node:path');
  *   http: [headers: (string | number)[], waitMs: number]]} RawDecision
  *
  * @typedef {{ text: string, countsBytes: boolean,
- *   finish(status?: number, success?: boolean, read?: number, written?: number): void }} HeldDecision
+ *   finish(status?: number, success?: boolean, read?: number, written?: number, mayClear?: boolean): void }} HeldDecision
  * @typedef {{ version: number, headers: string[], method: boolean, target: boolean, user: boolean, ownProxies: boolean }} Needs
  * @typedef {{ application?: string, testRun?: boolean, customAttributes: boolean, formerName?: string, defaults?: string }} Setup
  *   `formerName` is given for middleware, and only for it

@@ -57,7 +57,7 @@ for (const [name, handler] of Object.entries(HANDLERS)) {
     }
   });
 
-  if (/edirect/.test(name)) test(`with ${name}, a form with no password clears no failures`, async (t) => {
+  test(`with ${name}, a form with no password clears no failures`, async (t) => {
     const app = express().use(express.urlencoded(), sessions()).post('/login', limiter({ clearOnSuccess: true }), handler);
     assert.match(await (await browser(t, app))(wrong, { username: 'ann' }, wrong, wrong), /R$/);
   });

@@ -212,10 +212,12 @@ impl HeldDecision {
         success: Option<bool>,
         read: Option<f64>,
         written: Option<f64>,
+        may_clear: Option<bool>,
     ) -> Result<()> {
         let [request_bytes, response_bytes] = [read, written].map(|bytes| bytes.map(|bytes| bytes as u64));
         let completion = Completion { status, success, request_bytes, response_bytes };
-        self.hold.take().map_or(Ok(()), |hold| hold.finish(completion)).map_err(to_js_error)
+        let finish = if may_clear == Some(false) { Hold::finish_without_clearing } else { Hold::finish };
+        self.hold.take().map_or(Ok(()), |hold| finish(hold, completion)).map_err(to_js_error)
     }
 }
 

@@ -16,10 +16,10 @@ function finishLater(held, req, res, wasSuccessful) {
   const signInFailure = wasSuccessful ? undefined : watchSignIn(req, res);
   whenDone(res, async (status) => {
     const [read, written] = bodySizes?.() ?? [];
-    let success;
+    let success, failure;
     try {
       if (status && wasSuccessful) success = Boolean(await wasSuccessful(req, res));
-      const failure = status && signInFailure?.();
+      failure = status && signInFailure?.();
       if (failure === 'failed') success = false;
       // With no outcome, the request stays counted under `count: 'failures'` and `count: 'successes'` alike.
       if (failure === 'doubtful') status = undefined;
@@ -29,7 +29,7 @@ function finishLater(held, req, res, wasSuccessful) {
       status = undefined;
     }
     try {
-      held.finish(status, success, read, written);
+      held.finish(status, success, read, written, failure !== 'unconfirmed');
     } catch (error) {
       process.emitWarning(String(error), 'Weirgate');
     }

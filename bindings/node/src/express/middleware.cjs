@@ -7,6 +7,7 @@ const { optionsJson } = require('../translate.cjs');
 const { finishLater } = require('./completion.cjs');
 const { refuseOnePerRequest, watchRequests } = require('./in-handler.cjs');
 const { engineOptions } = require('./options.cjs');
+const { read } = require('./property.cjs');
 const { writeHeaders, writeRefusalHeaders } = require('./response.cjs');
 const { Settings } = require('./settings.cjs');
 
@@ -46,7 +47,7 @@ class RequestDecision extends Decision {
 
   /** @param {Request} req */
   static of(req) {
-    const decision = req.rateLimit;
+    const decision = read(req, 'rateLimit');
     return decision instanceof RequestDecision ? decision : undefined;
   }
 
@@ -103,7 +104,7 @@ function rateLimit(options = {}) {
   /** @type {Step<unknown>} */
   function afterAttributes(values, call) {
     const { req, binding, earlier } = call;
-    const { socket } = req;
+    const socket = read(req, 'socket');
     const peer = socket.remoteAddress;
     // A closed socket has forgotten its address, so its request could not be counted as its client's.
     if (!peer && socket.destroyed) return;
@@ -123,7 +124,7 @@ function rateLimit(options = {}) {
     const [headers, waitMs] = raw[10];
     const decision = new RequestDecision(text, raw, binding, earlier);
     req.rateLimit = decision;
-    if (!res.headersSent) writeHeaders(headers, res);
+    if (!read(res, 'headersSent')) writeHeaders(headers, res);
     if (!decision.allowed) refuse(text, call);
     else if (waitMs) setTimeout(() => (res.destroyed ? held?.finish() : next()), waitMs);
     else next();

@@ -1,8 +1,8 @@
 'use strict';
-// Reads from an Express request only what the policy needs. Express gives each request its own hidden class, so every
-// property that is read costs V8 a slow lookup.
+// Reads from an Express request only what the policy needs.
 const { native } = require('../native.cjs');
 const { attributeText, flatten } = require('../translate.cjs');
+const { read } = require('./property.cjs');
 
 /** @import { Application, Request } from 'express' */
 /** @import { Engine, Needs } from '../native.cjs' */
@@ -39,14 +39,15 @@ class RequestReader {
     const user = needs.user && !(values && 'user' in Object(attributes)) ? signedInUser(req) : undefined;
     if (user != null) (values ??= []).push('user', attributeText('user', user));
 
-    const { method = '', headers: given } = req;
+    const method = read(req, 'method') ?? '';
+    const given = read(req, 'headers');
     /** @type {string[] | undefined} */
     let headers;
     for (const name of method === 'OPTIONS' ? new Set([...needs.headers, ...PREFLIGHT_HEADERS]) : needs.headers) {
       const value = given[name];
       if (value !== undefined) (headers ??= []).push(name, String(value));
     }
-    const client = !needs.ownProxies && this.#trustsProxy(req.app) ? req.ip : undefined;
+    const client = !needs.ownProxies && this.#trustsProxy(read(req, 'app')) ? req.ip : undefined;
     const target = needs.target ? (req.originalUrl ?? req.url) : '';
     // The first releases of Express 4 have no `baseUrl`.
     const mount = needs.target ? (req.baseUrl ?? target.slice(0, -req.url.length)) : '';

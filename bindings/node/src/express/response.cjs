@@ -1,6 +1,7 @@
 'use strict';
 // Writes a decision's headers, and its refusal.
 const { native } = require('../native.cjs');
+const { read } = require('./property.cjs');
 
 /** @import { Response } from 'express' */
 
@@ -17,7 +18,7 @@ function writeHeaders(headers, res) {
   for (let at = 0; at < headers.length; at += 2) {
     const name = text(headers[at]);
     if (name === EXPOSE) addToList(name, text(headers[at + 1]), res);
-    else res.setHeader(name, text(headers[at + 1]));
+    else read(res, 'setHeader').call(res, name, text(headers[at + 1]));
   }
 }
 
@@ -37,8 +38,8 @@ function writeRefusalHeaders(headers, res, hasOwnBody) {
 
 /** @type {(name: string, value: string, res: Response) => void} */
 function addToList(name, value, res) {
-  const listed = res.getHeader(name);
-  if (!listed) res.setHeader(name, value);
+  const listed = read(res, 'getHeader').call(res, name);
+  if (!listed) read(res, 'setHeader').call(res, name, value);
   else if (!String(listed).includes(value)) res.setHeader(name, `${listed}, ${value}`);
 }
 

@@ -7,7 +7,8 @@
  *
  * `failed`: Passport was given a password and signed no one in.
  * `doubtful`: no one was signed in, but the form may have been another, such as one to sign up.
- * @typedef {'failed' | 'doubtful' | undefined} Failure
+ * `unconfirmed`: it was hardly a sign-in, but a login page answers an empty password so, and must clear no failures.
+ * @typedef {'failed' | 'doubtful' | 'unconfirmed' | undefined} Failure
  */
 
 const PASSWORD_FIELD = /pass(word|wd|phrase|code)|^(pass|pwd)$/i;
@@ -32,15 +33,16 @@ function watchSignIn(req, res) {
   return () => {
     if (typeof req.logIn !== 'function' || res.statusCode >= 400 || someoneSignedIn()) return undefined;
     const isRedirect = res.statusCode >= 300 && res.statusCode !== 304;
+    // An API with no sessions may answer a good password with a token, and leave `req.user` alone.
+    const wouldSignIn = isRedirect || req.session !== undefined || String(res.getHeader('Content-Type')).includes('html');
     if (!hasPassword(req.body, 2) && !hasPassword(req.query, 1)) {
       const isForm = req.method !== 'GET' && req.method !== 'HEAD';
-      return isRedirect && isForm && (route || !req.user) ? 'doubtful' : undefined;
+      if (isRedirect && isForm && (route || !req.user)) return 'doubtful';
+      return wouldSignIn ? 'unconfirmed' : undefined;
     }
     const handlers = /** @type {{ name: string }[]} */ (req.route?.stack ?? []);
     if (authInfo === undefined && handlers.some(({ name }) => name === 'authenticate')) return 'failed';
-    // An API with no sessions may answer a good password with a token, and leave `req.user` alone.
-    const isPage = String(res.getHeader('Content-Type')).includes('html');
-    return isRedirect || isPage || req.session ? 'doubtful' : undefined;
+    return wouldSignIn ? 'doubtful' : undefined;
   };
 }
 

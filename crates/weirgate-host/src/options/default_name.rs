@@ -41,10 +41,6 @@ pub(super) fn name_rules(rules: &mut [Json], are_listed: bool, setup: &Setup<'_>
         if !rule.is_object() || !rule["name"].is_null() {
             continue;
         }
-        if let Some(name) = setup.name {
-            rule["name"] = valid_name(name).into();
-            continue;
-        }
         let place = setup.places.get(index).copied().unwrap_or_default();
         let former_name = match place.former_name {
             Some(name) => valid_name(name),

@@ -8,8 +8,6 @@ use crate::memory::Memory;
 /// What a binding knows about an engine, beside the user's options.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Setup<'a> {
-    /// TEMPORARY: use `places`.
-    pub name: Option<&'a str>,
     /// The application's name, or else the absolute path of its main script. Without it, the working folder is used.
     pub application: Option<&'a str>,
     /// Whether it limits HTTP requests or any work.

@@ -1,4 +1,4 @@
--- The calls of eviction.rs and durable.rs. The reply is the time, and then the answer.
+-- The calls of eviction.rs, durable.rs and search.rs. The reply is the time, and then the answer.
 
 local operation = ARGV[2]
 local steps = {}
@@ -13,6 +13,13 @@ function steps.survey()
   local persisted = policy ~= 'noeviction' and redis.pcall('PERSIST', KEYS[1])
   local evicted = tonumber(field('stats', 'evicted_keys')) or false
   return { clock, field('server', 'run_id'), policy, evicted, type(persisted) == 'number' and 1 or 0 }
+end
+
+-- The next cursor, and how many keys fit a pattern. Where SCAN is not allowed, there may be some.
+function steps.search()
+  local found = redis.pcall('SCAN', ARGV[3], 'MATCH', ARGV[4], 'COUNT', '1000')
+  if found.err then return { clock, '0', 1 } end
+  return { clock, found[1], #found[2] }
 end
 
 -- In these three, KEYS[1] holds the groups by when each is next visited, and KEYS[2] how long each must stay listed.
