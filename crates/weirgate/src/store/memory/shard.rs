@@ -1,5 +1,6 @@
 //! The counters behind one lock.
 
+use allocator_api2::alloc::System;
 use hashbrown::HashTable;
 use weirgate_core::{
     Algorithm, Counter, Limit, Micros, Reading, Role, Shape, State,
@@ -16,6 +17,10 @@ const ALLOCATOR_BYTES: usize = 48;
 const SPARE_PLACES: usize = 4;
 const SMALL_TABLE: usize = 16;
 
+/// The system's allocator gives a large block back as soon as it is freed. The application's may keep it, and the tables
+/// that were outgrown would then take a third as much again as the cap.
+type Table<T> = HashTable<T, System>;
+
 /// A log, a set of slots, or a bucket or window that does not fit in a [`Packed`].
 struct Large {
     slot: Slot,
@@ -30,10 +35,10 @@ fn weight(state: &State) -> usize {
 
 #[derive(Default)]
 pub(super) struct Shard {
-    pub packed: HashTable<Packed>,
+    pub packed: Table<Packed>,
     /// The time of the last sweep. Counters that it dropped are gone, so the shard's time never goes back before it.
     pub swept_at: Micros,
-    large: HashTable<Large>,
+    large: Table<Large>,
     limits: Limits,
     large_bytes: usize,
     /// Whether `bytes` may have changed since it was last accounted for.
