@@ -1,9 +1,9 @@
 //! Locks that cost no system call, and outlive a holder that dies.
 //!
 //! A lock is the first word of a block. It holds the name of its holder, and a count of how often it has been released.
-//! A name is a random number, and its process holds the operating system's lock on the byte of that number, far past
-//! the end of the file. So a waiter can ask whether the holder lives, whatever PID namespace it is in. A lock is never
-//! taken from a live holder: the waiter gives up.
+//! A name is a random number, and its process holds the operating system's lock on the file's byte of that number.
+//! So a waiter can ask whether the holder lives, whatever PID namespace it is in. A lock is never taken from a live
+//! holder: the waiter gives up.
 
 use std::{
     cell::Cell,
@@ -22,11 +22,13 @@ use super::{
 };
 use crate::{fork, key::random};
 
-const NAME_BITS: u32 = 40;
+/// Few enough for the file offsets of a 32-bit system.
+const NAME_BITS: u32 = 30;
 const NAME_MASK: u64 = (1 << NAME_BITS) - 1;
 
-/// The byte that a process locks while it opens the table. Those of the names follow it.
-const OPENING_BYTE: u64 = 1 << 48;
+/// The byte that a process locks while it opens the table. Those of the names follow it. Only on Windows does a
+/// lock keep others from writing its bytes, so there they are past the end of any table.
+const OPENING_BYTE: u64 = if cfg!(windows) { 1 << 48 } else { 0 };
 
 /// A few microseconds, which is longer than a holder that is running needs.
 const SPINS: u32 = 200;
