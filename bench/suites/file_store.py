@@ -13,13 +13,14 @@ from pathlib import Path
 
 from harness import Row, Sitting, at_most, output_of, program, ratio_at_least, ratio_at_most
 
-MILLISECONDS = 400
+# Long enough to take in a sweep and a flush.
+MILLISECONDS = 1100
 BOTH_CORES = (0, 1)
 # So slow to recover that every key stays in the store.
-LIMIT = "limit: 1000000000/365d"
+LIMIT = "limit: 1000000/365d"
 RULES = {
     "token_bucket": LIMIT,
-    "leaky_bucket": f"algorithm: leaky_bucket, {LIMIT}, queue: 1000000000",
+    "leaky_bucket": f"algorithm: leaky_bucket, {LIMIT}, queue: 1000000",
     "fixed_window": f"algorithm: fixed_window, {LIMIT}",
     "sliding_window": f"algorithm: sliding_window, {LIMIT}",
     "sliding_log": f"algorithm: sliding_log, {LIMIT}",
@@ -83,18 +84,19 @@ def _two_processes(bench: Bench) -> Row:
 
 
 def _opening(bench: Bench) -> Row:
-    def longest_wait() -> float:
+    def longest_wait(opens: bool) -> float:
         policy = bench.policy(LIMIT)
-        command = [str(program("file_store")), str(policy), "1000000", "3000"]
+        command = [str(program("file_store")), str(policy), "1000000", "2000"]
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as busy:
             assert busy.stdout
             busy.stdout.readline()
-            while busy.poll() is None:
+            while opens and busy.poll() is None:
                 bench.run(policy, 1, milliseconds=0)
             return Run.parse(busy.stdout.read()).longest_micros / 1000
 
-    work = "Opening 1,000,000 keys again and again beside a busy process: its longest 100 decisions in a row"
-    return Row(work, "ms", bench.sitting.compare({"longest": longest_wait}, rounds=3)["longest"], target=at_most(10))
+    wait = bench.sitting.compare({"opened": lambda: longest_wait(True), "alone": lambda: longest_wait(False)}, rounds=3)
+    work = "A busy process's slowest 100 decisions in a row, while others open its 1,000,000 keys"
+    return Row(work, "ms", wait["opened"], "while nobody does", wait["alone"], at_most(10))
 
 
 def measure(sitting: Sitting) -> list[Row]:

@@ -53,6 +53,27 @@ impl Outcome {
         }
     }
 
+    /// [`run`], into an outcome that is still empty.
+    #[inline]
+    pub fn run<E: Entries, H: Holders>(&mut self, plan: &Plan, states: &mut [State<E, H>], now: Micros) {
+        let counters = plan.counters();
+        assert_eq!(counters.len(), states.len(), "a plan needs one state for each counter");
+        let mut before = Readings::new();
+        for (state, counter) in states.iter_mut().zip(counters) {
+            if plan.commit {
+                state.advance(counter, now);
+            }
+            before.push(state.read(counter, now));
+        }
+        self.decide(plan, &before, now);
+        if plan.commit && self.admitted() {
+            self.chosen(plan).for_each(|charge| {
+                let index = charge.counter.index();
+                states[index].charge(&counters[index], charge.cost, now);
+            });
+        }
+    }
+
     /// Whether every group has an option that fits, so that the chosen charges are applied.
     #[inline]
     pub fn admitted(&self) -> bool {
@@ -114,21 +135,7 @@ fn charge_first_that_fits(options: Options<'_>, counters: &[Counter], readings: 
 /// on draining at an old limit's rate, and the wait that the client is told would be wrong.
 #[inline]
 pub fn run<E: Entries, H: Holders>(plan: &Plan, states: &mut [State<E, H>], now: Micros) -> Outcome {
-    let counters = plan.counters();
-    assert_eq!(counters.len(), states.len(), "a plan needs one state for each counter");
-    let mut before = Readings::new();
-    for (state, counter) in states.iter_mut().zip(counters) {
-        if plan.commit {
-            state.advance(counter, now);
-        }
-        before.push(state.read(counter, now));
-    }
-    let outcome = decide(plan, &before, now);
-    if plan.commit && outcome.admitted() {
-        outcome.chosen(plan).for_each(|charge| {
-            let index = charge.counter.index();
-            states[index].charge(&counters[index], charge.cost, now);
-        });
-    }
+    let mut outcome = Outcome::default();
+    outcome.run(plan, states, now);
     outcome
 }

@@ -159,13 +159,15 @@ pub(crate) fn random() -> u64 {
 }
 
 fn stable_hash(parts: &[Part<'_>]) -> u128 {
-    let mut hasher = blake3::Hasher::new();
+    // One call is faster than a `Hasher`, which keeps state for long inputs.
+    let mut input = smallvec::SmallVec::<[u8; 128]>::new();
     for part in parts {
         part.feed(|head, bytes| {
-            hasher.update(&head.to_be_bytes()).update(bytes);
+            input.extend_from_slice(&head.to_be_bytes());
+            input.extend_from_slice(bytes);
         });
     }
-    u128::from_be_bytes(*hasher.finalize().as_bytes().first_chunk().expect("a hash has 32 bytes"))
+    u128::from_be_bytes(*blake3::hash(&input).as_bytes().first_chunk().expect("a hash has 32 bytes"))
 }
 
 /// What all the counters of one limit have in common: its namespace, rule, algorithm and so on.

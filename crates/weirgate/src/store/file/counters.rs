@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 use weirgate_core::{
-    Counter, Limit, Micros, Outcome, Plan, Reading, Shape, State, run,
+    Counter, Limit, Micros, Outcome, Plan, Reading, Shape, State,
     shape::{Bucket, Entries},
 };
 
@@ -21,10 +21,13 @@ fn new_row(key: u128, limit: &Limit) -> Row {
     row
 }
 
-/// The counter's row, and its number; that is 0 if the counter is new.
+/// Reads a counter's row, and returns its number; that is 0 if the counter is new.
 #[inline]
-fn load(transaction: &Transaction<'_>, counter: &Counter) -> (BlockId, Row) {
-    index::find(transaction, Name::counter(counter.key)).unwrap_or_else(|| (0, new_row(counter.key, &counter.limit)))
+fn load(transaction: &Transaction<'_>, counter: &Counter, row: &mut Row) -> BlockId {
+    index::find_into(transaction, Name::counter(counter.key), row).unwrap_or_else(|| {
+        *row = new_row(counter.key, &counter.limit);
+        0
+    })
 }
 
 fn count_counters(transaction: &Transaction<'_>, key: u128, change: i64) {
@@ -38,26 +41,46 @@ fn insert(transaction: &Transaction<'_>, row: &Row) {
     count_counters(transaction, row.name().key, 1);
 }
 
-pub(super) fn apply(transaction: &Transaction<'_>, plan: &Plan, now: Micros) -> Outcome {
-    let counters = plan.counters();
-    let (mut rows, mut states) = (SmallVec::<[(BlockId, Row); 4]>::new(), SmallVec::<[RowState<'_>; 4]>::new());
-    for counter in counters {
-        let (id, mut row) = load(transaction, counter);
-        let state = decode(transaction, &row);
+/// `outcome` must be empty.
+#[inline]
+pub(super) fn apply(transaction: &Transaction<'_>, plan: &Plan, now: Micros, outcome: &mut Outcome) {
+    // Most plans have one counter, and moving its row and state into lists would take as long as deciding it.
+    if let [counter] = plan.counters() {
+        let mut row = [(0, Row::BLANK)];
+        row[0].0 = load(transaction, counter, &mut row[0].1);
+        let mut state = [decode(transaction, &row[0].1)];
+        return run_and_save(transaction, plan, &mut row, &mut state, now, outcome);
+    }
+    let mut rows = SmallVec::<[_; 4]>::from_elem((0, Row::BLANK), plan.counters().len());
+    for ((id, row), counter) in rows.iter_mut().zip(plan.counters()) {
+        *id = load(transaction, counter, row);
+    }
+    let mut states = SmallVec::<[_; 4]>::new();
+    states.extend(rows.iter().map(|(_, row)| decode(transaction, row)));
+    run_and_save(transaction, plan, &mut rows, &mut states, now, outcome);
+}
+
+fn run_and_save(
+    transaction: &Transaction<'_>,
+    plan: &Plan,
+    rows: &mut [(BlockId, Row)],
+    states: &mut [RowState<'_>],
+    now: Micros,
+    outcome: &mut Outcome,
+) {
+    for ((_, row), state) in rows.iter_mut().zip(&*states) {
         if row.has(Flag::Refused) && state.expires_at() <= now {
             row.set(Flag::Refused, false);
         }
-        rows.push((id, row));
-        states.push(state);
     }
-    let outcome = run(plan, &mut states, now);
+    outcome.run(plan, states, now);
     if !plan.commit {
-        return outcome;
+        return;
     }
     if !outcome.admitted() {
         outcome.refusing(plan).for_each(|charge| rows[charge.counter.index()].1.set(Flag::Refused, true));
     }
-    for (((id, row), state), counter) in rows.iter_mut().zip(&states).zip(counters) {
+    for (((id, row), state), counter) in rows.iter_mut().zip(&*states).zip(plan.counters()) {
         // An emptied bucket goes at once, since one that marks an open ticket is never used again.
         let may_be_unused = *id == 0 || matches!(state.shape, Shape::Bucket(Bucket { level: 0, .. }, _));
         if may_be_unused && state.expires_at() == 0 {
@@ -75,11 +98,12 @@ pub(super) fn apply(transaction: &Transaction<'_>, plan: &Plan, now: Micros) -> 
             id => transaction.write(id, row),
         }
     }
-    outcome
 }
 
 pub(super) fn read(transaction: &Transaction<'_>, counter: &Counter, now: Micros) -> Reading {
-    decode(transaction, &load(transaction, counter).1).read(counter, now)
+    let mut row = Row::BLANK;
+    load(transaction, counter, &mut row);
+    decode(transaction, &row).read(counter, now)
 }
 
 /// Removes a counter, with its log or slots.

@@ -91,8 +91,15 @@ fn search_or_fail(transaction: &Transaction<'_>, name: Name) -> Option<(Link, Bl
 
 #[inline]
 pub(super) fn find(transaction: &Transaction<'_>, name: Name) -> Option<(BlockId, Row)> {
+    let mut row = Row::BLANK;
+    find_into(transaction, name, &mut row).map(|id| (id, row))
+}
+
+/// [`find`], with no copy of the row.
+#[inline]
+pub(super) fn find_into(transaction: &Transaction<'_>, name: Name, row: &mut Row) -> Option<BlockId> {
     let (_, id @ 1..) = search_or_fail(transaction, name)? else { return None };
-    Some((id, transaction.read(id)?))
+    transaction.read_into(id, row).then_some(id)
 }
 
 /// Adds a row whose name is not in the table. Returns 0 if the transaction has failed.

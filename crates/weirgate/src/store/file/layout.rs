@@ -216,6 +216,8 @@ pub(super) const DATA_WORDS: usize = 11;
 pub(super) struct Row([u64; DATA + DATA_WORDS]);
 
 impl Row {
+    pub const BLANK: Self = Self([0; DATA + DATA_WORDS]);
+
     pub fn new(name: Name) -> Self {
         let mut words = [0; DATA + DATA_WORDS];
         words[..=DATA].copy_from_slice(&[name.key as u64, (name.key >> 64) as u64, name.kind.0.into(), name.part]);
@@ -224,12 +226,19 @@ impl Row {
 
     /// Returns `None` if the block is free, damaged, or being written.
     pub fn load(block: &Block, id: BlockId) -> Option<Self> {
-        let row = Self(std::array::from_fn(|index| block[BODY + index].load(Relaxed)));
-        (block[CHECKSUM].load(Relaxed) == row.checksum(id)).then_some(row)
+        let mut row = Self::BLANK;
+        row.load_from(block, id).then_some(row)
+    }
+
+    /// [`load`](Self::load), with no copy. After `false`, the row holds nothing of use.
+    #[inline]
+    pub fn load_from(&mut self, block: &Block, id: BlockId) -> bool {
+        self.0.iter_mut().zip(&block[BODY..]).for_each(|(value, word)| *value = word.load(Relaxed));
+        block[CHECKSUM].load(Relaxed) == self.checksum(id)
     }
 
     pub fn store(&self, block: &Block, id: BlockId) {
-        block[BODY..].iter().zip(self.0).for_each(|(word, value)| word.store(value, Relaxed));
+        block[BODY..].iter().zip(&self.0).for_each(|(word, value)| word.store(*value, Relaxed));
         block[CHECKSUM].store(self.checksum(id), Relaxed);
     }
 

@@ -108,7 +108,8 @@ impl FileStore {
                     }
                 }
             }
-            let transaction = Transaction::begin(current, shards, &wait)?;
+            let mut transaction = Transaction::unlocked(current);
+            transaction.lock(shards, &wait)?;
             if self.folder.should_leave(current) {
                 drop(transaction);
                 self.folder.follow(&tables, &wait);
@@ -211,8 +212,14 @@ impl Store for FileStore {
 
     fn apply(&self, plan: &Plan) -> StoreReply<Outcome> {
         let names = plan.counters().iter().map(|counter| Name::counter(counter.key));
-        let outcome = self.transact(names, plan.counters(), |transaction, now| counters::apply(transaction, plan, now));
-        Reply::now(outcome.map_err(|fault| self.report(&fault)))
+        // The outcome is large, so it is worked out inside its reply.
+        let mut result = Ok(Outcome::default());
+        if let Ok(outcome) = &mut result
+            && let Err(fault) = self.transact(names, plan.counters(), |it, now| counters::apply(it, plan, now, outcome))
+        {
+            result = Err(self.report(&fault));
+        }
+        Reply::now(result)
     }
 
     fn last_known(&self, counter: &Counter) -> Option<Reading> {

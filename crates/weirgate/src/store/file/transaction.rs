@@ -69,16 +69,22 @@ impl<'t> Transaction<'t> {
         }
     }
 
-    /// Locks the shards of a mask. It holds none while it sleeps, so a stopped process stalls only what it holds itself.
-    #[inline]
+    /// A transaction that has locked the shards of a mask.
     pub fn begin(table: &'t Table, shards: u64, wait: &'t Wait) -> Result<Self, Fault> {
-        let (holder, mut transaction) = (Holder::of(table, wait)?, Self::unlocked(table));
-        transaction.writer = Some((holder, wait));
-        while let Some(busy) = members(shards).find(|shard| !transaction.add_shard(holder, *shard)) {
-            transaction.unlock_shards();
+        let mut transaction = Self::unlocked(table);
+        transaction.lock(shards, wait).map(|()| transaction)
+    }
+
+    /// It holds no shard while it sleeps, so a stopped process stalls only what it holds itself.
+    #[inline]
+    pub fn lock(&mut self, shards: u64, wait: &'t Wait) -> Result<(), Fault> {
+        let holder = Holder::of(self.table, wait)?;
+        self.writer = Some((holder, wait));
+        while let Some(busy) = members(shards).find(|shard| !self.add_shard(holder, *shard)) {
+            self.unlock_shards();
             holder.wait_for(SHARD_BLOCKS.start + busy, wait)?;
         }
-        Ok(transaction)
+        Ok(())
     }
 
     #[inline]
@@ -142,11 +148,17 @@ impl<'t> Transaction<'t> {
 
     #[inline]
     pub fn read(&self, id: BlockId) -> Option<Row> {
-        let row = Row::load(self.table.block(id), id);
-        if row.is_none() {
+        let mut row = Row::BLANK;
+        self.read_into(id, &mut row).then_some(row)
+    }
+
+    #[inline]
+    pub fn read_into(&self, id: BlockId, row: &mut Row) -> bool {
+        let is_whole = row.load_from(self.table.block(id), id);
+        if !is_whole {
             self.fail(Fault::Damaged);
         }
-        row
+        is_whole
     }
 
     #[inline]
