@@ -43,7 +43,7 @@ class Sitting:
         """Starts `weirgate serve` or `weirgate proxy` with one worker."""
         port = free_port()
         listen = ["--workers", "1", "--listen", f"127.0.0.1:{port}"]
-        env = {"WEIRGATE_ADMIN_LISTEN": "127.0.0.1:0", "STATE_DIRECTORY": str(self.folder)}
+        env = {"WEIRGATE_ADMIN_LISTEN": "127.0.0.1:0", "STATE_DIRECTORY": str(self.folder), "USE_STATSD": "false"}
         return self.server([program("weirgate"), *arguments, *listen], port, core, env)
 
     def compare(self, contenders: Mapping[str, Callable[[], float]], rounds: int = 5) -> dict[str, float]:

@@ -36,7 +36,7 @@ pub struct Server {
 
 impl Server {
     /// Starts the server and waits until it is ready. Unless the command says otherwise, it gets free ports, two
-    /// workers and a state folder of its own.
+    /// workers and a state folder of its own, and sends nothing to StatsD.
     #[track_caller]
     pub fn start(mut command: Command) -> Self {
         let state = TempDir::new().expect("a state folder");
@@ -44,6 +44,7 @@ impl Server {
             ("WEIRGATE_LISTEN", "127.0.0.1:0".as_ref()),
             ("WEIRGATE_ADMIN_LISTEN", "127.0.0.1:0".as_ref()),
             ("WEIRGATE_WORKERS", "2".as_ref()),
+            ("USE_STATSD", "false".as_ref()),
             ("STATE_DIRECTORY", state.path().as_os_str()),
         ];
         for (name, value) in defaults {

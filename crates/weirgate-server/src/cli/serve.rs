@@ -59,6 +59,8 @@ pub fn run(mut args: Args) -> anyhow::Result<()> {
         Some(replacement) => replacement.start(args.service.store.as_deref(), &mut watches)?,
         None => args.service.limiter()?,
     };
+    let mut registry = Registry::default();
+    let _statsd = replacement.as_ref().map(|it| it.publish_stats(&limiter, &mut registry)).transpose()?;
     let router = Router {
         has_policy: replacement.is_none() || args.service.policy.is_given(),
         api: Api::new(limiter.clone(), token.clone()),
@@ -71,7 +73,7 @@ pub fn run(mut args: Args) -> anyhow::Result<()> {
     if let Some(address) = &args.grpc_listen {
         listeners.add("gRPC", address, grpc_tls, for_each_worker)?;
     }
-    args.service.run(listeners, limiter, tls, watches, Registry::default())
+    args.service.run(listeners, limiter, tls, watches, registry)
 }
 
 impl Args {

@@ -3,6 +3,7 @@
 mod envoy_config;
 mod envoy_policy;
 mod envoy_redis;
+mod envoy_stats;
 mod examples;
 mod forward_auth;
 mod nginx;

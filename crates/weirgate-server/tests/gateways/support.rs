@@ -42,7 +42,7 @@ pub fn in_repository(path: &str) -> PathBuf {
 /// `weirgate`, which the variables that it shares with other programs do not reach.
 pub fn command(subcommand: &str) -> Command {
     let mut command = weirgate!(subcommand);
-    command.env_clear();
+    command.env_clear().env("USE_STATSD", "false");
     command
 }
 

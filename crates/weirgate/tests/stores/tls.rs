@@ -117,3 +117,17 @@ fn more_than_a_socket_holds_passes_both_ways() {
         assert_eq!(replies.into_iter().map(|reply| reply.wait().unwrap()).filter(|each| each.admitted()).count(), 1);
     }
 }
+
+#[test]
+fn the_name_alone_can_go_unchecked() {
+    let (authority, stranger) = (Authority::new(), Authority::new());
+    let (_server, port) = authority.server("elsewhere.test", 3000, &NO_CLIENT_CERTIFICATE);
+    let (_expired, expired_port) = authority.server("elsewhere.test", 2001, &NO_CLIENT_CERTIFICATE);
+    let url = |port: &Port, ca: &Authority| format!("rediss://127.0.0.1:{port}?ca={}&verify_name=false", ca.file());
+    assert!(counts(&url(&port, &authority)));
+    assert!(
+        startup_error(&settings(&url(&port, &authority).replace("=false", "=true"))).contains("not valid for name")
+    );
+    assert!(startup_error(&settings(&url(&port, &stranger))).contains("not from a trusted authority"));
+    assert!(startup_error(&settings(&url(&expired_port, &authority))).contains("expired"));
+}

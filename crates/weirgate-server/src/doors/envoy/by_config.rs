@@ -2,6 +2,7 @@
 //! descriptor that has a limit.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 use foldhash::HashSet;
@@ -17,16 +18,18 @@ use super::config::{Config, Rule};
 use super::metadata;
 use super::response::{self, DescriptorStatus, RateLimitResponse};
 use super::settings::Settings;
+use super::stats::{Event, Hits, Stats};
 use super::unit::Unit;
 use crate::net::problem::Problem;
 
 pub struct Planner {
     pub config: ArcSwap<Config>,
     pub settings: Settings,
+    pub stats: Arc<Stats>,
 }
 
 /// What a descriptor has matched.
-#[derive(Clone, Copy, Default)]
+#[derive(Default)]
 struct Match<'a> {
     /// `None` if there is no limit, or the descriptor brought its own.
     rule: Option<&'a Rule>,
@@ -34,6 +37,8 @@ struct Match<'a> {
     tag: u32,
     /// `None` if nothing is counted.
     counter: Option<Counter>,
+    /// The name of its statistics, if that depends on the call.
+    stat_name: Option<String>,
 }
 
 type Matches<'a> = SmallVec<[Match<'a>; 2]>;
@@ -60,6 +65,7 @@ impl Planner {
         let decision = limiter.check_plan(plan).await?;
         // A failed file store refuses whatever the groups say, and SHADOW_MODE must never refuse.
         let over = !decision.allowed && !self.settings.shadow_mode;
+        self.count_hits(call, &matches, &decision);
         let mut response = response::new(over, statuses(&matches, &decision));
         self.settings.add_headers(&mut response);
         if self.settings.dynamic_metadata {
@@ -73,7 +79,10 @@ impl Planner {
 
     fn find<'a>(&self, config: &'a Config, call: &Call, descriptor: &Descriptor, limiter: &Limiter) -> Match<'a> {
         let domain_name = text(&call.domain);
-        let Some(domain) = config.domain(&domain_name) else { return Match::default() };
+        let Some(domain) = config.domain(&domain_name) else {
+            self.stats.add("unknown", Some(&domain_name), &Hits { domain_not_found: 1, ..Hits::default() });
+            return Match::default();
+        };
         let texts: SmallVec<[[Cow<'_, str>; 2]; 4]> =
             descriptor.entries.iter().map(|entry| [text(&entry.key), text(&entry.value)]).collect();
         let mut entries: SmallVec<[[&str; 2]; 4]> = texts.iter().map(|[key, value]| [&**key, &**value]).collect();
@@ -82,7 +91,47 @@ impl Planner {
         let rule = index.map(|index| &config.rules()[index]);
         let limit = own_limit.or_else(|| Some((rule?.rate?, rule?.label)));
         let counter = limit.map(|(rate, label)| self.counter(&domain_name, &entries, rate, label, limiter));
-        Match { rule, tag: index.unwrap_or(config.rules().len()) as u32, counter }
+        let stat_name = match rule {
+            Some(rule) if rule.stat_parts.is_empty() => None,
+            Some(rule) => Some(self.stat_name(&domain_name, &entries, &rule.stat_parts)),
+            // Nothing says that the values of a descriptor with its own limit are fit to be shown.
+            None => own_limit.map(|_| entries.iter().fold(domain_name.to_string(), |name, [key, _]| name + "." + key)),
+        };
+        Match { rule, tag: index.unwrap_or(config.rules().len()) as u32, counter, stat_name }
+    }
+
+    fn stat_name(&self, domain: &str, entries: &[[&str; 2]], parts: &[Option<String>]) -> String {
+        entries.iter().zip(parts).fold(domain.to_owned(), |name, ([key, value], part)| match part {
+            Some(part) => name + "." + part,
+            None if value.is_empty() => name + "." + key,
+            None if self.settings.replaces_dots => name + "." + &[*key, value].join("_").replace('.', "_"),
+            None => name + "." + key + "_" + value,
+        })
+    }
+
+    fn count_hits(&self, call: &Call, matches: &[Match<'_>], decision: &Decision) {
+        let mut limits = decision.limits.iter().peekable();
+        let counted = call.descriptors.iter().zip(matches).filter_map(|(it, found)| Some((it, found, found.counter?)));
+        for ((descriptor, found, counter), group) in counted.zip(0..) {
+            let total = call.stated_hits(descriptor).unwrap_or(1);
+            let hits = match limits.next_if(|limit| limit.group == group) {
+                _ if descriptor.is_negative_hits => Hits { negative: total, ..Hits::default() },
+                None => Hits { total, ..Hits::default() },
+                Some(limit) if limit.refused => {
+                    let shadow_mode = if found.rule.is_some_and(|rule| rule.shadow_mode) { total } else { 0 };
+                    Hits { total, over_limit: total, shadow_mode, ..Hits::default() }
+                }
+                Some(limit) => {
+                    let near_from = (limit.limit as f32 * self.settings.near_limit_ratio) as u64;
+                    let near_limit = limit.limit.saturating_sub(limit.remaining).saturating_sub(near_from).min(total);
+                    Hits { total, within_limit: total, near_limit, ..Hits::default() }
+                }
+            };
+            self.stats.add(counter.label.name, found.stat_name.as_deref(), &hits);
+        }
+        if self.settings.shadow_mode && decision.limits.iter().any(|limit| limit.refused) {
+            self.stats.count(Event::GlobalShadowMode);
+        }
     }
 
     /// The key is made of the entries and the window but not the count, so a counter keeps its use when its limit changes.

@@ -35,7 +35,11 @@ struct Service {
 
 fn service(variables: &[(&str, &str)]) -> Service {
     let settings = Settings::read(&variables.iter().copied().collect(), "").unwrap();
-    let planner = Planner { config: std::sync::Arc::new(config::parse(CONFIG).unwrap()).into(), settings };
+    let planner = Planner {
+        config: std::sync::Arc::new(config::parse(CONFIG).unwrap()).into(),
+        settings,
+        stats: Default::default(),
+    };
     let clock = Clock::manual(START);
     Service { planner, limiter: Limiter::simulated(Policy::parse("rules: []").unwrap(), clock.clone()), clock }
 }

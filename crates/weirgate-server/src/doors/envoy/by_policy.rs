@@ -106,6 +106,6 @@ fn refused_request(call: &Call) -> RefusedRequest<'_> {
 /// The status is not ours to set: Envoy takes it from its own `rate_limited_status`.
 fn set_refusal(response: &mut RateLimitResponse, refusal: RefusalResponse) {
     response.raw_body = refusal.body.into();
-    let headers = refusal.headers.iter().map(|(name, value)| response::header(&name.to_ascii_lowercase(), &**value));
+    let headers = refusal.headers.iter().map(|(name, value)| response::header(name.to_ascii_lowercase(), &**value));
     response.response_headers_to_add.extend(headers);
 }

@@ -14,6 +14,7 @@ mod redis;
 mod replacement;
 mod response;
 mod settings;
+mod stats;
 mod unit;
 
 use std::sync::Arc;
@@ -31,6 +32,7 @@ use self::grpc::EncodedMessage;
 pub use self::grpc::is_grpc;
 pub use self::replacement::{Args, Replacement};
 use self::response::{Output, RateLimitResponse};
+use self::stats::Event;
 use crate::net::auth::{Token, authorize_post};
 use crate::net::body::Body;
 use crate::net::listen::Client;
@@ -63,7 +65,12 @@ impl Envoy {
         // The store gets half of the call's deadline, which leaves time for the response to reach Envoy.
         let patience = grpc::timeout(&head.headers).map(|timeout| timeout / 2);
         let call = grpc::receive(body, client).await?;
-        Ok(self.decide::<EncodedMessage>(&call, patience).await?.into_response(head.headers))
+        let timed = self.planner.as_ref().map(|planner| (planner, self.limiter.clock().now()));
+        let answer = self.decide::<EncodedMessage>(&call, patience).await;
+        if let Some((planner, started)) = timed {
+            planner.stats.time_call(self.limiter.clock().now().saturating_sub(started));
+        }
+        Ok(answer?.into_response(head.headers))
     }
 
     /// `POST /json`.
@@ -86,7 +93,8 @@ impl Envoy {
     }
 
     async fn decide<O: Output>(&self, call: &Call, patience: Option<Micros>) -> Result<O, Problem> {
-        call.check()?;
+        call.check()
+            .inspect_err(|_| self.planner.iter().for_each(|planner| planner.stats.count(Event::ServiceError)))?;
         // These futures are large. Boxing them saves a copy each time that the stream's future is moved.
         match &self.planner {
             Some(planner) => Box::pin(planner.decide(call, &self.limiter, patience)).await.map(O::from),

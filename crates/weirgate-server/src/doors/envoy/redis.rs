@@ -34,6 +34,7 @@ pub fn store_url(environment: &Environment) -> anyhow::Result<Option<String>> {
     if scheme == "rediss" {
         let files = [("ca", "REDIS_TLS_CACERT"), ("cert", "REDIS_TLS_CLIENT_CERT"), ("key", "REDIS_TLS_CLIENT_KEY")];
         options.extend(files.map(|(option, variable)| (option, environment.text(variable))));
+        options.push(("verify_name", environment.flag("REDIS_TLS_SKIP_HOSTNAME_VERIFICATION")?.then_some("false")));
     }
     let credentials = if address.contains('@') { String::new() } else { credentials(environment)? };
     let mut url = format!("{scheme}{topology}://{credentials}{address}");
@@ -77,6 +78,7 @@ mod tests {
             ("REDIS_URL=redis://:own@a:1/2 REDIS_AUTH=other", "redis://:own@a:1/2"),
             ("REDIS_URL=a:1 REDIS_AUTH=ann:p@s:/?", "redis://ann:p%40s%3A%2F%3F@a:1"),
             ("REDIS_URL=a:1 REDIS_TLS=true REDIS_TLS_CACERT=/ca", "rediss://a:1?ca=%2Fca"),
+            ("REDIS_URL=a:1 REDIS_TLS=1 REDIS_TLS_SKIP_HOSTNAME_VERIFICATION=true", "rediss://a:1?verify_name=false"),
             ("REDIS_TYPE=cluster REDIS_URL=a:1,b:2", "redis+cluster://a:1,b:2"),
             (
                 "REDIS_TYPE=SENTINEL REDIS_URL=main,a:1,b:2 REDIS_SENTINEL_AUTH=s",

@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 use arc_swap::ArcSwap;
-use tracing::{error, info};
+use prometheus_client::registry::Registry;
+use tracing::{error, info, warn};
 use weirgate::store::StoreSettings;
 use weirgate::watch::Stamp;
 use weirgate::{Clock, Limiter, Policy};
@@ -16,6 +17,7 @@ use super::config::Source;
 use super::environment::Environment;
 use super::redis;
 use super::settings::Settings;
+use super::stats::{Event, Exposition, Statsd};
 use crate::flags::PolicyArgs;
 use crate::net::listen::Address;
 use crate::net::tls;
@@ -26,7 +28,7 @@ const XDS: &str = "GRPC_XDS_SOTW";
 #[derive(clap::Args)]
 #[group(id = "envoy")]
 pub struct Args {
-    /// RateLimitResponse Envoy by the YAML of envoyproxy/ratelimit, and read that program's variables
+    /// Answer Envoy by the YAML of envoyproxy/ratelimit, and read that program's variables
     #[arg(long, env = "WEIRGATE_ENVOY_CONFIG", value_name = "FILE|DIR", help_heading = "Policy")]
     envoy_config: Option<PathBuf>,
 }
@@ -50,7 +52,8 @@ impl Args {
         let (stamps, config) = (source.stamps(), source.load()?);
         let policy = if policy.is_given() { policy.load()? } else { Policy::parse("rules: []")? };
         let settings = Settings::read(&environment, policy.namespace())?;
-        let planner = Arc::new(Planner { config: ArcSwap::from_pointee(config), settings });
+        let planner = Arc::new(Planner { config: ArcSwap::from_pointee(config), settings, stats: Arc::default() });
+        planner.stats.count(Event::ConfigLoadSuccess);
         Ok(Some(Replacement { environment, source, stamps, planner, policy }))
     }
 }
@@ -93,11 +96,27 @@ impl Replacement {
             if let Err(cause) = &result {
                 error!("keeping the old limits for Envoy: {cause}");
             }
+            planner.stats.count(if result.is_ok() { Event::ConfigLoadSuccess } else { Event::ConfigLoadError });
             observed.record_reload(result);
         };
         let source = self.source.clone();
         watches.push(Watch::start(self.stamps.clone(), move || source.stamps(), reload)?);
         Ok(limiter)
+    }
+
+    /// Adds the statistics to `registry`, and sends them to StatsD until the result is dropped.
+    pub fn publish_stats(&self, limiter: &Limiter, registry: &mut Registry) -> anyhow::Result<Statsd> {
+        for name in ["PROMETHEUS_MAPPER_YAML", "USE_DOG_STATSD_MOGRIFIERS"] {
+            if self.environment.text(name).is_some() {
+                warn!("{name} is not supported: the metrics have their default names");
+            }
+        }
+        if self.environment.text("PROMETHEUS_PATH").is_some_and(|path| path != "/metrics") {
+            warn!("PROMETHEUS_PATH is not supported: the metrics are at /metrics");
+        }
+        let stats = self.planner.stats.clone();
+        registry.register_collector(Box::new(Exposition { stats: stats.clone(), limiter: limiter.clone() }));
+        Statsd::start(&self.environment, stats, limiter.clone())
     }
 
     fn store_settings(&self, flag: Option<&str>) -> anyhow::Result<StoreSettings> {

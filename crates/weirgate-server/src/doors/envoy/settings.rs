@@ -1,5 +1,6 @@
-//! The variables of envoyproxy/ratelimit that change its answers.
+//! The variables of envoyproxy/ratelimit that change its answers and its statistics.
 
+use anyhow::Context;
 use weirgate::{Micros, Period, SECOND};
 
 use super::environment::Environment;
@@ -35,6 +36,10 @@ pub struct Settings {
     pub quota_mode: bool,
     pub counts_refused_hits: bool,
     pub dynamic_metadata: bool,
+    /// The share of a limit past which hits count as near it.
+    pub near_limit_ratio: f32,
+    /// Whether a dot in a call's value becomes `_` in a statistic's name.
+    pub replaces_dots: bool,
     calendar_months: bool,
     week_start: Micros,
     /// Set if years follow the calendar.
@@ -55,6 +60,11 @@ impl Settings {
             quota_mode: environment.flag("QUOTA_MODE")?,
             counts_refused_hits: !environment.flag("STOP_CACHE_KEY_INCREMENT_WHEN_OVERLIMIT")?,
             dynamic_metadata: environment.flag("RESPONSE_DYNAMIC_METADATA")?,
+            near_limit_ratio: environment
+                .text("NEAR_LIMIT_RATIO")
+                .map_or(Ok(0.8), str::parse)
+                .context("NEAR_LIMIT_RATIO")?,
+            replaces_dots: environment.flag("SANITIZE_DESCRIPTOR_METRIC_DOTS")?,
             calendar_months: environment.flag("USE_CALENDAR_MONTH_RATE_LIMIT")?,
             week_start: environment.choice("WEEK_RATE_LIMIT_RESET_DAY", &WEEKDAYS)? as u64 * DAY,
             year_start: environment

@@ -3,6 +3,7 @@
 use std::{io, path::Path, sync::Arc};
 
 use rustls::{
+    CertificateError::{NotValidForName, NotValidForNameContext},
     ClientConfig, ClientConnection, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
     client::{
         WebPkiServerVerifier,
@@ -20,6 +21,7 @@ pub(super) struct Tls {
     verifier: Arc<WebPkiServerVerifier>,
     /// The hosts of the store's URL.
     configured: Vec<ServerName<'static>>,
+    accepts_any_name: bool,
 }
 
 impl Tls {
@@ -40,7 +42,12 @@ impl Tls {
                 .map_err(|error| format!("its cert and key cannot be used: {error}"))?,
             None => builder.with_no_client_auth(),
         };
-        Ok(Self { config, verifier, configured: configured.iter().filter_map(name_of).collect() })
+        Ok(Self {
+            config,
+            verifier,
+            configured: configured.iter().filter_map(name_of).collect(),
+            accepts_any_name: files.accepts_any_name,
+        })
     }
 
     /// A server that is in the URL needs a certificate for its own host. One that another server announced may instead
@@ -49,11 +56,12 @@ impl Tls {
         let own = name_of(address).ok_or_else(|| io::Error::other("no certificate can name that host"))?;
         let mut config = self.config.clone();
         let mut requested = own.clone();
-        if !self.configured.contains(&own) {
+        if self.accepts_any_name || !self.configured.contains(&own) {
             if let (ServerName::IpAddress(_), Some(name)) = (&own, self.configured.first()) {
                 requested = name.clone();
             }
-            let names = [own].into_iter().chain(self.configured.iter().cloned()).collect();
+            let names =
+                (!self.accepts_any_name).then(|| [own].into_iter().chain(self.configured.iter().cloned()).collect());
             config.dangerous().set_certificate_verifier(Arc::new(AnyName { verifier: self.verifier.clone(), names }));
         }
         ClientConnection::new(config.into(), requested).map_err(io::Error::other)
@@ -80,7 +88,8 @@ fn read_key(path: &Path) -> Result<PrivateKeyDer<'static>, String> {
 #[derive(Debug)]
 struct AnyName {
     verifier: Arc<WebPkiServerVerifier>,
-    names: Vec<ServerName<'static>>,
+    /// `None` if the name is not checked.
+    names: Option<Vec<ServerName<'static>>>,
 }
 
 impl ServerCertVerifier for AnyName {
@@ -94,7 +103,14 @@ impl ServerCertVerifier for AnyName {
     ) -> Result<ServerCertVerified, Error> {
         let verify =
             |name: &ServerName<'_>| self.verifier.verify_server_cert(certificate, intermediates, name, ocsp, now);
-        verify(requested).or_else(|error| self.names.iter().find_map(|name| verify(name).ok()).ok_or(error))
+        verify(requested).or_else(|error| match (&self.names, &error) {
+            (Some(names), _) => names.iter().find_map(|name| verify(name).ok()).ok_or(error),
+            // The name is checked last, so all else has passed.
+            (None, Error::InvalidCertificate(NotValidForName | NotValidForNameContext { .. })) => {
+                Ok(ServerCertVerified::assertion())
+            }
+            (None, _) => Err(error),
+        })
     }
 
     fn verify_tls12_signature(

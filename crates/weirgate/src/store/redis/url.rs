@@ -6,7 +6,7 @@ use percent_encoding::percent_decode_str;
 
 const PORT: u16 = 6379;
 const SENTINEL_PORT: u16 = 26379;
-const OPTIONS: [&str; 6] = ["ca", "cert", "key", "db", "sentinel_username", "sentinel_password"];
+const OPTIONS: [&str; 7] = ["ca", "cert", "key", "verify_name", "db", "sentinel_username", "sentinel_password"];
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) enum Address {
@@ -58,6 +58,8 @@ pub(super) struct TlsFiles {
     pub authority: Option<PathBuf>,
     /// The client's certificate and its key.
     pub identity: Option<(PathBuf, PathBuf)>,
+    /// Whether a trusted certificate will do whatever host it is for.
+    pub accepts_any_name: bool,
 }
 
 #[derive(Clone, PartialEq, Eq)]
@@ -103,7 +105,8 @@ impl RedisUrl {
         let (credentials, place) = rest.rsplit_once('@').unwrap_or(("", rest));
         let (username, password) = credentials.split_once(':').unwrap_or(("", credentials));
 
-        const UNKNOWN: &str = "a Redis URL's options are ca, cert, key, db, sentinel_username and sentinel_password";
+        const UNKNOWN: &str =
+            "a Redis URL's options are ca, cert, key, verify_name, db, sentinel_username and sentinel_password";
         let mut options = [const { None }; OPTIONS.len()];
         for pair in query.split('&').filter(|pair| !pair.is_empty()) {
             let (name, value) = pair.split_once('=').ok_or(UNKNOWN)?;
@@ -112,7 +115,7 @@ impl RedisUrl {
         if place.contains(['?', '#']) {
             return Err(UNKNOWN);
         }
-        let [authority, certificate, key, database, sentinel_username, sentinel_password] = options;
+        let [authority, certificate, key, verify_name, database, sentinel_username, sentinel_password] = options;
 
         let (addresses, path) = if kind == "unix" {
             let path = decoded(place)?.filter(|_| !tls).ok_or("write a socket like redis+unix:///run/redis.sock")?;
@@ -148,9 +151,11 @@ impl RedisUrl {
             return Err("a Redis URL needs both cert and key, or neither");
         }
         let identity = certificate.zip(key).map(|(certificate, key)| (certificate.into(), key.into()));
-        let files = TlsFiles { authority: authority.map(Into::into), identity };
+        let verifies_name: bool =
+            verify_name.map_or(Ok(true), |flag| flag.parse()).map_err(|_| "verify_name is true or false")?;
+        let files = TlsFiles { authority: authority.map(Into::into), identity, accepts_any_name: !verifies_name };
         if !tls && files != TlsFiles::default() {
-            return Err("ca, cert and key are for TLS: start the URL with rediss");
+            return Err("ca, cert, key and verify_name are for TLS: start the URL with rediss");
         }
         let login = Login { username: decoded(username)?, password: decoded(password)?, database };
         Ok(Self { deployment, addresses, login, tls: tls.then_some(files) })

@@ -19,6 +19,8 @@ pub(super) struct Reader {
     /// Whether several files may share a domain.
     merge: bool,
     descriptors: usize,
+    /// For each descriptor above the one being read, its part of a name, and whether it has `value_to_metric`.
+    levels: Vec<(String, bool)>,
     warnings: Vec<Mistake>,
 }
 
@@ -63,6 +65,8 @@ impl Reader {
             let value = non_empty(&written.value).unwrap_or_default();
             let path = extend_label(path, &[".", key, if value.is_empty() { "" } else { "_" }, value]);
 
+            let part = [key, if value.is_empty() { "" } else { "_" }, value].concat();
+            self.levels.push((part, written.value_to_metric == Some(true)));
             let mut child = Node::default();
             if written.share_threshold == Some(true) {
                 if !value.contains('*') {
@@ -76,6 +80,7 @@ impl Reader {
                 self.config.rules.push(rule);
             }
             self.read_children(written, &path, &mut child)?;
+            self.levels.pop();
             if !node.add(key, value, child) {
                 return Err(mistake(&format!("{path:?} is there twice: two descriptors have one key and value")));
             }
@@ -95,7 +100,10 @@ impl Reader {
                 Some(other) => replaces.push(other.into()),
             }
         }
+        let is_detailed = descriptor.detailed_metric == Some(true);
+        let stat_parts = self.levels.iter().map(|(part, has_value)| (!is_detailed && !has_value).then(|| part.clone()));
         Ok(Rule {
+            stat_parts: if stat_parts.clone().any(|part| part.is_none()) { stat_parts.collect() } else { Vec::new() },
             label: label(path),
             rate: self.read_rate(rate_limit)?,
             name,

@@ -18,6 +18,9 @@ pub struct Rule {
     pub shadow_mode: bool,
     pub quota_mode: bool,
     pub metadata: Option<Metadata>,
+    /// What each level of its path gives to the name of its statistics: text, or `None` for the call's own entry. Empty
+    /// if no level gives the call's.
+    pub stat_parts: Vec<Option<String>>,
 }
 
 pub struct Domain {
