@@ -15,22 +15,30 @@ fn counters() -> [Counter; 6] {
     Algorithm::ALL.map(|algorithm| Counter { holder: 1, ..counter("fixture", algorithm, "10/hour") })
 }
 
-/// What the fixtures were made from.
-fn fill(store: &dyn Store, clock: &Clock) {
+/// The counters that every store's fixtures were made from.
+pub fn fill_counters(store: &dyn Store, clock: &Clock) {
     for (holder, time) in [(1, START), (2, START + SECOND)] {
         clock.set(time);
         store.decide(&plan(&counters().map(|counter| Counter { holder, ..counter }), 2));
     }
     store.decide(&plan(&[bucket("parked", "10/hour")], 8));
     store.check(bucket("parked", "2/hour"));
+}
+
+fn fill(store: &dyn Store, clock: &Clock) {
+    fill_counters(store, clock);
     for kind in [RecordKind::Ticket, RecordKind::Ban] {
         store.put(kind, 7, b"record", 3600 * SECOND).wait().unwrap();
     }
 }
 
-fn assert_filled(store: &dyn Store) {
+pub fn assert_counters_filled(store: &dyn Store) {
     assert_eq!(counters().map(|counter| store.remaining(counter)), [6, 6, 6, 6, 6, 8]);
     assert_eq!(store.remaining(bucket("parked", "10/hour")), 2);
+}
+
+fn assert_filled(store: &dyn Store) {
+    assert_counters_filled(store);
     assert_eq!(store.get(RecordKind::Ticket, 7).wait(), Ok(Some(b"record".to_vec())));
     assert_eq!(store.get(RecordKind::Ban, 7).wait(), Ok(Some(b"record".to_vec())));
 }

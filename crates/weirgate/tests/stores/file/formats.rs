@@ -11,32 +11,25 @@ use weirgate::{
 use weirgate_testkit::Process;
 
 use super::{HEADER_BYTES, ROW_BYTES, child_in, open_bare, pause};
-use crate::support::*;
+use crate::{
+    formats::{assert_counters_filled, fill_counters},
+    support::*,
+};
 
 const FILE_1: &str = include_str!("../fixtures/file-1.txt");
 /// The offset and bytes of the first block, and of each row in use.
 const FILE_2: &str = include_str!("../fixtures/file-2.txt");
 
-fn counters() -> [Counter; 6] {
-    Algorithm::ALL.map(|algorithm| Counter { holder: 1, ..counter("fixture", algorithm, "10/hour") })
-}
-
 /// What the fixtures were made from.
 fn fill(store: &dyn Store, clock: &Clock) {
-    for (holder, time) in [(1, START), (2, START + SECOND)] {
-        clock.set(time);
-        store.decide(&plan(&counters().map(|counter| Counter { holder, ..counter }), 2));
-    }
-    store.decide(&plan(&[bucket("parked", "10/hour")], 8));
-    store.check(bucket("parked", "2/hour"));
+    fill_counters(store, clock);
     store.put(RecordKind::Ban, 7, b"record", 3600 * SECOND).wait().unwrap();
     store.put(RecordKind::Override, 8, &[8; 100], 3600 * SECOND).wait().unwrap();
 }
 
 fn open_and_assert_filled(folder: &Path) -> FileStore {
     let store = open_bare(folder, &Clock::manual(START + SECOND));
-    assert_eq!(counters().map(|counter| store.remaining(counter)), [6, 6, 6, 6, 6, 8]);
-    assert_eq!(store.remaining(bucket("parked", "10/hour")), 2);
+    assert_counters_filled(&store);
     assert_eq!(store.list(RecordKind::Ban, None).wait().unwrap().unwrap().records, [(7, b"record".to_vec())]);
     store
 }
