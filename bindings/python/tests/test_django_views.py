@@ -113,8 +113,7 @@ def test_the_delays_of_stacked_limits_are_each_waited_once_and_add_up(monkeypatc
         lambda request: HttpResponse(Limiter("9/hour").check("ann").remaining),
     ],
 )
-def test_a_limiter_that_is_made_for_each_request_is_an_error(client, view, monkeypatch):
-    monkeypatch.setattr("weirgate._handlers._made_in_requests", {})
+def test_a_limiter_that_is_made_for_each_request_is_an_error(client, view):
     with site(view, client=client) as client:
         assert client.get("/").status_code == 200
         client.raise_request_exception = True

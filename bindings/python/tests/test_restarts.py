@@ -129,12 +129,13 @@ def test_a_deploy_keeps_the_quota_and_staging_stays_apart(tmp_path, make):
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can start workers as another user")
 def test_workers_that_gunicorn_runs_as_another_user_count_together_and_keep_their_counts(tmp_path):
-    folder, port = project(tmp_path / "shop", '@rate_limit("30/month")'), free_port()
+    folder = project(tmp_path / "shop", '@rate_limit("30/month")')
     # Python itself may be in a folder that only root can read, and Django's log needs this codec.
     write(folder, {"whole.py": f"from shop import *\nimport encodings.unicode_escape\nMIDDLEWARE = [{MIDDLEWARE!r}]"})
-    command = [sys.executable, *gunicorn(port, "--workers", "2", "--preload", "--user", "nobody", WSGI)]
     statuses = Counter()
     for _ in range(2):
+        port = free_port()
+        command = [sys.executable, *gunicorn(port, "--workers", "2", "--preload", "--user", "nobody", WSGI)]
         with serving(command, port, folder, DJANGO_SETTINGS_MODULE="whole"), client_of(port) as client:
             statuses.update(client.get("/").status_code for _ in range(20))
     assert statuses == {200: 30, 429: 10}

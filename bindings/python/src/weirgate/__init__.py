@@ -3,8 +3,8 @@ retrying client in `weirgate.httpx`."""
 
 from weirgate._errors import InputError, OptionError, PanicError, StoreError, WeirgateError
 from weirgate._limiter import Limiter
-from weirgate._native import Decision, LimitStatus, forget_memory
-from weirgate._testing import advance_clock
+from weirgate._native import Decision, LimitStatus
+from weirgate._testing import advance_clock, forget_memory
 
 __all__ = [
     "Decision",

@@ -29,3 +29,8 @@ def refuse_remaking(limiter: object, identity: Hashable, call: str) -> None:
             "call it once, at the top of a module"
         )
     _made_in_requests[identity] = weakref.ref(limiter)
+
+
+def forget_made() -> None:
+    """Each of an application's tests may make its limiters again, on first use."""
+    _made_in_requests.clear()

@@ -4,6 +4,13 @@ from datetime import timedelta
 
 from weirgate import _native
 from weirgate._errors import InputError
+from weirgate._handlers import forget_made
+
+
+def forget_memory() -> None:
+    """Empties every memory store and puts its clock back, for use between an application's tests."""
+    _native.forget_memory()
+    forget_made()
 
 
 def advance_clock(by: float | timedelta) -> None:
