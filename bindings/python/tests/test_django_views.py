@@ -3,6 +3,7 @@
 import functools
 
 import pytest
+from asgiref.sync import markcoroutinefunction
 from django.core.exceptions import ImproperlyConfigured
 from django.http import HttpResponse
 from django.test import Client, RequestFactory, override_settings
@@ -53,7 +54,11 @@ def other_decorator(view):
 
 
 def among_method_decorators(limit, view):
-    return method_decorator([other_decorator, limit, other_decorator], name="get")(view).as_view()
+    method_decorator([other_decorator, limit, other_decorator], name="get")(view)
+    # Before Django 5.2, `method_decorator` hides that a method is async, whatever the decorator.
+    if issubclass(view, Async):
+        markcoroutinefunction(view.get)
+    return view.as_view()
 
 
 @both_servers
