@@ -137,7 +137,6 @@ impl Engine {
             peer: &peer,
             client: client.as_deref(),
             headers: &headers,
-            ..RequestHead::default()
         };
         let earlier = earlier.map(|text| decode_decision(text.as_bytes())).transpose().map_err(to_js_error)?;
         let result = self.0.admit(&head, values(&attributes), earlier.as_ref());
