@@ -11,7 +11,7 @@ use crate::default_store;
 use crate::error::{Error, catch_panic};
 use crate::log;
 use crate::needs::Needs;
-use crate::options::{Options, Setup};
+use crate::options::{DefaultName, Options, Setup};
 use crate::pending::MaybeReady;
 use crate::request::RequestHead;
 use crate::stores::ProcessLimiter;
@@ -56,6 +56,12 @@ impl Engine {
     /// serves nothing. If it fails, so does every decision.
     pub fn start(&self) -> Result<(), Error> {
         catch_panic(|| self.with_limiter(|_| ()).map(drop))
+    }
+
+    /// Lets the engines that replace this one take its limits' default names, as dropping it would. It is for a host
+    /// that restarts an application in one process, and cannot tell when the garbage collector will drop an engine.
+    pub fn retire(&self) {
+        self.options.default_names.iter().for_each(DefaultName::release);
     }
 
     /// False if it uses the default store.
@@ -105,12 +111,33 @@ impl Engine {
         attributes: impl IntoIterator<Item = (&'a str, Value<'a>)>,
         earlier: Option<&MergedDecision>,
     ) -> MaybeReady<HttpDecision> {
+        self.admit_by(head, attributes, earlier, Limiter::admit)
+    }
+
+    /// As [`admit`](Self::admit), for a request whose password has yet to be checked.
+    /// [`Hold::cancel`](crate::Hold::cancel) gives back all that it is charged.
+    pub fn admit_provisional<'a>(
+        &self,
+        head: &'a RequestHead<'a>,
+        attributes: impl IntoIterator<Item = (&'a str, Value<'a>)>,
+    ) -> MaybeReady<HttpDecision> {
+        self.admit_by(head, attributes, None, Limiter::admit_provisional)
+    }
+
+    #[inline]
+    fn admit_by<'a>(
+        &self,
+        head: &'a RequestHead<'a>,
+        attributes: impl IntoIterator<Item = (&'a str, Value<'a>)>,
+        earlier: Option<&MergedDecision>,
+        admit: impl FnOnce(&Limiter, &Request<'a>) -> Reply<Result<Admission, weirgate::Error>>,
+    ) -> MaybeReady<HttpDecision> {
         let unlimited = || Admission { decision: Decision::allow(0), hold: None };
         self.ask(
             || HttpDecision::new(unlimited(), earlier, &self.options.policy),
             |limiter| {
                 let policy = limiter.policy();
-                match limiter.admit(&with_attributes(self.request(head, &policy), attributes)).ready() {
+                match admit(limiter, &with_attributes(self.request(head, &policy), attributes)).ready() {
                     Ok(admitted) => {
                         Reply::now(admitted.map(|admission| HttpDecision::new(admission, earlier, &policy)))
                     }

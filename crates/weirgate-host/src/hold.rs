@@ -52,6 +52,16 @@ impl Hold {
             Ok(())
         })
     }
+
+    /// Frees the slots, and gives back the charges of [`Engine::admit_provisional`](crate::Engine::admit_provisional).
+    pub fn cancel(self) -> Result<(), Error> {
+        catch_panic(move || {
+            if !self.0.is_inherited() {
+                self.0.cancel();
+            }
+            Ok(())
+        })
+    }
 }
 
 impl Completion {

@@ -15,7 +15,7 @@ static VARIANTS: Mutex<BTreeMap<String, Vec<Weak<str>>>> = Mutex::new(BTreeMap::
 pub(super) struct Rank {
     /// From 1.
     pub number: usize,
-    variant: Arc<str>,
+    variant: Mutex<Option<Arc<str>>>,
     kind: Kind,
 }
 
@@ -30,14 +30,19 @@ impl Rank {
             known.splice(index..known.len().min(index + 1), [Arc::downgrade(&variant)]);
             (index, variant)
         });
-        Self { number: index + 1, variant, kind }
+        Self { number: index + 1, variant: Mutex::new(Some(variant)), kind }
+    }
+
+    /// Frees the position, as dropping this does.
+    pub fn release(&self) {
+        self.variant.lock().take();
     }
 
     /// The first plain limiter keeps its position for good. It may be made for each call, and another that is made
     /// in between must not get its counts.
     pub fn confirm(&self) {
         if self.kind == Kind::Limiter && self.number == 1 {
-            std::mem::forget(self.variant.clone());
+            std::mem::forget(self.variant.lock().clone());
         }
     }
 }

@@ -87,6 +87,11 @@ impl DefaultName {
         Self { name, former_name, window, description, first_name, rank }
     }
 
+    /// Frees its position among the limits that are alike.
+    pub(crate) fn release(&self) {
+        self.rank.release();
+    }
+
     /// Called once the limit is known to be valid. It fails if only order tells a long limit from another.
     pub(super) fn confirm(&self, lasts: bool, spelling: Spelling) -> Result<(), Error> {
         if lasts && is_long(self.window) && self.rank.number > 1 {
