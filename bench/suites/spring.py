@@ -2,7 +2,7 @@
 
 Keep-alive connections send requests as 10,000 users to a controller on Tomcat, and all are admitted. Weirgate has its
 defaults: a file that workers share, and six headers. The Bucket4j starter has no default store; it gets Caffeine, in
-one process's memory, and sends one header.
+one process's memory, and sends one header. To send only that one, Weirgate has `headers: none` and a filter adds it.
 """
 
 import copy
@@ -18,8 +18,8 @@ PEER = "Bucket4j starter"
 PROFILES = {
     "bare": None,
     "file": "X-RateLimit-Remaining",
+    "one-header": "X-Rate-Limit-Remaining",
     "memory": "X-RateLimit-Remaining",
-    "silent": None,
     "bucket4j": "X-Rate-Limit-Remaining",
 }
 CONNECTIONS = 8
@@ -50,7 +50,8 @@ def pin(server: Server, *cores: int) -> None:
 
 def measure(sitting: Sitting) -> list[Row]:
     ports = {profile: free_port() for profile in PROFILES}
-    command = ["java", "-Xms256m", "-Xmx256m", f"-Djava.io.tmpdir={sitting.folder}", "-jar"]
+    # A first touch of the heap costs more than a limiter does, and would fall on whichever profile ran then.
+    command = ["java", "-Xms256m", "-Xmx256m", "-XX:+AlwaysPreTouch", f"-Djava.io.tmpdir={sitting.folder}", "-jar"]
     command += [str(ROOT / "bench/java/target/bench.jar"), *(f"{name}={port}" for name, port in ports.items())]
     jvm = sitting.server(command, ports["bucket4j"], env={"STATE_DIRECTORY": str(sitting.folder)})
     servers = {profile: copy.copy(jvm) for profile in PROFILES}
@@ -71,7 +72,7 @@ def measure(sitting: Sitting) -> list[Row]:
     added = {name: figure - cpu["bare"] for name, figure in cpu.items()}
     return [
         Row("A Spring Boot request with no limiter, server CPU", "µs", cpu["bare"]),
-        Row("CPU added to it", "µs", added["file"], PEER, added["bucket4j"], ratio_at_most(0.5)),
+        Row("CPU added to it", "µs", added["file"], PEER, added["bucket4j"], ratio_at_most(0.7)),
+        Row("CPU added to it, one header", "µs", added["one-header"], PEER, added["bucket4j"], ratio_at_most(0.5)),
         Row("CPU added to it, `store: memory`", "µs", added["memory"], PEER, added["bucket4j"]),
-        Row("CPU added to it, `store: memory`, `headers: none`", "µs", added["silent"], PEER, added["bucket4j"]),
     ]

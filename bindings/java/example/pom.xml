@@ -22,6 +22,11 @@
       <artifactId>weirgate-spring-boot-starter</artifactId>
       <version>0.1.0</version>
     </dependency>
+    <dependency>
+      <groupId>org.springframework.boot</groupId>
+      <artifactId>spring-boot-starter-webmvc-test</artifactId>
+      <scope>test</scope>
+    </dependency>
   </dependencies>
 
   <build>

@@ -18,6 +18,10 @@
       <artifactId>spring-boot-starter-webmvc</artifactId>
     </dependency>
     <dependency>
+      <groupId>org.springframework.boot</groupId>
+      <artifactId>spring-boot-starter-security</artifactId>
+    </dependency>
+    <dependency>
       <groupId>io.weirgate</groupId>
       <artifactId>weirgate-spring-boot-starter</artifactId>
       <version>0.1.0</version>

@@ -1,4 +1,4 @@
-//! The Java classes that results are made of. Each is described in its own source, in `io.weirgate.internal`.
+//! The Java classes that native methods use. Each is described in its own source, in `io.weirgate.internal`.
 #![allow(clippy::too_many_arguments, reason = "a record's constructor takes all its fields")]
 
 use jni::errors::Result;
@@ -7,12 +7,16 @@ use jni::refs::LoaderContext;
 use jni::{Env, bind_java_type};
 
 bind_java_type! {
-    pub RawDecision => io.weirgate.internal.RawDecision,
-    constructors {
-        fn new(
-            status: jint, degraded: jboolean, delay_ms: jlong, encoded: jbyte[],
-            wait_ms: jlong, headers: JString, body: JString, hold: jlong, counts_bytes: jboolean,
-        ),
+    pub Setup => io.weirgate.internal.Setup,
+    methods {
+        fn application() -> JString,
+        fn middleware() -> jboolean,
+        fn custom_attributes() -> jboolean,
+        fn from_properties() -> jboolean,
+        fn policy_text() -> JString,
+        fn defaults() -> JString,
+        fn views() -> JString[],
+        fn former_names() -> JString[],
     },
 }
 
@@ -31,10 +35,15 @@ bind_java_type! {
     pub Needs => io.weirgate.internal.Needs,
     constructors {
         fn new(
-            version: jint, headers: JString[], method: jboolean, target: jboolean, user: jboolean,
-            own_proxies: jboolean,
+            version: jint, headers: JString[], options_headers: JString[], method: jboolean, target: jboolean,
+            user: jboolean, own_proxies: jboolean,
         ),
     },
+}
+
+bind_java_type! {
+    pub Refusal => io.weirgate.internal.Refusal,
+    constructors { fn new(status: jint, headers: JString[], body: jbyte[]) },
 }
 
 bind_java_type! { pub Long => java.lang.Long, methods { static fn value_of(value: jlong) -> Long } }
@@ -45,8 +54,9 @@ bind_java_type! { pub Boolean => java.lang.Boolean, methods { static fn value_of
 pub fn load(env: &mut Env<'_>, native: &JClass<'_>) -> Result<()> {
     let loader = native.get_class_loader(env)?;
     let context = LoaderContext::Loader(&loader);
-    RawDecisionAPI::get(env, &context)?;
+    SetupAPI::get(env, &context)?;
     DetailsAPI::get(env, &context)?;
     NeedsAPI::get(env, &context)?;
+    RefusalAPI::get(env, &context)?;
     Ok(())
 }

@@ -3,11 +3,10 @@
 use jni::errors::{Error, Result};
 use jni::objects::{JObject, JObjectArray, JString};
 use jni::strings::JNIString;
-use jni::sys::jlong;
 use jni::{Env, jni_str};
-use weirgate_host::{Decision, Hold, HttpDecision, MaybeReady, encode_decision};
+use weirgate_host::MaybeReady;
 
-use crate::classes::{Boolean, Long, RawDecision};
+use crate::classes::{Boolean, Long};
 use crate::handle;
 
 pub type Strings<'local> = JObjectArray<'local, JString<'local>>;
@@ -19,8 +18,10 @@ pub fn optional_text(env: &Env<'_>, text: &JString<'_>) -> Result<Option<String>
     (!text.is_null()).then(|| text.try_to_string(env)).transpose()
 }
 
-pub fn texts(env: &mut Env<'_>, array: &Strings<'_>) -> Result<Vec<String>> {
-    (0..array.len(env)?).map(|index| array.get_element(env, index)?.try_to_string(env)).collect()
+pub fn optional_texts(env: &mut Env<'_>, array: &Strings<'_>) -> Result<Vec<Option<String>>> {
+    let length = array.len(env)?;
+    let read = |index| array.get_element(env, index).and_then(|text| optional_text(env, &text));
+    (0..length).map(read).collect()
 }
 
 pub fn string_or_null<'local>(env: &mut Env<'local>, text: &str) -> Result<JString<'local>> {
@@ -65,23 +66,4 @@ pub fn value_or_handle<'local, T: Send + 'static>(
 
 pub fn boolean<'local>(env: &mut Env<'local>, value: bool) -> Result<JObject<'local>> {
     Ok(Boolean::value_of(env, value)?.into())
-}
-
-pub fn decision<'local>(env: &mut Env<'local>, decision: Decision) -> Result<JObject<'local>> {
-    let encoded = env.byte_array_from_slice(&encode_decision(&decision, &[], ()))?;
-    let (status, delay_ms, none) = (decision.status().into(), decision.delay_ms as jlong, JString::null());
-    Ok(RawDecision::new(env, status, decision.degraded, delay_ms, encoded, 0, &none, &none, 0, false)?.into())
-}
-
-pub fn http_decision<'local>(env: &mut Env<'local>, decided: HttpDecision) -> Result<JObject<'local>> {
-    let HttpDecision { merged, wait_ms, hold, body } = decided;
-    // One string, because each further one would be a call into the JVM.
-    let mut lines = String::with_capacity(512);
-    merged.each_header(|name, value| lines.extend([name, "\n", value, "\n"]));
-    let (headers, body) = (string_or_null(env, &lines)?, string_or_null(env, &body)?);
-    let encoded = env.byte_array_from_slice(&encode_decision(&merged.decision, &merged.hidden, ()))?;
-    let (status, degraded) = (merged.decision.status().into(), merged.decision.degraded);
-    let (delay_ms, wait_ms) = (merged.decision.delay_ms as jlong, wait_ms as jlong);
-    let (counts_bytes, hold) = (hold.as_ref().is_some_and(Hold::counts_bytes), hold.map_or(0, handle::give));
-    Ok(RawDecision::new(env, status, degraded, delay_ms, encoded, wait_ms, headers, body, hold, counts_bytes)?.into())
 }

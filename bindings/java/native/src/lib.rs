@@ -5,42 +5,54 @@
 mod classes;
 mod convert;
 mod handle;
+mod open;
+mod raw_decision;
+mod texts;
+
+use std::collections::BTreeSet;
+use std::time::Duration;
 
 use jni::errors::{Error, Result};
 use jni::objects::{JByteArray, JClass, JObject, JString};
 use jni::sys::{jboolean, jint, jlong};
 use jni::{Env, bind_java_type};
 use weirgate_host::{
-    Completion, Engine, Hold, RequestHead, Setup, Spelling, catch_panic, decode_decision, pairs, values,
+    Completion, Engine, Hold, KEY, PREFLIGHT_HEADERS, RefusedRequest, RequestHead, catch_panic, decode_decision,
 };
 
-use crate::classes::{Details, Needs};
-use crate::convert::{Strings, Wait, optional_text, or_throw, texts, value_or_handle};
+use crate::classes::{Details, Needs, Refusal, Setup};
+use crate::convert::{Wait, optional_text, or_throw, value_or_handle};
 
 bind_java_type! {
     Native => io.weirgate.internal.Native,
-    type_map = { Details => io.weirgate.internal.DecisionDetails, Needs => io.weirgate.internal.Needs },
+    type_map = {
+        Details => io.weirgate.internal.DecisionDetails,
+        Needs => io.weirgate.internal.Needs,
+        Refusal => io.weirgate.internal.Refusal,
+        Setup => io.weirgate.internal.Setup,
+    },
     native_methods {
-        static extern fn open(
-            options: JString, custom_attributes: jboolean, from_properties: jboolean,
-            policy: JString, defaults: JString,
-        ) -> jlong,
+        static extern fn open(options: JString, setup: Setup, test_run: jboolean) -> jlong,
+        static extern fn start(engine: jlong),
+        static extern fn retire(engine: jlong),
         static extern fn close(engine: jlong),
         static extern fn enabled(engine: jlong) -> jboolean,
         static extern fn needs(engine: jlong) -> Needs,
         static extern fn refuse_open_proxy(engine: jlong, setting: JString),
         static extern fn metrics(engine: jlong) -> JString,
         static extern fn admit(
-            engine: jlong, version: jint, method: JString, target: JString, peer: JString,
-            headers: JString[], attributes: JString[], earlier: jbyte[],
+            engine: jlong, version: jint, request: jbyte[], header_texts: jint, earlier: jbyte[], provisional: jboolean,
         ) -> JObject,
-        static extern fn check(engine: jlong, attributes: JString[], charge: jboolean) -> JObject,
+        static extern fn check(engine: jlong, texts: jbyte[], charge: jboolean) -> JObject,
+        static extern fn refusal(engine: jlong, encoded: jbyte[], accept: JString, origin: JString) -> Refusal,
         static extern fn settle(engine: jlong, ticket: JString, settlement: JString) -> JObject,
         static extern fn renew(engine: jlong, ticket: JString) -> JObject,
         static extern fn wait_for(pending: jlong) -> JObject,
         static extern fn details(encoded: jbyte[]) -> Details,
-        static extern fn finish(hold: jlong, status: jint, request_bytes: jlong, response_bytes: jlong),
+        static extern fn finish(hold: jlong, status: jint, request_bytes: jlong, response_bytes: jlong, may_clear: jboolean),
+        static extern fn cancel(hold: jlong),
         static extern fn forget_memory(),
+        static extern fn advance_clock(millis: jlong),
     },
 }
 
@@ -57,22 +69,20 @@ impl NativeNativeInterface for NativeAPI {
         env: &mut Env<'j>,
         class: JClass<'j>,
         options: JString<'j>,
-        custom_attributes: jboolean,
-        from_properties: jboolean,
-        policy: JString<'j>,
-        defaults: JString<'j>,
+        setup: Setup<'j>,
+        test_run: jboolean,
     ) -> Result<jlong> {
         classes::load(env, &class)?;
-        let (policy, defaults) = (optional_text(env, &policy)?, optional_text(env, &defaults)?);
-        let setup = Setup {
-            custom_attributes,
-            spelling: if from_properties { Spelling::Kebab } else { Spelling::Camel },
-            policy_text: policy.as_deref(),
-            defaults: defaults.as_deref(),
-            ..Setup::default()
-        };
-        let engine = Engine::new(&options.try_to_string(env)?, &setup);
-        or_throw(env, engine).map(handle::give)
+        open::open(env, &options, &setup, test_run).map(handle::give)
+    }
+
+    fn start<'j>(env: &mut Env<'j>, _: JClass<'j>, engine: jlong) -> Result<()> {
+        or_throw(env, engine_at(engine).start())
+    }
+
+    fn retire<'j>(_: &mut Env<'j>, _: JClass<'j>, engine: jlong) -> Result<()> {
+        engine_at(engine).retire();
+        Ok(())
     }
 
     fn close<'j>(_: &mut Env<'j>, _: JClass<'j>, engine: jlong) -> Result<()> {
@@ -87,8 +97,10 @@ impl NativeNativeInterface for NativeAPI {
 
     fn needs<'j>(env: &mut Env<'j>, _: JClass<'j>, engine: jlong) -> Result<Needs<'j>> {
         let needs = or_throw(env, catch_panic(|| Ok(engine_at(engine).needs())))?;
-        let headers = convert::strings(env, &needs.headers)?;
-        Needs::new(env, needs.version.cast_signed(), headers, needs.method, needs.target, needs.user, needs.own_proxies)
+        let for_options: BTreeSet<&str> = needs.headers.iter().map(String::as_str).chain(PREFLIGHT_HEADERS).collect();
+        let for_options = convert::strings(env, &Vec::from_iter(for_options))?;
+        let (version, headers) = (needs.version.cast_signed(), convert::strings(env, &needs.headers)?);
+        Needs::new(env, version, headers, for_options, needs.method, needs.target, needs.user, needs.own_proxies)
     }
 
     fn refuse_open_proxy<'j>(env: &mut Env<'j>, _: JClass<'j>, engine: jlong, setting: JString<'j>) -> Result<()> {
@@ -106,39 +118,62 @@ impl NativeNativeInterface for NativeAPI {
         _: JClass<'j>,
         engine: jlong,
         version: jint,
-        method: JString<'j>,
-        target: JString<'j>,
-        peer: JString<'j>,
-        headers: Strings<'j>,
-        attributes: Strings<'j>,
+        request: JByteArray<'j>,
+        header_texts: jint,
         earlier: JByteArray<'j>,
+        provisional: jboolean,
     ) -> Result<JObject<'j>> {
         let engine = engine_at(engine);
         if version.cast_unsigned() != engine.needs().version {
             return Ok(JObject::null());
         }
-        let text = |text| optional_text(env, text).map(Option::unwrap_or_default);
-        let (method, target, peer) = (text(&method)?, text(&target)?, text(&peer)?);
-        let (headers, attributes) = (texts(env, &headers)?, texts(env, &attributes)?);
-        let headers: Vec<_> = pairs(&headers).collect();
-        let head =
-            RequestHead { method: &method, target: &target, peer: &peer, headers: &headers, ..RequestHead::default() };
+        let request = env.convert_byte_array(&request)?;
+        let mut texts = texts::split(&request);
+        let [method, target, mount, peer] = std::array::from_fn(|_| texts.next().unwrap_or_default());
+        let headers: Vec<_> = texts::pairs(texts.by_ref().take(header_texts as usize)).collect();
+        let head = RequestHead { method, target, mount, peer, headers: &headers, ..RequestHead::default() };
+        let attributes = texts::pairs(texts).map(|(name, value)| (name, value.into()));
         let earlier = (!earlier.is_null()).then(|| env.convert_byte_array(&earlier)).transpose()?;
         let earlier = or_throw(env, earlier.as_deref().map(decode_decision).transpose())?;
-        let result = engine.admit(&head, values(&attributes), earlier.as_ref());
-        value_or_handle(env, result, convert::http_decision)
+        let result = match provisional {
+            true => engine.admit_provisional(&head, attributes),
+            false => engine.admit(&head, attributes, earlier.as_ref()),
+        };
+        value_or_handle(env, result, raw_decision::http)
     }
 
     fn check<'j>(
         env: &mut Env<'j>,
         _: JClass<'j>,
         engine: jlong,
-        attributes: Strings<'j>,
+        texts: JByteArray<'j>,
         charge: jboolean,
     ) -> Result<JObject<'j>> {
-        let (engine, flat) = (engine_at(engine), texts(env, &attributes)?);
-        let attributes = values(&flat);
-        value_or_handle(env, if charge { engine.check(attributes) } else { engine.peek(attributes) }, convert::decision)
+        let (engine, texts) = (engine_at(engine), env.convert_byte_array(&texts)?);
+        let mut texts = texts::split(&texts);
+        let attributes = std::iter::from_fn(|| {
+            let first = texts.next()?;
+            Some(texts.next().map_or((KEY, first.into()), |value| (first, value.into())))
+        });
+        let result = if charge { engine.check(attributes) } else { engine.peek(attributes) };
+        value_or_handle(env, result, raw_decision::plain)
+    }
+
+    fn refusal<'j>(
+        env: &mut Env<'j>,
+        _: JClass<'j>,
+        engine: jlong,
+        encoded: JByteArray<'j>,
+        accept: JString<'j>,
+        origin: JString<'j>,
+    ) -> Result<Refusal<'j>> {
+        let (accept, origin) = (optional_text(env, &accept)?, optional_text(env, &origin)?);
+        let request = RefusedRequest { accept: accept.as_deref(), origin: origin.as_deref() };
+        let merged = decode_decision(&env.convert_byte_array(&encoded)?);
+        let response = or_throw(env, merged.and_then(|merged| engine_at(engine).refusal(&merged.decision, request)))?;
+        let headers: Vec<&str> = response.headers.iter().flat_map(|(name, value)| [*name, value]).collect();
+        let (headers, body) = (convert::strings(env, &headers)?, env.byte_array_from_slice(response.body.as_bytes())?);
+        Refusal::new(env, response.status.into(), headers, body)
     }
 
     fn settle<'j>(
@@ -186,17 +221,28 @@ impl NativeNativeInterface for NativeAPI {
         status: jint,
         request_bytes: jlong,
         response_bytes: jlong,
+        may_clear: jboolean,
     ) -> Result<()> {
         // SAFETY: `Hold.java` gives up its handle atomically, so it calls this once.
         let hold = unsafe { handle::take::<Hold>(hold) };
         // A negative number is unknown.
         let [request_bytes, response_bytes] = [request_bytes, response_bytes].map(|bytes| bytes.try_into().ok());
         let completion = Completion { status: status.try_into().ok(), success: None, request_bytes, response_bytes };
-        or_throw(env, hold.finish(completion))
+        or_throw(env, if may_clear { hold.finish(completion) } else { hold.finish_without_clearing(completion) })
+    }
+
+    fn cancel<'j>(env: &mut Env<'j>, _: JClass<'j>, hold: jlong) -> Result<()> {
+        // SAFETY: as in `finish`.
+        let hold = unsafe { handle::take::<Hold>(hold) };
+        or_throw(env, hold.cancel())
     }
 
     fn forget_memory<'j>(_: &mut Env<'j>, _: JClass<'j>) -> Result<()> {
         weirgate_host::forget_memory();
         Ok(())
+    }
+
+    fn advance_clock<'j>(env: &mut Env<'j>, _: JClass<'j>, millis: jlong) -> Result<()> {
+        or_throw(env, weirgate_host::advance_clock(Duration::from_millis(millis.cast_unsigned())))
     }
 }

@@ -12,8 +12,8 @@ weirgate: {limit: 1000000/s}
 spring.config.activate.on-profile: memory
 weirgate: {limit: 1000000/s, store: memory}
 ---
-spring.config.activate.on-profile: silent
-weirgate: {limit: 1000000/s, store: memory, headers: none}
+spring.config.activate.on-profile: one-header
+weirgate: {limit: 1000000/s, name: one-header, headers: none}
 ---
 spring.config.activate.on-profile: bucket4j
 spring.autoconfigure.exclude: io.weirgate.spring.WeirgateAutoConfiguration

@@ -1,6 +1,9 @@
 package bench;
 
 import io.weirgate.spring.RateLimitAttributes;
+import io.weirgate.spring.Weirgate;
+import jakarta.servlet.Filter;
+import jakarta.servlet.http.HttpServletResponse;
 import java.util.Map;
 import org.springframework.boot.SpringApplication;
 import org.springframework.boot.autoconfigure.SpringBootApplication;
@@ -29,6 +32,16 @@ public class Applications {
     @Bean
     static RateLimitAttributes attributes() {
         return request -> Map.of("user", request.getHeader("X-User"));
+    }
+
+    @Bean
+    @Profile("one-header")
+    static Filter remainingHeader() {
+        return (request, response, chain) -> {
+            long remaining = Weirgate.decision(request).remaining().orElseThrow();
+            ((HttpServletResponse) response).setHeader("X-Rate-Limit-Remaining", Long.toString(remaining));
+            chain.doFilter(request, response);
+        };
     }
 
     @GetMapping("/")

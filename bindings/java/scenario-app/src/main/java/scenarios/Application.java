@@ -15,6 +15,11 @@ import org.springframework.boot.SpringApplication;
 import org.springframework.boot.autoconfigure.SpringBootApplication;
 import org.springframework.context.annotation.Bean;
 import org.springframework.http.ResponseEntity;
+import org.springframework.security.config.Customizer;
+import org.springframework.security.config.annotation.web.builders.HttpSecurity;
+import org.springframework.security.core.userdetails.User;
+import org.springframework.security.core.userdetails.UserDetailsService;
+import org.springframework.security.web.SecurityFilterChain;
 import org.springframework.web.bind.annotation.GetMapping;
 import org.springframework.web.bind.annotation.ModelAttribute;
 import org.springframework.web.bind.annotation.RequestMapping;
@@ -47,6 +52,16 @@ public class Application {
     @Bean
     static RateLimitSkip skip() {
         return request -> request.getHeader("x-skip") != null;
+    }
+
+    @Bean
+    static SecurityFilterChain signIn(HttpSecurity http) {
+        return http.securityMatcher("/login").formLogin(Customizer.withDefaults()).csrf(csrf -> csrf.disable()).build();
+    }
+
+    @Bean
+    static UserDetailsService users() {
+        return name -> User.withUsername(name).password("{noop}secret").build();
     }
 
     @ModelAttribute

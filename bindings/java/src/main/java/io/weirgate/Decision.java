@@ -7,7 +7,7 @@ import java.util.OptionalLong;
 
 /** The answer to a request. A controller method gets it by declaring a parameter of this type. */
 public interface Decision {
-    /** The HTTP status that the client should get: 200, 429, 403 or 503. */
+    /** The HTTP status that the client should get: 200, 429, 403, 401 or 503. */
     int status();
 
     default boolean allowed() {

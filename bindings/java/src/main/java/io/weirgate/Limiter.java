@@ -1,8 +1,14 @@
 package io.weirgate;
 
 import io.weirgate.internal.Engine;
+import io.weirgate.internal.Program;
+import io.weirgate.internal.Setup;
+import io.weirgate.internal.Values;
 import java.nio.file.Path;
+import java.time.Duration;
 import java.util.Map;
+import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
 
 /**
  * A limiter for any code. Make one and keep it: all threads can share it, and it needs no closing.
@@ -13,10 +19,17 @@ import java.util.Map;
  * }</pre>
  */
 public final class Limiter {
+    private static final Set<String> MADE_IN_HANDLERS = ConcurrentHashMap.newKeySet();
+
     private final Engine engine;
 
     private Limiter(Map<String, ?> options) {
-        engine = new Engine(options, new Engine.Setup(true, false, null, null));
+        engine = new Engine(options, Setup.plain());
+        // Once is no mistake: a static field or a lazy bean is made during the first request that needs it.
+        if (Program.isInHandler() && !MADE_IN_HANDLERS.add(Values.json(options))) {
+            throw new IllegalStateException("Limiter.of() is called inside a handler, so each request makes a new "
+                    + "limiter. Make it once, and keep it in a field or a bean");
+        }
     }
 
     /** A limiter with one rate, such as {@code 100/minute}. */
@@ -33,20 +46,26 @@ public final class Limiter {
      * A limiter with any keys of a rule or a policy, such as {@code Map.of("limit", "5/15m", "store", "memory")}.
      *
      * @throws IllegalArgumentException naming the option at fault
+     * @throws IllegalStateException if Spring's handlers make the same limiter more than once
      * @throws WeirgateException if the store cannot be opened
      */
     public static Limiter of(Map<String, ?> options) {
         return new Limiter(options);
     }
 
-    /** Empties every memory store in this process, for use between an application's tests. */
+    /** Empties every memory store in this process and puts its clock back, for use between an application's tests. */
     public static void forgetMemory() {
         Engine.forgetMemory();
     }
 
-    /** Decides and charges one request by this user. */
-    public Decision check(String user) {
-        return check(Map.of("user", user));
+    /** Moves the clock of every memory store forward, so that a test need not wait for a limit to recover. */
+    public static void advanceClock(Duration duration) {
+        Engine.advanceClock(duration);
+    }
+
+    /** Decides and charges one request. The value is that of the limit's {@code key}, which by default is the user. */
+    public Decision check(String key) {
+        return engine.check(key, true);
     }
 
     /** Decides and charges a request with these attributes. A null value is absent. */
@@ -55,8 +74,8 @@ public final class Limiter {
     }
 
     /** Answers as {@link #check(String)} would, and charges nothing. */
-    public Decision peek(String user) {
-        return peek(Map.of("user", user));
+    public Decision peek(String key) {
+        return engine.check(key, false);
     }
 
     /** Answers as {@link #check(Map)} would, and charges nothing. */

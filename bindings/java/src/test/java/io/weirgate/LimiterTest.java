@@ -60,6 +60,27 @@ class LimiterTest {
     }
 
     @Test
+    void aBareValueIsTheKeysValueAndAnUnknownAttributeIsAnError() {
+        Limiter limiter = Limiter.of(Map.of("limit", "1/hour", "key", "ip"));
+        assertThat(List.of("192.0.2.1", "192.0.2.2", "192.0.2.1")).map(ip -> limiter.check(ip).allowed())
+                .containsExactly(true, true, false);
+        assertThat(limiter.peek("192.0.2.2").allowed()).isFalse();
+        assertThatIllegalArgumentException().isThrownBy(() -> limiter.check(Map.of("userId", 7)))
+                .withMessageContaining("userId");
+    }
+
+    @Test
+    void aTestMovesTheClock() {
+        Limiter limiter = Limiter.of("1/hour");
+        assertThat(limiter.check("ann").allowed()).isTrue();
+        Limiter.advanceClock(Duration.ofMinutes(50));
+        assertThat(limiter.check("ann").allowed()).isFalse();
+        Limiter.advanceClock(Duration.ofMinutes(10));
+        assertThat(limiter.check("ann").allowed()).isTrue();
+        assertThatIllegalArgumentException().isThrownBy(() -> Limiter.advanceClock(Duration.ofSeconds(-1)));
+    }
+
+    @Test
     void ticketsSettleCostsAndFreeSlots() {
         Limiter tokens = inMemory(Map.of("limit", "1000/240h", "cost", "tokens", "estimate", 100));
         Decision estimated = tokens.check("ann");

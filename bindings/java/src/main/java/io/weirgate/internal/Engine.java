@@ -3,6 +3,7 @@ package io.weirgate.internal;
 import io.weirgate.Decision;
 import java.lang.ref.Cleaner;
 import java.lang.ref.Reference;
+import java.time.Duration;
 import java.util.Map;
 import java.util.Objects;
 import java.util.function.Function;
@@ -16,21 +17,8 @@ public final class Engine {
     private final long handle;
     private volatile Needs needs;
 
-    /**
-     * What is known about an engine beside its options.
-     *
-     * @param customAttributes whether the application supplies attributes of its own
-     * @param fromProperties whether errors spell options as properties do
-     * @param policyText the policy, if it is not a file; else null
-     * @param defaults the application's options, from which this engine takes its store and other settings; or null
-     */
-    public record Setup(boolean customAttributes, boolean fromProperties, String policyText, Map<String, ?> defaults) {
-    }
-
     public Engine(Map<String, ?> options, Setup setup) {
-        String defaults = setup.defaults() == null ? null : Values.json(setup.defaults());
-        long address = Native.open(
-                Values.json(options), setup.customAttributes(), setup.fromProperties(), setup.policyText(), defaults);
+        long address = Native.open(Values.json(options), setup, Program.isTestRun());
         handle = address;
         enabled = Native.enabled(address);
         needs = Native.needs(address);
@@ -41,8 +29,31 @@ public final class Engine {
         Native.forgetMemory();
     }
 
+    public static void advanceClock(Duration duration) {
+        if (duration.isNegative()) {
+            throw new IllegalArgumentException("the clock cannot go back: " + duration);
+        }
+        Native.advanceClock(duration.toMillis());
+    }
+
     public boolean enabled() {
         return enabled;
+    }
+
+    public Needs needs() {
+        return needs;
+    }
+
+    /** To be called when a server starts. Throws if a long quota has nowhere to last. */
+    public void start() {
+        Native.start(handle);
+        Reference.reachabilityFence(this);
+    }
+
+    /** To be called when its application stops, so that the next one in this JVM finds the same counts. */
+    public void retire() {
+        Native.retire(handle);
+        Reference.reachabilityFence(this);
     }
 
     /** Throws unless the engine ignores the server's {@code setting}, which trusts every address. */
@@ -55,25 +66,38 @@ public final class Engine {
      * Decides an HTTP request. It is read again if the policy has been reloaded and reads other things.
      *
      * @param earlier the last engine's decision, or null if the request has met none
+     * @param provisional whether the decision's {@link Hold} can cancel every charge
      */
-    public HttpDecision admit(Function<Needs, RequestHead> reader, HttpDecision earlier) {
+    public HttpDecision admit(Function<Needs, RequestHead> reader, HttpDecision earlier, boolean provisional) {
         Needs known = needs;
         RequestHead head = reader.apply(known);
-        String[] headers = head.headers().toArray(String[]::new);
-        String[] attributes = Values.flatten(head.user(), head.attributes());
-        RawDecision raw = (RawDecision) call(engine -> Native.admit(engine, known.version(), head.method(),
-                head.target(), head.peer(), headers, attributes, earlier == null ? null : earlier.encoded()));
+        byte[] before = earlier == null ? null : earlier.encoded();
+        int headerTexts = head.headers().size();
+        Object raw = call(it -> Native.admit(it, known.version(), head.texts(), headerTexts, before, provisional));
         if (raw == null) {
             needs = (Needs) call(Native::needs);
-            return admit(reader, earlier);
+            return admit(reader, earlier, provisional);
         }
-        return new HttpDecision(this, raw, earlier);
+        return new HttpDecision(this, new RawDecision((byte[]) raw), earlier);
     }
 
     /** Decides a request that is only attributes. Unless {@code charge} is true, nothing is counted. */
     public Decision check(Map<String, ?> attributes, boolean charge) {
-        String[] flat = Values.flatten(null, attributes);
-        return new EngineDecision(this, (RawDecision) call(engine -> Native.check(engine, flat, charge)), null);
+        return check(Values.addAttributes(new Texts(), attributes), charge);
+    }
+
+    /** The same for a request that is only the value of its key. */
+    public Decision check(String key, boolean charge) {
+        return check(new Texts().add(Values.attribute("key", Objects.requireNonNull(key, "key"))), charge);
+    }
+
+    private Decision check(Texts texts, boolean charge) {
+        Object raw = call(engine -> Native.check(engine, texts.toArray(), charge));
+        return new EngineDecision(this, new RawDecision((byte[]) raw), null);
+    }
+
+    Refusal refusal(byte[] encoded, String accept, String origin) {
+        return (Refusal) call(engine -> Native.refusal(engine, encoded, accept, origin));
     }
 
     public boolean settle(String ticket, Map<String, ?> settlement) {

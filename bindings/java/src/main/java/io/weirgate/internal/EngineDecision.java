@@ -64,6 +64,11 @@ final class EngineDecision implements Decision {
     }
 
     @Override
+    public OptionalLong remaining() {
+        return raw.remaining() < 0 ? OptionalLong.empty() : OptionalLong.of(raw.remaining());
+    }
+
+    @Override
     public Optional<String> ticket() {
         return details().ticket;
     }

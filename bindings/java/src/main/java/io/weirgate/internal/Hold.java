@@ -18,7 +18,7 @@ public final class Hold {
         this.handle = owned;
         this.countsBytes = countsBytes;
         // Frees the slots if the server never reports that the request has ended.
-        this.cleanable = Engine.CLEANER.register(this, () -> finish(owned, UNKNOWN, UNKNOWN, UNKNOWN));
+        this.cleanable = Engine.CLEANER.register(this, () -> finish(owned, UNKNOWN, UNKNOWN, UNKNOWN, false));
     }
 
     /** Whether a rule is charged the size of a body. */
@@ -26,17 +26,30 @@ public final class Hold {
         return countsBytes;
     }
 
-    /** Frees the slots and reports the outcome, without waiting. Only the first call counts. */
-    public void finish(int status, long requestBytes, long responseBytes) {
-        finish(handle, status, requestBytes, responseBytes);
+    /**
+     * Frees the slots and reports the outcome, without waiting. Only the first call counts.
+     *
+     * @param mayClear whether a success is sure enough for {@code clear_on_success}
+     */
+    public void finish(int status, long requestBytes, long responseBytes, boolean mayClear) {
+        finish(handle, status, requestBytes, responseBytes, mayClear);
         cleanable.clean();
         Reference.reachabilityFence(this);
     }
 
-    private static void finish(AtomicLong handle, int status, long requestBytes, long responseBytes) {
+    /** Frees the slots of a provisional decision and gives back its charges, unless it is finished. */
+    public void cancel() {
         long address = handle.getAndSet(0);
         if (address != 0) {
-            Native.finish(address, status, requestBytes, responseBytes);
+            Native.cancel(address);
+        }
+        cleanable.clean();
+    }
+
+    private static void finish(AtomicLong handle, int status, long requestBytes, long responseBytes, boolean mayClear) {
+        long address = handle.getAndSet(0);
+        if (address != 0) {
+            Native.finish(address, status, requestBytes, responseBytes, mayClear);
         }
     }
 }

@@ -24,6 +24,11 @@ public final class HttpDecision {
         return engine == wanted ? this : earlier == null ? null : earlier.madeBy(wanted);
     }
 
+    /** Whether the request has met no other engine. */
+    public boolean isFirst() {
+        return earlier == null;
+    }
+
     public Decision decision() {
         return decision;
     }
@@ -42,17 +47,14 @@ public final class HttpDecision {
         return hold;
     }
 
-    /** The problem document of a refusal. */
-    public String body() {
-        return raw.body();
+    /** The response to a refused request that has these headers, either of which may be null. */
+    public Refusal refusal(String accept, String origin) {
+        return engine.refusal(encoded(), accept, origin);
     }
 
     /** Visits the name and value of each rate limit header. */
     public void eachHeader(BiConsumer<String, String> visitor) {
-        String[] lines = raw.headers() == null ? new String[0] : raw.headers().split("\n");
-        for (int index = 0; index < lines.length; index += 2) {
-            visitor.accept(lines[index], lines[index + 1]);
-        }
+        raw.eachHeader(visitor);
     }
 
     byte[] encoded() {

@@ -2,8 +2,11 @@ package io.weirgate.internal;
 
 import java.io.IOException;
 import java.io.InputStream;
+import java.net.URL;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.List;
 import java.util.Locale;
 
 /** Loads the native library from the jar. */
@@ -16,34 +19,45 @@ final class Library {
 
     static void load() {
         String given = System.getProperty(PROPERTY);
-        try {
-            if (given == null) {
-                unpackAndLoad();
-            } else {
-                System.load(Path.of(given).toAbsolutePath().toString());
-            }
-        } catch (IOException | UnsatisfiedLinkError error) {
-            throw new UnsatisfiedLinkError("Weirgate cannot load its native library: " + error + ". It needs a folder "
-                    + "in -Djava.io.tmpdir that programs can run from, or -D" + PROPERTY + " set to a copy of " + FILE);
+        if (given != null) {
+            System.load(Path.of(given).toAbsolutePath().toString());
+            return;
         }
+        String resource = "native/" + platform() + "/" + FILE;
+        URL packed = Library.class.getResource(resource);
+        if (packed == null) {
+            throw new UnsatisfiedLinkError("This Weirgate jar has no native library for " + platform());
+        }
+        List<String> failures = new ArrayList<>();
+        for (String folder : folders()) {
+            try {
+                unpackAndLoad(packed, Path.of(folder));
+                return;
+            } catch (IOException | UnsatisfiedLinkError error) {
+                failures.add(error.toString());
+            }
+        }
+        throw new UnsatisfiedLinkError("Weirgate cannot load its native library. Set -Djava.io.tmpdir to a folder that "
+                + "programs can run from, or -D" + PROPERTY + " to a copy of the jar's " + resource + ". " + failures);
     }
 
-    private static void unpackAndLoad() throws IOException {
-        try (InputStream packed = Library.class.getResourceAsStream("native/" + platform() + "/" + FILE)) {
-            if (packed == null) {
-                throw new IOException("this jar has none for " + platform());
-            }
-            // Only this user can enter the folder, so nobody can swap the file before it is loaded.
-            Path folder = Files.createTempDirectory("weirgate").toAbsolutePath();
-            Path file = folder.resolve(FILE);
-            try {
-                Files.copy(packed, file);
-                System.load(file.toString());
-            } finally {
-                // Windows refuses to delete a library that is loaded.
-                file.toFile().delete();
-                folder.toFile().delete();
-            }
+    /** In a container, any of these may be missing, read-only, or mounted so that programs cannot run from it. */
+    private static List<String> folders() {
+        return List.of(System.getProperty("java.io.tmpdir"), "/dev/shm", System.getProperty("user.home"),
+                System.getProperty("user.dir"));
+    }
+
+    private static void unpackAndLoad(URL packed, Path parent) throws IOException {
+        // Only this user can enter the folder, so nobody can swap the file before it is loaded.
+        Path folder = Files.createTempDirectory(parent, "weirgate").toAbsolutePath();
+        Path file = folder.resolve(FILE);
+        try (InputStream content = packed.openStream()) {
+            Files.copy(content, file);
+            System.load(file.toString());
+        } finally {
+            // Windows refuses to delete a library that is loaded.
+            file.toFile().delete();
+            folder.toFile().delete();
         }
     }
 

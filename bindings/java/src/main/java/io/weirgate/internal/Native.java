@@ -12,8 +12,8 @@ import java.util.function.Predicate;
 /**
  * The engine's methods, which {@code lib.rs} implements.
  *
- * <p>Attributes and headers are flat lists: name, value, name, value. A method that asks the store returns an
- * {@code Object} for {@link #await}.
+ * <p>A method that asks the store returns an {@code Object} for {@link #await}. A decision is the array of a
+ * {@link RawDecision}.
  */
 final class Native {
     private static final Predicate<Thread> IS_VIRTUAL = isVirtual();
@@ -30,8 +30,11 @@ final class Native {
     private Native() {
     }
 
-    static native long open(String options, boolean customAttributes, boolean fromProperties, String policy,
-            String defaults);
+    static native long open(String options, Setup setup, boolean testRun);
+
+    static native void start(long engine);
+
+    static native void retire(long engine);
 
     static native void close(long engine);
 
@@ -43,11 +46,18 @@ final class Native {
 
     static native String metrics(long engine);
 
-    /** Returns null, and charges nothing, if a reload has changed the needs since {@code version}. */
-    static native Object admit(long engine, int version, String method, String target, String peer, String[] headers,
-            String[] attributes, byte[] earlier);
+    /**
+     * Returns null, and charges nothing, if a reload has changed the needs since {@code version}.
+     *
+     * @param request {@link RequestHead#texts}, of which {@code headerTexts} are the names and values of headers
+     */
+    static native Object admit(long engine, int version, byte[] request, int headerTexts, byte[] earlier,
+            boolean provisional);
 
-    static native Object check(long engine, String[] attributes, boolean charge);
+    /** The {@link Texts} are the names and values of attributes, or else one bare value. */
+    static native Object check(long engine, byte[] texts, boolean charge);
+
+    static native Refusal refusal(long engine, byte[] encoded, String accept, String origin);
 
     static native Object settle(long engine, String ticket, String settlement);
 
@@ -57,9 +67,13 @@ final class Native {
 
     static native DecisionDetails details(byte[] encoded);
 
-    static native void finish(long hold, int status, long requestBytes, long responseBytes);
+    static native void finish(long hold, int status, long requestBytes, long responseBytes, boolean mayClear);
+
+    static native void cancel(long hold);
 
     static native void forgetMemory();
+
+    static native void advanceClock(long millis);
 
     /** Returns a result that is ready. A {@code Long} is the handle of one that a remote store has yet to give. */
     static Object await(Object result) {

@@ -5,37 +5,29 @@ import java.net.InetAddress;
 import java.nio.file.Path;
 import java.time.Duration;
 import java.time.temporal.Temporal;
-import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collection;
-import java.util.List;
 import java.util.Map;
 import java.util.UUID;
 import java.util.stream.Collectors;
 
 /** Turns Java's values into the text that the engine reads. */
-final class Values {
+public final class Values {
     private Values() {
     }
 
-    /** Attributes as a flat list: name, value, name, value. Those that are null are left out. */
-    static String[] flatten(String user, Map<String, ?> attributes) {
-        List<String> flat = new ArrayList<>();
-        if (user != null) {
-            flat.add("user");
-            flat.add(attribute("user", user));
-        }
+    /** Adds the name and the value of each attribute that is not null. */
+    static Texts addAttributes(Texts texts, Map<String, ?> attributes) {
         attributes.forEach((name, value) -> {
             if (value != null) {
-                flat.add(name);
-                flat.add(attribute(name, value));
+                texts.add(name).add(attribute(name, value));
             }
         });
-        return flat.toArray(String[]::new);
+        return texts;
     }
 
     /** Refuses other objects, whose text may differ for each request and so escape every limit. */
-    private static String attribute(String name, Object value) {
+    static String attribute(String name, Object value) {
         if (value instanceof CharSequence text) {
             return wellFormed(name, text.toString());
         } else if (value instanceof Number number) {
@@ -51,7 +43,7 @@ final class Values {
     }
 
     /** Options or a settlement, as JSON. */
-    static String json(Map<?, ?> values) {
+    public static String json(Map<?, ?> values) {
         return values.entrySet().stream()
                 .map(entry -> quoted(String.valueOf(entry.getKey())) + ":" + json(entry.getKey(), entry.getValue()))
                 .collect(Collectors.joining(",", "{", "}"));

@@ -7,8 +7,9 @@ import java.util.Collection;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.function.Predicate;
 import java.util.function.UnaryOperator;
-import java.util.stream.Collectors;
+import java.util.regex.Pattern;
 import java.util.stream.Stream;
 import org.springframework.core.annotation.MergedAnnotation;
 import org.springframework.core.annotation.MergedAnnotations;
@@ -16,8 +17,19 @@ import org.springframework.core.annotation.MergedAnnotations.SearchStrategy;
 
 /** Reads {@link RateLimit} annotations as the rules of a policy. */
 final class AnnotatedRules {
+    private static final Pattern NOT_IN_NAME = Pattern.compile("[^\\w.]");
+
     private final UnaryOperator<String> placeholders;
-    private final Map<String, Long> usesOfName;
+    private final List<Place> annotated;
+
+    /**
+     * One annotation.
+     *
+     * @param view the class or method by which its counts are known, unless it has a name
+     * @param formerName the default name under which version 0.1.0 stored its counts
+     */
+    record Rule(Map<String, Object> keys, String view, String formerName) {
+    }
 
     /** A controller, with one of its methods or, for the class's own annotations, null. */
     record Place(Class<?> type, Method method) {
@@ -36,7 +48,8 @@ final class AnnotatedRules {
         }
 
         String shortName() {
-            return (type.getSimpleName() + (method == null ? "" : "." + method.getName())).replaceAll("[^\\w.]", "_");
+            return NOT_IN_NAME.matcher(type.getSimpleName() + (method == null ? "" : "." + method.getName()))
+                    .replaceAll("_");
         }
 
         @Override
@@ -48,31 +61,36 @@ final class AnnotatedRules {
 
     AnnotatedRules(Collection<Place> handlers, UnaryOperator<String> placeholders) {
         this.placeholders = placeholders;
-        this.usesOfName = handlers.stream()
+        this.annotated = handlers.stream()
                 .flatMap(handler -> Stream.of(handler, handler.wholeClass()))
                 .distinct()
                 .filter(place -> !place.annotations().isEmpty())
-                .collect(Collectors.groupingBy(Place::shortName, Collectors.counting()));
+                .toList();
     }
 
     /** The rules of a handler's class, and then its own. */
-    List<Map<String, Object>> of(Place handler) {
-        List<Map<String, Object>> rules = new ArrayList<>();
+    List<Rule> of(Place handler) {
+        List<Rule> rules = new ArrayList<>();
         for (Place place : List.of(handler.wholeClass(), handler)) {
             int number = 0;
             for (RateLimit annotation : place.annotations()) {
-                Map<String, Object> rule = rule(annotation, place);
-                rule.putIfAbsent("name", defaultName(place) + (++number == 1 ? "" : "-" + number));
-                rules.add(rule);
+                String formerName = name(place, other -> true) + (++number == 1 ? "" : "-" + number);
+                rules.add(new Rule(rule(annotation, place), view(place), formerName));
             }
         }
         return rules;
     }
 
-    /** Overloaded methods, and classes of one name in two packages, must count apart. */
-    private String defaultName(Place place) {
+    /** Overloaded methods need their parameters to tell them apart. Any other can gain one, and keep its counts. */
+    private String view(Place place) {
+        return name(place, other -> other.type().getPackageName().equals(place.type().getPackageName()));
+    }
+
+    /** The short name, with a hash of the signature if any of the {@code rivals} has that name too. */
+    private String name(Place place, Predicate<Place> rivals) {
         String name = place.shortName();
-        return usesOfName.get(name) == 1 ? name : name + "-" + Integer.toHexString(place.toString().hashCode());
+        boolean isUnique = annotated.stream().filter(rivals).map(Place::shortName).filter(name::equals).count() == 1;
+        return isUnique ? name : name + "-" + Integer.toHexString(place.toString().hashCode());
     }
 
     private Map<String, Object> rule(RateLimit limit, Place place) {

@@ -7,10 +7,11 @@ import jakarta.servlet.AsyncListener;
 import jakarta.servlet.ServletRequest;
 import jakarta.servlet.http.HttpServletRequest;
 import jakarta.servlet.http.HttpServletResponse;
+import org.springframework.util.StringUtils;
 
 /** Tells the engine how a request ended, if it holds a slot or its outcome counts. */
 final class CompletionReporter implements AsyncListener {
-    private static final String SIGN_IN_FAILED = CompletionReporter.class.getName() + ".signInFailed";
+    private static final String SIGNED_IN = CompletionReporter.class.getName() + ".signedIn";
 
     private final Hold hold;
     private final HttpServletRequest request;
@@ -27,13 +28,17 @@ final class CompletionReporter implements AsyncListener {
     /** Frees the slots of a request that will not be handled. */
     static void abandon(HttpDecision decided) {
         if (decided.hold() != null) {
-            decided.hold().finish(Hold.UNKNOWN, Hold.UNKNOWN, Hold.UNKNOWN);
+            decided.hold().finish(Hold.UNKNOWN, Hold.UNKNOWN, Hold.UNKNOWN, false);
         }
     }
 
-    /** Makes the request count as a 401. A form answers a wrong password with a redirect, as it does a right one. */
-    static void signInFailed(ServletRequest request) {
-        request.setAttribute(SIGN_IN_FAILED, true);
+    /** A failure makes the request count as a 401, whatever its status, and no later success undoes that. */
+    static void noteSignIn(ServletRequest request, boolean succeeded) {
+        request.setAttribute(SIGNED_IN, succeeded && !hasFailedSignIn(request));
+    }
+
+    static boolean hasFailedSignIn(ServletRequest request) {
+        return Boolean.FALSE.equals(request.getAttribute(SIGNED_IN));
     }
 
     /** To be called when the handler has returned or thrown. An asynchronous response ends later. */
@@ -49,9 +54,15 @@ final class CompletionReporter implements AsyncListener {
     private void finish() {
         int status = threw ? HttpServletResponse.SC_INTERNAL_SERVER_ERROR : response.getStatus();
         hold.finish(
-                request.getAttribute(SIGN_IN_FAILED) != null ? HttpServletResponse.SC_UNAUTHORIZED : status,
+                hasFailedSignIn(request) ? HttpServletResponse.SC_UNAUTHORIZED : status,
                 request instanceof CountingRequest counted ? counted.bytes() : Hold.UNKNOWN,
-                response instanceof CountingResponse counted ? counted.bytes() : Hold.UNKNOWN);
+                response instanceof CountingResponse counted ? counted.bytes() : Hold.UNKNOWN,
+                request.getAttribute(SIGNED_IN) != null || !isPageOrRedirect(status));
+    }
+
+    /** A form that is sent back for a blank field is one, so it is no proof that anyone has signed in. */
+    private boolean isPageOrRedirect(int status) {
+        return status / 100 == 3 || StringUtils.startsWithIgnoreCase(response.getContentType(), "text/html");
     }
 
     @Override

@@ -1,8 +1,7 @@
 package io.weirgate.spring;
 
-import io.weirgate.internal.Engine;
+import io.weirgate.internal.Program;
 import io.weirgate.spring.AnnotatedRules.Place;
-import jakarta.servlet.ServletContext;
 import java.util.HashSet;
 import java.util.List;
 import java.util.Set;
@@ -11,7 +10,10 @@ import org.springframework.boot.autoconfigure.condition.ConditionalOnClass;
 import org.springframework.context.ApplicationContext;
 import org.springframework.context.annotation.Bean;
 import org.springframework.context.annotation.Configuration;
+import org.springframework.web.context.request.RequestContextHolder;
+import org.springframework.web.context.request.ServletRequestAttributes;
 import org.springframework.web.method.support.HandlerMethodArgumentResolver;
+import org.springframework.web.servlet.HandlerMapping;
 import org.springframework.web.servlet.config.annotation.WebMvcConfigurer;
 import org.springframework.web.servlet.handler.AbstractHandlerMethodMapping;
 import org.springframework.web.servlet.handler.MappedInterceptor;
@@ -37,16 +39,21 @@ class MvcConfiguration {
     }
 
     @Bean
-    SmartInitializingSingleton weirgateAnnotations(ApplicationContext context, Engines engines, ProxySetting proxies) {
+    SmartInitializingSingleton weirgateAnnotations(ApplicationContext context, Engines engines) {
         return () -> {
+            Program.setInHandler(MvcConfiguration::isInHandler);
             Set<Place> handlers = handlers(context);
             refuseUnusedAnnotations(context, handlers);
             var rules = new AnnotatedRules(handlers, context.getEnvironment()::resolveRequiredPlaceholders);
             var interceptor = context.getBean("weirgateInterceptor", MappedInterceptor.class).getInterceptor();
-            for (Engine engine : ((RateLimitInterceptor) interceptor).open(handlers, rules, engines)) {
-                context.getBeanProvider(ServletContext.class).ifAvailable(it -> proxies.check(engine, it));
-            }
+            ((RateLimitInterceptor) interceptor).open(handlers, rules, engines);
         };
+    }
+
+    /** A test's thread can have a request too, but none with a handler. */
+    private static boolean isInHandler() {
+        return RequestContextHolder.getRequestAttributes() instanceof ServletRequestAttributes current
+                && current.getRequest().getAttribute(HandlerMapping.BEST_MATCHING_HANDLER_ATTRIBUTE) != null;
     }
 
     private static Set<Place> handlers(ApplicationContext context) {

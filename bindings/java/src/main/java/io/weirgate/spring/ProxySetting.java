@@ -1,58 +1,60 @@
 package io.weirgate.spring;
 
 import io.weirgate.internal.Engine;
+import io.weirgate.spring.TomcatValves.Forwarding;
 import jakarta.servlet.ServletContext;
-import java.lang.reflect.Method;
 import java.util.List;
 import java.util.Locale;
-import org.springframework.beans.factory.config.BeanPostProcessor;
 import org.springframework.boot.cloud.CloudPlatform;
 import org.springframework.core.env.Environment;
-import org.springframework.util.ReflectionUtils;
+import org.springframework.util.ClassUtils;
 import org.springframework.web.filter.ForwardedHeaderFilter;
 
 /** Finds out whose forwarding headers the server believes, so that no client can choose its own address. */
-final class ProxySetting implements BeanPostProcessor {
+final class ProxySetting {
     private static final String STRATEGY = "server.forward-headers-strategy";
     private static final String STRATEGY_FROM_4_2 = "server.request.header.forwarded.strategy";
+    private static final boolean HAS_TOMCAT =
+            ClassUtils.isPresent("org.apache.catalina.valves.RemoteIpValve", ProxySetting.class.getClassLoader());
 
     private final Environment environment;
-    /** The setting that trusts everyone, or null. */
-    private volatile String open;
+    private volatile List<Forwarding> valves = List.of();
 
     ProxySetting(Environment environment) {
         this.environment = environment;
     }
 
-    /** By reflection, because Spring Boot 3 and 4 keep Tomcat's factory in different packages. */
-    @Override
-    @SuppressWarnings("unchecked")
-    public Object postProcessAfterInitialization(Object bean, String name) {
-        Method valves = ReflectionUtils.findMethod(bean.getClass(), "getEngineValves");
-        if (valves != null && ReflectionUtils.invokeMethod(valves, bean) instanceof List<?> list) {
-            OriginalPeerValve.install((List<Object>) list, () -> open = "server.tomcat.remoteip");
-        }
-        return bean;
-    }
-
-    boolean isOpen() {
-        return open != null;
+    /** Whether the server has removed hops from this header, which leaves only what the client wrote. */
+    boolean isRewritten(String header) {
+        return !valves.isEmpty() && valves.stream().anyMatch(valve -> valve.header().equalsIgnoreCase(header));
     }
 
     /** Throws if the engine would take a client's word for its address. */
     void check(Engine engine, ServletContext context) {
+        if (!engine.enabled()) {
+            return;
+        }
         String server = context.getServerInfo().toLowerCase(Locale.ROOT);
-        if (engine.enabled() && isNative() && (server.contains("jetty") || server.contains("undertow"))) {
-            throw new IllegalArgumentException(context.getServerInfo() + " believes every client's forwarding headers "
-                    + "and hides its true address: set " + strategy() + "=framework and weirgate.trusted-proxies");
+        if (isNative() && (server.contains("jetty") || server.contains("undertow"))) {
+            throw hidesAddress(context.getServerInfo() + " believes every client's forwarding headers");
+        }
+        valves = HAS_TOMCAT ? TomcatValves.of(context) : List.of();
+        if (valves.stream().anyMatch(Forwarding::trustsEveryone)) {
+            throw hidesAddress("server.tomcat.remoteip trusts every address");
+        } else if (!valves.isEmpty() && engine.needs().ownProxies()) {
+            throw hidesAddress("Weirgate's trusted proxies cannot apply: Tomcat's RemoteIpValve rewrites each request");
         }
         String filter = ForwardedHeaderFilter.class.getName();
         if (context.getFilterRegistrations().values().stream().anyMatch(it -> filter.equals(it.getClassName()))) {
-            open = environment.containsProperty(strategy()) ? strategy() + "=framework" : "ForwardedHeaderFilter";
+            boolean byProperty = environment.containsProperty(strategy());
+            engine.refuseOpenProxy(byProperty ? strategy() + "=framework" : "ForwardedHeaderFilter");
         }
-        if (open != null) {
-            engine.refuseOpenProxy(open);
-        }
+    }
+
+    private IllegalArgumentException hidesAddress(String cause) {
+        return new IllegalArgumentException(cause + " and hides the connection's address. Set " + strategy()
+                + "=framework, leave server.tomcat.remoteip unset, and list your proxies in weirgate.trusted-proxies "
+                + "or the policy");
     }
 
     private boolean isNative() {

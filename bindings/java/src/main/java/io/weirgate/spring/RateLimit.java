@@ -21,7 +21,7 @@ public @interface RateLimit {
     /** Rates such as {@code 100/hour}. With none and no {@link #concurrency}, 100/minute. */
     String[] value() default {};
 
-    /** Limits of one name count together. By default, the name of the class and method. */
+    /** Limits of one name count together. Without one, a limit is known by its application and its method. */
     String name() default "";
 
     /** Whose counter: attributes such as {@code ip}, or {@code global}. By default the user, else the address. */

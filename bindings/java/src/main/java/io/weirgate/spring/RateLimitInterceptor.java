@@ -3,6 +3,7 @@ package io.weirgate.spring;
 import io.weirgate.internal.Engine;
 import io.weirgate.internal.HttpDecision;
 import io.weirgate.spring.AnnotatedRules.Place;
+import io.weirgate.spring.AnnotatedRules.Rule;
 import jakarta.servlet.http.HttpServletRequest;
 import jakarta.servlet.http.HttpServletResponse;
 import java.io.IOException;
@@ -26,21 +27,18 @@ final class RateLimitInterceptor implements AsyncHandlerInterceptor {
         return new Place(handler.getBeanType(), handler.getMethod());
     }
 
-    /** Opens an engine for each distinct set of rules, and returns them. */
-    Collection<Engine> open(Collection<Place> handlers, AnnotatedRules annotated, Engines engines) {
-        Map<List<Map<String, Object>>, Engine> byRules = new HashMap<>();
+    /** Opens an engine for each distinct set of rules in a class. */
+    void open(Collection<Place> handlers, AnnotatedRules annotated, Engines engines) {
+        Map<List<?>, Engine> shared = new HashMap<>();
         Map<Place, Engine> opened = new HashMap<>();
         for (Place handler : handlers) {
-            List<Map<String, Object>> rules = annotated.of(handler);
+            List<Rule> rules = annotated.of(handler);
             if (!rules.isEmpty()) {
-                // An error in a lone rule names its option.
-                Map<String, ?> options = rules.size() == 1 ? rules.get(0) : Map.of("rules", rules);
-                String name = handler.shortName();
-                opened.put(handler, byRules.computeIfAbsent(rules, key -> engines.forAnnotations(options, name)));
+                List<?> alike = List.of(handler.type(), rules);
+                opened.put(handler, shared.computeIfAbsent(alike, key -> engines.forAnnotations(rules, handler)));
             }
         }
         byHandler = opened;
-        return byRules.values();
     }
 
     private Engine engine(Object handler) {

@@ -9,8 +9,10 @@ import org.junit.jupiter.api.Test;
 
 /** What Spring's filter and annotations get from their engines. A servlet thread would sleep through these delays. */
 class EngineTest {
+    private static final RequestHead HEAD = new RequestHead(null, null, null, "192.0.2.1", List.of(), null, Map.of());
+
     private static Engine open(Map<String, ?> rule) {
-        return new Engine(Map.of("rules", List.of(rule), "store", "memory"), new Engine.Setup(true, false, null, null));
+        return new Engine(Map.of("rules", List.of(rule), "store", "memory"), Setup.plain());
     }
 
     private static Engine queue(String name, String limit) {
@@ -18,7 +20,7 @@ class EngineTest {
     }
 
     private static HttpDecision admit(Engine engine, HttpDecision earlier) {
-        return engine.admit(needs -> new RequestHead(null, null, "192.0.2.1", List.of(), null, Map.of()), earlier);
+        return engine.admit(needs -> HEAD, earlier, false);
     }
 
     @Test

@@ -3,6 +3,7 @@ package io.weirgate.spring;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.weirgate.Decision;
+import io.weirgate.Limiter;
 import java.net.http.HttpRequest.BodyPublishers;
 import java.util.Collections;
 import java.util.List;
@@ -82,6 +83,15 @@ class AnnotationTest {
             return CompletableFuture.completedFuture("ok");
         }
 
+        @GetMapping("/makes")
+        String makesALimiter() {
+            try {
+                return "allowed " + Limiter.of("7/hour").check("ann").allowed();
+            } catch (IllegalStateException mistake) {
+                return mistake.getMessage();
+            }
+        }
+
         @GetMapping("/failures")
         @RateLimit(value = "2/hour", count = "failures")
         void failures(@RequestParam boolean fail) {
@@ -128,7 +138,7 @@ class AnnotationTest {
         assertThat(app.get("/inherited").body()).isEqualTo("ok");
         var refused = app.get("/inherited");
         assertThat(refused.statusCode()).isEqualTo(429);
-        assertThat(App.header(refused, "RateLimit-Policy")).isEqualTo("\"Methods.inherited\";q=1;w=3600");
+        assertThat(App.header(refused, "RateLimit-Policy")).matches("\"Methods.inherited-\\w+\";q=1;w=3600");
     }
 
     @Test
@@ -147,7 +157,8 @@ class AnnotationTest {
         assertThat(app.remaining("/org", "X-Org", "a")).isEqualTo("1");
         assertThat(app.remaining("/org", "X-Org", "a")).isEqualTo("0");
         var premium = app.get("/org", "X-Org", "b", "X-Tier", "premium");
-        assertThat(App.header(premium, "RateLimit")).contains("Organisation\";r=5", "Organisation-2\";r=47");
+        assertThat(App.header(premium, "RateLimit"))
+                .containsSubsequence("Organisation", ";r=5;", "Organisation", ";r=47;");
     }
 
     @Test
@@ -175,6 +186,12 @@ class AnnotationTest {
     void eachDispatchOfARequestIsChargedOnce() {
         assertThat(app.statuses("/async/once", "/async/once", "/async/once")).containsExactly(200, 200, 429);
         assertThat(List.of(app.remaining("/forward"), app.remaining("/annotated"))).containsExactly("2", "1");
+    }
+
+    @Test
+    void aLimiterThatEachRequestMakesIsAnError() {
+        assertThat(app.get("/makes").body()).isEqualTo("allowed true");
+        assertThat(app.get("/makes").body()).contains("inside a handler");
     }
 
     @Test

@@ -12,6 +12,7 @@ import java.net.http.HttpRequest.BodyPublishers;
 import java.net.http.HttpResponse;
 import java.net.http.HttpResponse.BodyHandlers;
 import java.time.Duration;
+import java.util.Base64;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.locks.LockSupport;
@@ -25,7 +26,7 @@ import org.springframework.core.NestedExceptionUtils;
 import org.springframework.security.config.annotation.web.builders.HttpSecurity;
 import org.springframework.security.web.SecurityFilterChain;
 
-/** A real application on loopback, with an empty memory store. */
+/** A real application on loopback, with the empty store that a test run gets. */
 final class App implements AutoCloseable {
     private static final Duration PATIENCE = Duration.ofSeconds(60);
     private static final HttpClient CLIENT = HttpClient.newBuilder().version(HttpClient.Version.HTTP_1_1).build();
@@ -53,7 +54,7 @@ final class App implements AutoCloseable {
         context = new SpringApplicationBuilder(Base.class)
                 .sources(sources.toArray(Class<?>[]::new))
                 .properties("server.address=127.0.0.1", "server.port=0", "server.shutdown=immediate")
-                .properties("server.forward-headers-strategy=none", "weirgate.store=memory", "logging.level.root=warn")
+                .properties("server.forward-headers-strategy=none", "logging.level.root=warn")
                 .properties(properties)
                 .run();
     }
@@ -76,6 +77,15 @@ final class App implements AutoCloseable {
 
     static String header(HttpResponse<?> response, String name) {
         return String.join(", ", response.headers().allValues(name));
+    }
+
+    static String[] basic(String credentials) {
+        return new String[] {"Authorization", "Basic " + Base64.getEncoder().encodeToString(credentials.getBytes())};
+    }
+
+    HttpResponse<String> post(String target, String form) {
+        return send("POST", target, BodyPublishers.ofString(form), "Content-Type", "application/x-www-form-urlencoded")
+                .join();
     }
 
     <T> T bean(Class<T> type) {

@@ -3,6 +3,7 @@ package io.weirgate.spring;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.weirgate.Decision;
+import io.weirgate.Limiter;
 import jakarta.servlet.http.HttpServletRequest;
 import jakarta.servlet.http.HttpServletResponse;
 import java.io.ByteArrayInputStream;
@@ -11,6 +12,7 @@ import java.net.http.HttpRequest.BodyPublishers;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.nio.file.StandardCopyOption;
+import java.time.Duration;
 import java.util.List;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
@@ -60,6 +62,15 @@ class FilterTest {
         }
     }
 
+    @RestController
+    static class Queued {
+        @GetMapping("/queued")
+        @RateLimit(value = "1/2h", algorithm = "leaky_bucket", queue = "2", name = "route")
+        long queued(Decision decision) {
+            return decision.delayMs();
+        }
+    }
+
     private String policy(String text) throws IOException {
         Path next = Files.writeString(folder.resolve("next"), text);
         return "weirgate.policy=" + Files.move(next, folder.resolve("policy.yaml"), StandardCopyOption.ATOMIC_MOVE);
@@ -67,7 +78,8 @@ class FilterTest {
 
     @Test
     void oneLimitCoversEveryRouteAndABeanCanAnswerRefusals() {
-        try (App app = new App(Polite.class, "weirgate.limit=2/hour, 100/24h", "weirgate.headers=x-ratelimit")) {
+        try (App app = new App(Polite.class, "weirgate.limit=2/hour, 100/24h", "weirgate.headers=x-ratelimit",
+                "weirgate.name=default")) {
             var both = app.get("/both");
             assertThat(both.body()).startsWith("3 default");
             assertThat(both.headers().map()).doesNotContainKey("RateLimit");
@@ -113,6 +125,64 @@ class FilterTest {
             assertThat(app.get("/down/stream").body()).hasSize(300);
             assertThat(app.get("/down/writer").body()).isEqualTo("é".repeat(100));
             App.eventually(() -> app.remaining("/down/none").equals("500"));
+        }
+    }
+
+    @Test
+    void theDelaysOfStackedLimitsAreEachWaitedAndAddUp() throws IOException {
+        String rules = "rules: [{name: site, algorithm: leaky_bucket, limit: 1/7199s, queue: 2}]";
+        try (App app = new App(Queued.class, policy(rules))) {
+            assertThat(app.get("/queued").body()).isEqualTo("0");
+            // The filter's turn now comes within one second, and the annotation's one second after that.
+            Limiter.advanceClock(Duration.ofSeconds(7198));
+            long started = System.nanoTime();
+            long delay = Long.parseLong(app.get("/queued").body());
+            assertThat(delay).isBetween(1001L, 2000L);
+            assertThat(Duration.ofNanos(System.nanoTime() - started).toMillis()).isGreaterThanOrEqualTo(delay);
+        }
+    }
+
+    @Test
+    void aMatchFitsUnderAContextPathAndAServletPath() throws IOException {
+        String rules = """
+                rules:
+                  - {name: a, match: {path: /a}, limit: 5/hour}
+                  - {name: b, match: {path: /api/b}, limit: 6/hour}
+                  - {name: c, match: {path: /shop/api/c}, limit: 7/hour}
+                """;
+        String context = "server.servlet.context-path=/shop";
+        try (App app = new App(Routes.class, policy(rules), context, "spring.mvc.servlet.path=/api")) {
+            assertThat(List.of("/shop/api/a", "/shop/api/b", "/shop/api/c")).map(app::remaining)
+                    .containsExactly("4", "5", "6");
+            var respelt = app.statuses("/%73hop/api/a", "/shop/%61pi/a", "/shop;x=1/api;y=2/a");
+            assertThat(app.remaining("/shop/api/a")).as("after %s", respelt).isEqualTo("0");
+            assertThat(app.remaining("/shop/api/d")).isEmpty();
+        }
+    }
+
+    @Test
+    void exemptRequestsMeetNeitherTheFilterNorAnAnnotation() {
+        try (App app = new App(Routes.class, "weirgate.limit=0/hour", "weirgate.exempt=/a, /annotated,192.0.2.0/24")) {
+            assertThat(app.statuses("/a", "/annotated", "/b")).containsExactly(200, 200, 429);
+            assertThat(app.remaining("/annotated")).isEmpty();
+        }
+        try (App app = new App(Routes.class, "weirgate.limit=0/hour", "weirgate.exempt[0]=/b",
+                "weirgate.exempt[1].path=/a", "weirgate.exempt[1].header.x-probe=*")) {
+            assertThat(app.statuses("/a", "/b")).containsExactly(429, 200);
+            assertThat(app.get("/a", "X-Probe", "1").statusCode()).isEqualTo(200);
+        }
+    }
+
+    @Test
+    void browsersReadRefusalsAndTheirPreflightsCountApart() {
+        try (App app = new App(Routes.class, "weirgate.limit=0/hour", "weirgate.cors=https://app.example",
+                "weirgate.preflight=1/hour", "weirgate.refusal.status=402", "weirgate.refusal.body=wait {wait}")) {
+            var refused = app.get("/a", "Origin", "https://app.example");
+            assertThat(refused.statusCode() + " " + refused.body()).isEqualTo("402 wait unknown");
+            assertThat(App.header(refused, "Access-Control-Allow-Origin")).isEqualTo("https://app.example");
+            String[] asks = {"Origin", "https://app.example", "Access-Control-Request-Method", "GET"};
+            var preflight = app.send("OPTIONS", "/a", BodyPublishers.noBody(), asks).join();
+            assertThat(App.header(preflight, "RateLimit-Policy")).isEqualTo("\"preflight\";q=1;w=3600");
         }
     }
 

@@ -1,11 +1,10 @@
 package io.weirgate.spring;
 
+import static io.weirgate.spring.App.basic;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.weirgate.Limiter;
-import java.net.http.HttpRequest.BodyPublishers;
 import java.net.http.HttpResponse;
-import java.util.Base64;
 import java.util.List;
 import org.junit.jupiter.api.AfterAll;
 import org.junit.jupiter.api.BeforeAll;
@@ -50,20 +49,28 @@ class SecurityTest {
         app.close();
     }
 
-    private static String[] basic(String credentials) {
-        return new String[] {"Authorization", "Basic " + Base64.getEncoder().encodeToString(credentials.getBytes())};
-    }
-
     private static HttpResponse<String> signIn(String password) {
-        var form = BodyPublishers.ofString("username=ann&password=" + password);
-        return app.send("POST", "/login", form, "Content-Type", "application/x-www-form-urlencoded").join();
+        return app.post("/login", "username=ann&password=" + password);
     }
 
     @Test
-    void theSignedInUserIsTheKeyAndIsNotHeldToItsAddresssCount() {
+    void theSignedInUserIsTheKeyAndLeavesItsAddresssCountAlone() {
+        assertThat(List.of("ann", "bob", "ann", "cy")).map(user -> app.remaining("/public", basic(user + ":right")))
+                .containsExactly("1", "1", "0", "1");
         assertThat(app.statuses("/public", "/public", "/public")).containsExactly(200, 200, 429);
-        assertThat(List.of("ann", "bob", "ann")).map(user -> app.remaining("/public", basic(user + ":right")))
-                .containsExactly("1", "1", "0");
+    }
+
+    @Test
+    void aSessionIsNotHeldToItsAddresssCount() {
+        String cookie = App.header(signIn("right"), "Set-Cookie").split(";")[0];
+        assertThat(app.statuses("/public", "/public", "/public")).containsExactly(200, 200, 429);
+        assertThat(app.remaining("/private", "Cookie", cookie)).isEqualTo("1");
+    }
+
+    @Test
+    void aLimitOfNothingForAnonymousCallersLetsUsersSignIn() {
+        assertThat(app.statuses("/members")).containsExactly(429);
+        assertThat(app.remaining("/members", basic("ann:right"))).isEqualTo("4");
     }
 
     @Test

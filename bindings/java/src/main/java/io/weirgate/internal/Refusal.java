@@ -1,0 +1,9 @@
+package io.weirgate.internal;
+
+/**
+ * The response to a refused request, beside the rate limit headers of its decision.
+ *
+ * @param headers a flat list: name, value, name, value
+ */
+public record Refusal(int status, String[] headers, byte[] body) {
+}

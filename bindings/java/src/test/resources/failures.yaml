@@ -1,0 +1,2 @@
+rules:
+  - {name: guesses, match: {path: /enter}, key: ip, limit: 2/hour, count: failures}
