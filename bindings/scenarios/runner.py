@@ -18,14 +18,6 @@ Step = dict[str, Any]
 BINDINGS = ["node", "python", "java"]
 THREADS_ONLY = ["java"]
 WORKERS = 4
-# TEMPORARY: the bindings that do not pass these yet.
-NOT_YET = {
-    "a route's limit believes the application's proxies": ["java"],
-    "a failed sign-in counts, whatever its status": ["java"],
-    "a page on another origin can read a refusal": ["java"],
-    "a preflight is not the caller's request": ["java"],
-    "restarts": ["java"],
-}
 EVENTUALLY_SECONDS = 15
 
 
@@ -63,7 +55,6 @@ def run_step(port: int, user: str, step: Step) -> None:
 
 def run_scenarios(name: str, store: str | None) -> None:
     scenarios = json.loads((HERE / "scenarios.json").read_text())["scenarios"]
-    scenarios = {title: steps for title, steps in scenarios.items() if name not in NOT_YET.get(title, [])}
     failures = []
     # The application stops first, which ends any request that a failed scenario left waiting.
     with ThreadPoolExecutor() as pool, application(name, store) as port:
@@ -136,8 +127,7 @@ def main() -> None:
             run_scenarios(name, store)
         run_workers(name)
         stopping.run(name)
-        if name not in NOT_YET["restarts"]:
-            restarts.run(name)
+        restarts.run(name)
 
 
 if __name__ == "__main__":
