@@ -8,7 +8,7 @@ use weirgate_host::{Decision, Hold, HttpDecision, encode_decision};
 use crate::handle;
 
 /// The size of the numbers at the start.
-const NUMBERS_SIZE: usize = 8 * size_of::<u64>();
+const NUMBERS_SIZE: usize = size_of::<[u64; 8]>();
 
 /// What only an HTTP request has.
 #[derive(Default)]
