@@ -30,7 +30,7 @@ pub(crate) fn mark(store: &Arc<dyn Store>) {
 
 fn upgraded_at(store: &Arc<dyn Store>) -> Result<Micros, StoreError> {
     let read = || {
-        let record = store.get(RecordKind::Ticket, MARK).wait()?;
+        let record = store.get(RecordKind::Note, MARK).wait()?;
         Ok(record.and_then(|value| Some(Micros::from_be_bytes(value.try_into().ok()?))))
     };
     if let Some(time) = read()? {
@@ -46,7 +46,7 @@ fn upgraded_at(store: &Arc<dyn Store>) -> Result<Micros, StoreError> {
 }
 
 fn write(store: &Arc<dyn Store>, time: Micros) -> Result<(), StoreError> {
-    store.put(RecordKind::Ticket, MARK, &time.to_be_bytes(), END_OF_TIME).wait()
+    store.put(RecordKind::Note, MARK, &time.to_be_bytes(), END_OF_TIME).wait()
 }
 
 /// Redis can restart empty, or be down when a process starts. Without the record, the next process would take this
@@ -57,7 +57,7 @@ fn keep_marked(store: &Arc<dyn Store>) {
         loop {
             std::thread::park_timeout(RESTORE_EVERY);
             let Some(store) = store.upgrade() else { return };
-            if store.get(RecordKind::Ticket, MARK).wait() == Ok(None) {
+            if store.get(RecordKind::Note, MARK).wait() == Ok(None) {
                 let _ = write(&store, 0);
             }
         }

@@ -53,8 +53,8 @@ pub fn namespace_id(name: &str) -> u64 {
 /// What a record is for. Each kind has its own keys.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum RecordKind {
-    /// The charges of a request that has yet to be settled. There are many, so they cannot be listed.
-    Ticket = 0,
+    /// Something that is only looked up by its key, and cannot be listed.
+    Note = 0,
     /// An operator's ban on a client. It is never evicted.
     Ban = 1,
     /// An operator's change to one client's limit. It is never evicted.

@@ -6,7 +6,7 @@ use weirgate::{
     Algorithm, Counter, END_OF_TIME, Group, MILLISECOND, Plan, SECOND,
     store::{
         Cursor,
-        RecordKind::{Ban, Node, Override, Ticket},
+        RecordKind::{Ban, Node, Note, Override},
     },
 };
 use weirgate_core::RESET;
@@ -205,7 +205,7 @@ fn dropped_replies_take_effect_in_order(rig: &Rig) {
 }
 
 fn records_expire_and_are_taken_once(rig: &Rig) {
-    for kind in [Ticket, Ban, Override, Node] {
+    for kind in [Note, Ban, Override, Node] {
         let value = [kind as u8, 0, 255, b'\r', b'\n'].repeat(1000);
         for (key, ttl) in [(1, 5 * SECOND), (2, END_OF_TIME)] {
             assert_eq!(rig.other.get(kind, key).wait(), Ok(None));

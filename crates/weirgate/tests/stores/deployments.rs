@@ -136,7 +136,7 @@ fn counting_stays_exact_while_a_slot_moves() {
     assert_eq!(target.ask(&["cluster", "setslot", &slot, "importing", &source_id]), "OK");
     assert_eq!(source.ask(&["cluster", "setslot", &slot, "migrating", &target_id]), "OK");
     assert_eq!(both(2), 2);
-    store.put(RecordKind::Ticket, old.key, b"dues", 60 * SECOND).wait().unwrap();
+    store.put(RecordKind::Note, old.key, b"dues", 60 * SECOND).wait().unwrap();
     for key in source.ask(&["cluster", "getkeysinslot", &slot, "9"]).lines() {
         source.ask(&["migrate", "127.0.0.1", &target.port().to_string(), key, "0", "30000"]);
     }
@@ -145,7 +145,7 @@ fn counting_stays_exact_while_a_slot_moves() {
         assert_eq!(node.ask(&["cluster", "setslot", &slot, "node", &target_id]), "OK");
     }
     assert_eq!((both(9), store.remaining(new)), (3, 2));
-    assert_eq!(store.take(RecordKind::Ticket, old.key).wait(), Ok(Some(b"dues".to_vec())));
+    assert_eq!(store.take(RecordKind::Note, old.key).wait(), Ok(Some(b"dues".to_vec())));
 }
 
 #[test]

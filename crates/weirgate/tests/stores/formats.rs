@@ -27,7 +27,7 @@ pub fn fill_counters(store: &dyn Store, clock: &Clock) {
 
 fn fill(store: &dyn Store, clock: &Clock) {
     fill_counters(store, clock);
-    for kind in [RecordKind::Ticket, RecordKind::Ban] {
+    for kind in [RecordKind::Note, RecordKind::Ban] {
         store.put(kind, 7, b"record", 3600 * SECOND).wait().unwrap();
     }
 }
@@ -39,7 +39,7 @@ pub fn assert_counters_filled(store: &dyn Store) {
 
 fn assert_filled(store: &dyn Store) {
     assert_counters_filled(store);
-    assert_eq!(store.get(RecordKind::Ticket, 7).wait(), Ok(Some(b"record".to_vec())));
+    assert_eq!(store.get(RecordKind::Note, 7).wait(), Ok(Some(b"record".to_vec())));
     assert_eq!(store.get(RecordKind::Ban, 7).wait(), Ok(Some(b"record".to_vec())));
 }
 
@@ -109,7 +109,7 @@ fn redis_in_a_newer_format_is_refused_by_name_and_left_alone() {
     let plans = counters().into_iter().flat_map(|counter| [plan(&[counter], 1), plan(&[ours, counter], 1)]);
     let replies: Vec<_> = plans.map(|plan| store.apply(&plan)).collect();
     let mut errors: Vec<_> = replies.into_iter().map(|reply| reply.wait().unwrap_err()).collect();
-    for kind in [RecordKind::Ticket, RecordKind::Ban] {
+    for kind in [RecordKind::Note, RecordKind::Ban] {
         errors.extend([store.put(kind, 7, b"", SECOND).wait().unwrap_err(), store.take(kind, 7).wait().unwrap_err()]);
     }
     assert!(

@@ -95,7 +95,7 @@ fn nothing_is_left_once_everything_has_recovered() {
     for algorithm in Algorithm::ALL {
         assert!(store.check(counter("brief", algorithm, "10/100ms")).allowed);
     }
-    for kind in [RecordKind::Ticket, RecordKind::Ban] {
+    for kind in [RecordKind::Note, RecordKind::Ban] {
         store.put(kind, 1, b"brief", 100 * MILLISECOND).wait().unwrap();
     }
     wait_until("the keys to expire", || {

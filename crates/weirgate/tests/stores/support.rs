@@ -213,12 +213,12 @@ pub fn bare(url: &str, clock: &Clock) -> RedisStore {
 
 #[track_caller]
 pub fn wait_for_outage(store: &dyn Store) {
-    wait_until("the outage", || store.get(RecordKind::Ticket, 0).wait().is_err() && store.status().outage.is_some());
+    wait_until("the outage", || store.get(RecordKind::Note, 0).wait().is_err() && store.status().outage.is_some());
 }
 
 #[track_caller]
 pub fn wait_for_recovery(store: &dyn Store) {
-    wait_until("recovery", || store.get(RecordKind::Ticket, 0).wait().is_ok() && store.status().outage.is_none());
+    wait_until("recovery", || store.get(RecordKind::Note, 0).wait().is_ok() && store.status().outage.is_none());
 }
 
 /// How many times a server has run a script.

@@ -24,10 +24,11 @@ impl RecordCall {
     /// A `put`, `get` or `take`.
     pub fn on_record(keys: &Keys, operation: &'static str, kind: RecordKind, key: u128, value: &[u8]) -> Self {
         let field = key.to_be_bytes();
-        if kind != RecordKind::Ticket {
+        if kind != RecordKind::Note {
             return Self::on_kind(keys, operation, kind, [field.into(), value.into()]);
         }
         let (tag, arguments) = (tag_of(key), vec![Vec::new(), value.into()]);
+        // The suffix is that of format 1, which kept its tickets here.
         let keys = vec![keys.named(tag, &format!("{}:ticket", hex::encode(&field[2..])))];
         Self { script: &RECORDS, tag, keys, operation, ttl: 0, arguments }
     }

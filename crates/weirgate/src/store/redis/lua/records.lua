@@ -1,8 +1,8 @@
--- One operation on a ticket, which is a string, or on the nodes, which are fields of one hash beside its version.
+-- One operation on a note, which is a string, or on the nodes, which are fields of one hash beside its version.
 -- The reply is the time, and then the answer.
 
 local key, operation, field, value = KEYS[1], ARGV[2], ARGV[3], ARGV[4]
-local is_ticket = field == ''
+local is_note = field == ''
 
 local function live(stored) return check_format(stored) and decode('<d', stored, 2) > now and stored:sub(10) end
 
@@ -25,13 +25,13 @@ if operation == 'list' then
 end
 
 local stored
-if is_ticket then stored = call('GET', key) else stored = call('HGET', key, field) end
+if is_note then stored = call('GET', key) else stored = call('HGET', key, field) end
 local record = live(stored)
 if operation == 'put' then
   ttl = math.min(ttl, END_OF_TIME - now)
   local seconds = ttl_seconds(ttl)
   stored = encode('<Bd', FORMAT, now + ttl) .. value
-  if is_ticket then
+  if is_note then
     call('SETEX', key, seconds, stored)
   else
     call('HSET', key, field, stored)
@@ -39,7 +39,7 @@ if operation == 'put' then
     if call('TTL', key) <= tonumber(seconds) then call('EXPIRE', key, seconds) end
   end
   return { clock, false }
-elseif operation == 'take' and stored and is_ticket then
+elseif operation == 'take' and stored and is_note then
   call('DEL', key)
 elseif operation == 'take' and stored then
   call('HDEL', key, field)
