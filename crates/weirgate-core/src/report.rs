@@ -149,7 +149,7 @@ impl Report<'_> {
         }
     }
 
-    #[inline(always)] // With the five others on this path, gains 5% of a decision in memory.
+    #[inline(always)] // With the four others on this path, gains 5% of a decision in memory.
     fn push(&mut self, group: &Group, charge: &Charge, wait: Micros) {
         let index = charge.counter.index();
         let (counter, reading, now) = (&self.counters[index], &self.readings[index], self.now);

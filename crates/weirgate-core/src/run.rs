@@ -37,7 +37,7 @@ pub struct Outcome {
 
 impl Outcome {
     /// Like [`decide`], but fills an empty outcome in place, which saves copying it.
-    #[inline(always)] // With the five others on this path, gains 5% of a decision in memory.
+    #[inline(always)] // With the four others on this path, gains 5% of a decision in memory.
     pub fn decide(&mut self, plan: &Plan, before: &[Reading], now: Micros) {
         self.now = now;
         before.iter().for_each(|reading| self.readings.push(*reading));

@@ -28,7 +28,7 @@ export function showHealth({ version, metrics, store, reloads }) {
     ['Place', store.name],
     ['Counters held', store.keys === null ? null : exact(store.keys)],
     ['Size', store.bytes === null ? null : bytes(store.bytes)],
-    ['Evicted at the cap', exact(store.evicted)],
+    ['Evicted', exact(store.evicted)],
     ['Errors', exact(store.errors)],
     ['Latency', latency(store.latency)],
   ];

@@ -209,7 +209,7 @@ impl Decider {
         }
     }
 
-    #[inline(always)] // With the five others on this path, gains 5% of a decision in memory.
+    #[inline(always)] // With the four others on this path, gains 5% of a decision in memory.
     fn conclude<T: FromDecision>(
         &self,
         started: Micros,

@@ -67,7 +67,7 @@ impl Encoder<'_> {
         self.single("store_errors", "Calls to the store that failed or timed out.", ConstCounter::new(store.errors))?;
         let help = "Calls whose callers could not wait for the store's reply, and were answered by this node.";
         self.single("store_late_calls", help, ConstCounter::new(store.late))?;
-        let help = "Counters that were dropped at the cap before they had recovered.";
+        let help = "Counters that were dropped at max_memory before they had recovered, or keys that Redis evicted.";
         self.single("store_evictions", help, ConstCounter::new(store.evicted))?;
         if let Some(keys) = store.keys {
             self.single("store_keys", "Counters that the store holds.", ConstGauge::new(keys))?;
