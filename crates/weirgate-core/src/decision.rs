@@ -131,7 +131,14 @@ impl Decision {
 
     /// The limit that binds: the refusing one with the longest wait, or else the one with least remaining.
     pub fn binding(&self) -> Option<&LimitStatus> {
-        let enforced = self.limits.iter().filter(|limit| !limit.shadow);
+        LimitStatus::binding(&self.limits)
+    }
+}
+
+impl LimitStatus {
+    /// The one of `limits` that binds, as [`Decision::binding`] chooses it.
+    pub fn binding<'a>(limits: impl IntoIterator<Item = &'a Self>) -> Option<&'a Self> {
+        let enforced = limits.into_iter().filter(|limit| !limit.shadow);
         enforced.min_by_key(|limit| (std::cmp::Reverse(limit.retry_after_ms.unwrap_or(u64::MAX)), limit.remaining))
     }
 }

@@ -10,14 +10,14 @@ use std::{fmt, io};
 use anyhow::{Context, bail, ensure};
 use http::uri::{Authority, Scheme};
 use http::{HeaderValue, Uri};
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, ServerName};
+use rustls::pki_types::ServerName;
 use rustls::{ClientConfig, RootCertStore};
 use socket2::{SockRef, TcpKeepalive};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
 use super::socket::Socket;
+use super::tls::read_roots;
 
 /// The value of `--upstream`.
 #[derive(Clone, Debug, PartialEq)]
@@ -141,18 +141,12 @@ impl Upstream {
 }
 
 fn roots(ca_file: Option<&Path>) -> anyhow::Result<RootCertStore> {
-    let mut roots = RootCertStore::empty();
-    let Some(file) = ca_file else {
-        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-        ensure!(!roots.is_empty(), "this system trusts no certificates: install ca-certificates, or use --upstream-ca");
-        return Ok(roots);
-    };
-    let place = || format!("--upstream-ca {}", file.display());
-    let pem = std::fs::read(file).with_context(place)?;
-    for certificate in CertificateDer::pem_slice_iter(weirgate::without_bom(&pem)) {
-        roots.add(certificate.with_context(place)?).with_context(place)?;
+    if let Some(file) = ca_file {
+        return read_roots(file).context("--upstream-ca");
     }
-    ensure!(!roots.is_empty(), "{}: the file holds no PEM certificate", place());
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+    ensure!(!roots.is_empty(), "this system trusts no certificates: install ca-certificates, or use --upstream-ca");
     Ok(roots)
 }
 

@@ -5,7 +5,9 @@ use std::time::Duration;
 use smallvec::SmallVec;
 use weirgate::http::{RefusalResponse, RefusedRequest, each_header, each_request_header};
 use weirgate::request::Identified;
-use weirgate::{Ask, Decision, Error, Limiter, MILLISECOND, Micros, Policy, Rate, Request, Together, parse_address};
+use weirgate::{
+    Ask, Decision, Error, LimitStatus, Limiter, MILLISECOND, Micros, Policy, Rate, Request, Together, parse_address,
+};
 
 use super::call::{Call, Descriptor, text};
 use super::response::{self, DescriptorStatus, Output, RateLimitResponse};
@@ -79,9 +81,7 @@ fn translate<O: Output>(together: &Together, call: &Call, caller: Option<&Identi
 
 /// A descriptor's status: the tightest of its `own` limits, which are indexes into the decision's.
 fn status(decision: &Decision, own: &[usize]) -> DescriptorStatus {
-    let enforced = own.iter().map(|&index| &decision.limits[index]).filter(|limit| !limit.shadow);
-    let binding =
-        enforced.min_by_key(|limit| (std::cmp::Reverse(limit.retry_after_ms.unwrap_or(u64::MAX)), limit.remaining));
+    let binding = LimitStatus::binding(own.iter().map(|&index| &decision.limits[index]));
     binding.map_or_else(|| response::without_limit(false), |limit| response::with_limit(limit, limit.name))
 }
 
