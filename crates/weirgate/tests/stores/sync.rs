@@ -195,6 +195,7 @@ struct Schedule {
     /// The time and cost of each request that was admitted.
     admitted: Vec<(Micros, u64)>,
     decided_locally: usize,
+    refills: bool,
     fleet: Fleet,
 }
 
@@ -254,6 +255,12 @@ impl Schedule {
 
     /// No node is held for so long that the others take it for dead.
     fn pass(&mut self, time: Micros, rng: &mut Rng) {
+        // A call carries the injected time. If a later one overtook it, it would be admitted on that one's refill.
+        for index in 0..self.members.len() {
+            if self.refills && !self.members[index].waiting.is_empty() {
+                self.release(index);
+            }
+        }
         self.fleet.clock.advance(Duration::from_micros(time));
         for index in 0..self.members.len() {
             if self.members[index].held_since.is_some_and(|since| self.fleet.clock.now() > since + SECOND) {
@@ -272,7 +279,8 @@ impl Schedule {
         let mut counter = synced("schedule", algorithm, if refills { "600/3s" } else { "600/3650d" });
         (counter.sync, counter.lease) = ([50_000, 250_000, 20_000_000][rng.usize(..3)], seed.is_multiple_of(3));
         let other = synced("other", Algorithm::TokenBucket, "900000/hour");
-        let mut schedule = Self { members: Vec::new(), admitted: Vec::new(), decided_locally: 0, fleet: Fleet::of(0) };
+        let mut schedule =
+            Self { members: Vec::new(), admitted: Vec::new(), decided_locally: 0, refills, fleet: Fleet::of(0) };
         (0..rng.usize(1..4)).for_each(|_| schedule.join());
         (0..3).for_each(|_| schedule.pass(SECOND, &mut rng));
         let ambush_at = rng.usize(..60);
