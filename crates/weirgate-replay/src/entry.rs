@@ -45,6 +45,9 @@ impl Wanted {
             }
             wanted.add(name);
         }
+        // These and the method tell a preflight from other requests, under any policy.
+        wanted.add("header.origin");
+        wanted.add("header.access-control-request-method");
         wanted.host = wanted.position("host");
         wanted.request_bytes = wanted.position("request_bytes");
         wanted.response_bytes = wanted.position("response_bytes");

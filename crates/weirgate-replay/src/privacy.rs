@@ -1,8 +1,7 @@
 //! Keeps credentials out of the output, and escapes text that clients chose.
 
-/// A name that contains one of these may be that of a credential.
-const CREDENTIAL_WORDS: [&str; 13] =
-    ["auth", "basic", "bearer", "cookie", "cred", "jwt", "key", "pass", "pwd", "secret", "sess", "sig", "token"];
+use weirgate::policy::CREDENTIAL_WORDS;
+
 const EXCERPT_LENGTH: usize = 100;
 const NAME_LENGTH: usize = 200;
 const TOKEN_LENGTH: usize = 16;

@@ -75,7 +75,7 @@ impl FieldWriter<'_> {
     }
 
     fn method(&mut self, method: &str) {
-        if self.wanted.method {
+        if self.wanted.method || method == "OPTIONS" {
             self.values.push(Field::Method, method);
         }
     }

@@ -8,10 +8,11 @@ use http::uri::Scheme;
 use prometheus_client::registry::Registry;
 
 use super::service;
-use crate::doors::proxy::{Proxy, Target, Targets, UpstreamMetrics};
+use crate::doors::proxy::{AccessLog, Proxy, Target, Targets, UpstreamMetrics};
 use crate::flags::duration;
 use crate::net::listen::Listeners;
 use crate::net::upstream::{Upstream, Url};
+use crate::watch::Watch;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -38,6 +39,9 @@ pub struct Args {
     /// How long connecting to the upstream may take
     #[arg(long, env = "WEIRGATE_CONNECT_TIMEOUT", value_name = "TIME", default_value = "5s", value_parser = duration)]
     connect_timeout: Duration,
+    /// Append a JSON line for each request to this file, or with - to standard output
+    #[arg(long, env = "WEIRGATE_ACCESS_LOG", value_name = "FILE")]
+    access_log: Option<PathBuf>,
     #[command(flatten)]
     service: service::Args,
 }
@@ -69,13 +73,19 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let mut watches = Vec::new();
     let tls = args.service.tls.start(&mut watches)?;
     let limiter = args.service.limiter()?;
+    let access_log = args.access_log.as_deref().map(|path| AccessLog::start(path, &mut registry)).transpose()?;
+    let (access_log, _flush) = access_log.unzip();
+    if let Some(log) = access_log.clone() {
+        // With no files to watch, only SIGHUP calls this.
+        watches.push(Watch::start(Vec::new(), Vec::new, move || log.reopen())?);
+    }
     for target in targets.iter() {
         tracing::info!("forwarding to {}", target.upstream.url);
     }
     let mut listeners = Listeners::default();
-    listeners.add("main", &args.service.listen(), tls.clone(), {
+    listeners.add("main", &args.service.listen(), args.service.handshakes(&limiter, tls.clone()), {
         let (limiter, timeout) = (limiter.clone(), args.upstream_timeout);
-        move || Proxy::new(limiter.clone(), &targets, &metrics, timeout, keeps_host)
+        move || Proxy::new(limiter.clone(), &targets, &metrics, timeout, keeps_host, access_log.clone())
     })?;
     args.service.run(listeners, limiter, tls, watches, registry)
 }

@@ -69,7 +69,12 @@ pub fn run(mut args: Args) -> anyhow::Result<()> {
     };
     let for_each_worker = move || router.clone();
     let mut listeners = Listeners::default();
-    listeners.add("main", &args.service.listen(), tls.clone(), for_each_worker.clone())?;
+    listeners.add(
+        "main",
+        &args.service.listen(),
+        args.service.handshakes(&limiter, tls.clone()),
+        for_each_worker.clone(),
+    )?;
     if let Some(address) = &args.grpc_listen {
         listeners.add("gRPC", address, grpc_tls, for_each_worker)?;
     }
@@ -111,6 +116,11 @@ impl Args {
     }
 
     fn check_exposure(&self) -> anyhow::Result<()> {
+        ensure!(
+            !self.service.proxy_protocol || self.restricts_callers(&self.service.tls),
+            "with --proxy-protocol, anyone who can reach the load balancer could spend any client's quota: \
+             set --token or --tls-client-ca, or --no-auth on a closed network"
+        );
         let grpc = self.grpc_listen.clone().map(|address| (address, self.grpc_tls()));
         for (address, tls) in [(self.service.listen(), &self.service.tls)].into_iter().chain(grpc) {
             ensure!(

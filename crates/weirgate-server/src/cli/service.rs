@@ -7,7 +7,7 @@ use weirgate::Limiter;
 
 use crate::admin::{self, Admin};
 use crate::flags::PolicyArgs;
-use crate::net::listen::{self, Address, Listeners};
+use crate::net::listen::{self, Address, Handshakes, Listeners, ProxyProtocol};
 use crate::net::tls::{self, Tls};
 use crate::watch::Watch;
 
@@ -17,6 +17,9 @@ pub struct Args {
     /// Where to listen: HOST:PORT or unix:PATH [default: 127.0.0.1:8080]
     #[arg(long, env = "WEIRGATE_LISTEN", value_name = "ADDR")]
     pub listen: Option<Address>,
+    /// Require a PROXY protocol header, version 1 or 2, of every connection to --listen
+    #[arg(long, env = "WEIRGATE_PROXY_PROTOCOL", value_parser = clap::builder::BoolishValueParser::new())]
+    pub proxy_protocol: bool,
     /// Where to serve health, metrics and the dashboard [default: 127.0.0.1:9090, if it is free]
     #[arg(long, env = "WEIRGATE_ADMIN_LISTEN", value_name = "ADDR")]
     pub admin_listen: Option<Address>,
@@ -45,6 +48,11 @@ impl Args {
     pub fn limiter(&self) -> anyhow::Result<Limiter> {
         let builder = Limiter::builder(self.policy.load()?).watch(true).metrics(!self.admin.no_metrics);
         Ok(self.store.iter().fold(builder, |builder, url| builder.store_url(url)).build()?)
+    }
+
+    /// Those of the main listener.
+    pub fn handshakes(&self, limiter: &Limiter, tls: Option<Tls>) -> Handshakes {
+        Handshakes { proxy_protocol: self.proxy_protocol.then(|| ProxyProtocol::new(limiter.clone())), tls }
     }
 
     /// Adds the admin listener, and serves until told to stop. `tls` is the main listener's, and `registry` has the front

@@ -6,6 +6,7 @@ mod envoy_redis;
 mod envoy_stats;
 mod examples;
 mod forward_auth;
+mod haproxy;
 mod nginx;
 mod programs;
 mod support;

@@ -1,5 +1,6 @@
 //! The real binary, driven over sockets.
 
+mod access_log;
 mod admin;
 mod api;
 mod balancing;
@@ -12,6 +13,7 @@ mod gunicorn;
 mod half_close;
 mod keys;
 mod limiting;
+mod proxy_protocol;
 mod reload;
 mod support;
 mod trials;

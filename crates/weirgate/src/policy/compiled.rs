@@ -3,19 +3,20 @@
 use std::{
     fmt,
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, OnceLock},
 };
 
 use weirgate_core::{Fallback, Micros, Rate};
 
 use super::{
-    error::PolicyError, index::RuleIndex, matcher::Matcher, refusal::CustomRefusal, reputation::Reputation, rule::Rule,
-    template::RuleLimits, view::ClientSettings,
+    error::PolicyError, index::RuleIndex, matcher::Matcher, redaction::Redaction, refusal::CustomRefusal,
+    reputation::Reputation, rule::Rule, template::RuleLimits, view::ClientSettings,
 };
 use crate::{
     header_forms::HeaderForms,
     key::{Family, KeyHasher},
     load::LoadSpec,
+    request::{Identified, Request},
     setting::unknown,
     store::StoreSettings,
     trusted_proxies::TrustedProxies,
@@ -64,6 +65,8 @@ pub struct Policy {
     pub(super) docs_url: Option<String>,
     pub(super) attributes: Vec<String>,
     pub(super) limits_by_user: bool,
+    /// Worked out when an access log first needs it.
+    pub(super) redaction: OnceLock<Redaction>,
 }
 
 /// Where a reload reads a policy from.
@@ -101,6 +104,17 @@ impl Policy {
     /// Every attribute that a decision may read, in order of name. A front door need pass no others.
     pub fn attributes(&self) -> impl ExactSizeIterator<Item = &str> {
         self.attributes.iter().map(String::as_str)
+    }
+
+    /// Visits the attributes of an HTTP request that a log needs for a replay, with no credential among them. `caller` is
+    /// from [`Limiter::identify`](crate::Limiter::identify).
+    #[doc(hidden)]
+    pub fn each_redacted(&self, request: &Request<'_>, caller: Option<&Identified>, visit: impl FnMut(&str, &str)) {
+        let redaction = self.redaction.get_or_init(|| {
+            let identity = self.clients.identity.as_deref();
+            Redaction::new(&self.attributes, &self.rules, &self.exempt, self.reputation.as_ref(), identity)
+        });
+        redaction.each(request, caller, visit);
     }
 
     /// Whether a rule, a match or a reputation depends on `user`. If not, only a ban of the user does.

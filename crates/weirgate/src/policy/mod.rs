@@ -12,6 +12,7 @@ pub(crate) mod matcher;
 mod open;
 mod path;
 mod reader;
+mod redaction;
 mod refusal;
 pub(crate) mod reputation;
 pub(crate) mod rule;
@@ -24,6 +25,8 @@ mod values;
 pub(crate) mod view;
 mod yaml;
 
+#[doc(hidden)]
+pub use self::redaction::CREDENTIAL_WORDS;
 pub use self::{
     attribute::is_built_in,
     compiled::Policy,

@@ -111,6 +111,7 @@ pub(super) fn compile(spec: Option<PolicySpec>, origin: Origin) -> Result<Policy
         docs_url: optional(&spec.docs_url, read_url)?,
         attributes: attributes.into_iter().collect(),
         limits_by_user,
+        redaction: Default::default(),
         origin,
     })
 }

@@ -20,6 +20,12 @@ const TRUSTS_EVERYONE: &str = "trusting every address lets any client choose its
     list your proxies' ranges, such as [10.0.0.0/8], or give the number of proxies, such as 1";
 
 impl TrustedProxies {
+    /// The setting `[private, unix]`.
+    #[doc(hidden)]
+    pub fn internal() -> Self {
+        Self::from_text("private, unix").expect("both words are known")
+    }
+
     fn from_text(text: &str) -> Result<Self, String> {
         text.trim().parse().map_or_else(|_| Self::from_words(std::iter::once(text)), Self::from_hops)
     }

@@ -1,5 +1,6 @@
 //! The reverse proxy: the tower layer around a forwarder.
 
+mod access_log;
 mod attempt;
 mod balancer;
 mod download;
@@ -25,6 +26,7 @@ use tower::service_fn;
 use weirgate::Limiter;
 use weirgate::http::RateLimitLayer;
 
+pub use self::access_log::AccessLog;
 use self::balancer::Balancer;
 use self::forward::{Forwarder, RequestContext};
 use self::headers::Kind;
@@ -39,6 +41,7 @@ pub struct Proxy {
     limiter: Limiter,
     layer: RateLimitLayer,
     forwarder: Forwarder,
+    access_log: Option<AccessLog>,
 }
 
 impl Proxy {
@@ -49,9 +52,11 @@ impl Proxy {
         metrics: &UpstreamMetrics,
         timeout: Duration,
         keeps_host: bool,
+        access_log: Option<AccessLog>,
     ) -> Self {
         let layer = RateLimitLayer::new(limiter.clone());
-        Self { limiter, layer, forwarder: Forwarder::new(Balancer::start(targets, metrics), timeout, keeps_host) }
+        let forwarder = Forwarder::new(Balancer::start(targets, metrics), timeout, keeps_host);
+        Self { limiter, layer, forwarder, access_log }
     }
 }
 
@@ -62,8 +67,16 @@ impl Handler for Proxy {
         let (mut head, body) = request.into_parts();
         let kind = match headers::normalize(&mut head, !body.is_end_stream()) {
             Ok(kind) => kind,
-            Err(problem) => return problem.into_response(),
+            Err(problem) => {
+                let response: Response<Body> = problem.into_response();
+                self.access_log.as_ref().inspect(|log| log.malformed(response.status(), client.peer(), &self.limiter));
+                return response;
+            }
         };
+        let entry = self
+            .access_log
+            .as_ref()
+            .map(|log| log.begin(&head, body.size_hint().exact(), client.peer(), &self.limiter));
         let (tunnel, body) = match head.extensions.remove().filter(|_| kind == Kind::WebSocket).map(Tunnel::new) {
             Some((tunnel, received)) => (Some(tunnel), Either::Right(received)),
             None => (None, Either::Left(TrackedBody::new(body, client))),
@@ -74,13 +87,22 @@ impl Handler for Proxy {
 
         let handoff = tunnel.as_ref().map(|tunnel| tunnel.handoff.clone());
         let context = RequestContext { client: client.clone(), trusted, kind, handoff };
+        let logged = entry.as_deref();
         let forward = service_fn(move |request: Request<_>| {
             let ((head, body), context) = (request.into_parts(), context.clone());
-            async move { Ok::<_, Infallible>(self.forwarder.forward(head, Upload::new(body), context).await) }
+            async move {
+                logged.inspect(|entry| entry.forwarding());
+                let response = self.forwarder.forward(head, Upload::new(body), context).await;
+                logged.inspect(|entry| entry.read_fields(response.headers()));
+                Ok::<_, Infallible>(response)
+            }
         });
         let Ok(response) = self.layer.run(Request::from_parts(head, body), client.peer(), forward).await;
 
-        let mut response = response.map(Body::streamed);
+        let mut response = match entry {
+            Some(entry) => entry.follow(response),
+            None => response.map(Body::streamed),
+        };
         if let Some(tunnel) = tunnel.filter(|_| response.status() == StatusCode::SWITCHING_PROTOCOLS) {
             tunnel.run(client, std::mem::take(response.body_mut()), self.forwarder.timeout);
         }

@@ -48,7 +48,8 @@ pub(super) enum RequestBody {
 }
 
 pub struct Client {
-    peer: Peer,
+    /// The other end of the socket, until a PROXY protocol header names another.
+    pub(super) peer: Cell<Peer>,
     address: OnceCell<Option<HeaderValue>>,
     timeout: Duration,
     pub(super) secure: Cell<bool>,
@@ -71,7 +72,7 @@ pub struct Client {
 impl Client {
     pub(super) fn new(peer: Peer, timeout: Duration) -> Self {
         Self {
-            peer,
+            peer: Cell::new(peer),
             address: OnceCell::new(),
             timeout,
             secure: Cell::new(false),
@@ -90,12 +91,12 @@ impl Client {
     }
 
     pub fn peer(&self) -> Peer {
-        self.peer
+        self.peer.get()
     }
 
     /// The peer's IP address, as header text.
     pub fn address(&self) -> Option<&HeaderValue> {
-        let text = || if let Peer::Ip(ip) = self.peer { ip.to_string().try_into().ok() } else { None };
+        let text = || if let Peer::Ip(ip) = self.peer() { ip.to_string().try_into().ok() } else { None };
         self.address.get_or_init(text).as_ref()
     }
 

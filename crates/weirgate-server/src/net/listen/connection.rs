@@ -1,4 +1,4 @@
-//! One connection, from its TLS handshake to its last byte.
+//! One connection, from its handshakes to its last byte.
 
 use std::convert::Infallible;
 use std::future::poll_fn;
@@ -19,6 +19,7 @@ use tracing::debug;
 
 use super::Handler;
 use super::client::{Client, Phase, RequestBody};
+use super::proxy_protocol::ProxyProtocol;
 use super::transport::Transport;
 use super::worker::Serve;
 use crate::net::socket::Socket;
@@ -46,14 +47,27 @@ impl<F: Future + 'static> hyper::rt::Executor<F> for LocalExecutor {
     }
 }
 
+/// What a listener's connections start with, before HTTP and in this order.
+#[derive(Clone)]
+pub struct Handshakes {
+    pub proxy_protocol: Option<ProxyProtocol>,
+    pub tls: Option<Tls>,
+}
+
+impl From<Option<Tls>> for Handshakes {
+    fn from(tls: Option<Tls>) -> Self {
+        Self { proxy_protocol: None, tls }
+    }
+}
+
 struct Server<H> {
     handler: H,
-    tls: Option<Tls>,
+    handshakes: Handshakes,
     http: Builder<LocalExecutor>,
 }
 
 /// Returns the function that serves each connection of one listener on one worker.
-pub fn server<H: Handler>(handler: H, tls: Option<Tls>) -> Serve {
+pub fn server<H: Handler>(handler: H, handshakes: Handshakes) -> Serve {
     let mut http = Builder::new(LocalExecutor);
     // Copying a response into one buffer costs less than a vectored write.
     http.http1().writev(false).max_buf_size(MAX_BUFFER_BYTES).header_read_timeout(None).half_close(true);
@@ -61,7 +75,7 @@ pub fn server<H: Handler>(handler: H, tls: Option<Tls>) -> Serve {
     if H::STREAMS {
         http.http2().initial_stream_window_size(STREAM_WINDOW).initial_connection_window_size(CONNECTION_WINDOW);
     }
-    let server = Rc::new(Server { handler, tls, http });
+    let server = Rc::new(Server { handler, handshakes, http });
     Box::new(move |io, client| {
         let server = server.clone();
         Box::pin(async move {
@@ -79,7 +93,11 @@ pub fn server<H: Handler>(handler: H, tls: Option<Tls>) -> Serve {
 
 impl<H: Handler> Server<H> {
     async fn serve(self: Rc<Self>, mut io: Socket, client: &Rc<Client>) {
-        if let Some(tls) = &self.tls {
+        if let Some(protocol) = &self.handshakes.proxy_protocol {
+            let Some(rest) = Box::pin(protocol.accept(io, client)).await else { return };
+            io = rest;
+        }
+        if let Some(tls) = &self.handshakes.tls {
             match Box::pin(TlsAcceptor::from(tls.load_full()).accept(io)).await {
                 Ok(secured) => io = Box::new(secured),
                 Err(error) => return debug!("TLS handshake failed: {error}"),

@@ -6,6 +6,7 @@
 mod address;
 mod client;
 mod connection;
+mod proxy_protocol;
 mod signals;
 mod tracked_body;
 mod transport;
@@ -25,13 +26,13 @@ use tracing::{info, warn};
 pub use self::address::Address;
 use self::address::Bound;
 pub use self::client::Client;
-pub use self::connection::LocalExecutor;
+pub use self::connection::{Handshakes, LocalExecutor};
+pub use self::proxy_protocol::ProxyProtocol;
 use self::signals::{Signal, Signals};
 pub use self::tracked_body::TrackedBody;
 pub use self::transport::Transport;
 use self::worker::{ServeFactory, Workers};
 use super::body::Body;
-use super::tls::Tls;
 use crate::flags::duration;
 
 /// Answers a listener's requests. Each worker has its own.
@@ -91,12 +92,13 @@ impl Listeners {
         &mut self,
         name: &'static str,
         address: &Address,
-        tls: Option<Tls>,
+        handshakes: impl Into<Handshakes>,
         handler: impl Fn() -> H + Send + Sync + 'static,
     ) -> anyhow::Result<()> {
         let socket = address.bind().with_context(|| format!("cannot listen on {address}"))?;
         self.sockets.push((name, socket));
-        self.factories.push(Arc::new(move || connection::server(handler(), tls.clone())));
+        let handshakes = handshakes.into();
+        self.factories.push(Arc::new(move || connection::server(handler(), handshakes.clone())));
         Ok(())
     }
 

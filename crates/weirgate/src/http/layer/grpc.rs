@@ -16,8 +16,13 @@ pub(super) fn content_type(headers: &HeaderMap) -> Option<&HeaderValue> {
     headers.get(CONTENT_TYPE).filter(|value| value.as_bytes().starts_with(b"application/grpc"))
 }
 
+/// Whether these are the headers of a gRPC or gRPC-Web message.
+pub fn is_grpc(headers: &HeaderMap) -> bool {
+    content_type(headers).is_some()
+}
+
 /// The outcome in these headers or trailers, as an HTTP status.
-pub(super) fn status(fields: &HeaderMap) -> Option<u16> {
+pub fn status(fields: &HeaderMap) -> Option<u16> {
     let code = fields.get(STATUS)?.to_str().ok().and_then(|code| code.parse::<usize>().ok());
     Some(code.and_then(|code| AS_HTTP.get(code).copied()).unwrap_or(500))
 }

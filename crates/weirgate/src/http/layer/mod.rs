@@ -4,7 +4,7 @@ mod body;
 mod completion;
 mod exchange;
 mod future;
-mod grpc;
+pub(super) mod grpc;
 mod pacer;
 mod peer;
 mod refusal;
