@@ -1,6 +1,6 @@
-//! What middleware needs for a request: its decision, its headers and the body of its refusal.
+//! What middleware needs for a request: its decision, its headers and what it holds.
 
-use weirgate::http::{MergedDecision, refusal_body};
+use weirgate::http::MergedDecision;
 use weirgate::{Admission, Policy};
 
 use crate::hold::Hold;
@@ -13,8 +13,6 @@ pub struct HttpDecision {
     pub wait_ms: u64,
     /// Present if the request holds a slot, or if how it ends matters.
     pub hold: Option<Hold>,
-    /// TEMPORARY: use `Engine::refusal`.
-    pub body: String,
 }
 
 impl HttpDecision {
@@ -24,7 +22,6 @@ impl HttpDecision {
         Self {
             wait_ms: decision.delay_ms,
             hold: hold.map(Hold::new),
-            body: if decision.allowed { String::new() } else { refusal_body(&decision, policy.docs_url()) },
             merged: MergedDecision::new(earlier, decision, policy.headers()),
         }
     }
