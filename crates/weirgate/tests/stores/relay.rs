@@ -15,8 +15,8 @@ use weirgate_testkit::redis::Redis;
 pub struct Relay {
     port: u16,
     state: Arc<Mutex<State>>,
-    calls: Arc<Lane>,
-    replies: Arc<Lane>,
+    calls: Arc<Flow>,
+    replies: Arc<Flow>,
 }
 
 #[derive(Default)]
@@ -58,8 +58,8 @@ impl Relay {
 
     /// Adds this much to each round trip from now on, half in each direction.
     pub fn delay(&self, round_trip: Micros) {
-        for lane in [&self.calls, &self.replies] {
-            lane.settings.lock().delay = round_trip / 2;
+        for flow in [&self.calls, &self.replies] {
+            flow.settings.lock().delay = round_trip / 2;
         }
     }
 
@@ -91,18 +91,18 @@ impl Drop for Relay {
 
 /// One direction of all the relay's connections.
 #[derive(Default)]
-struct Lane {
-    settings: Mutex<LaneSettings>,
+struct Flow {
+    settings: Mutex<FlowSettings>,
     released: Condvar,
 }
 
 #[derive(Default)]
-struct LaneSettings {
+struct FlowSettings {
     delay: Micros,
     is_held: bool,
 }
 
-impl Lane {
+impl Flow {
     fn hold(&self, hold: bool) {
         self.settings.lock().is_held = hold;
         self.released.notify_all();
@@ -113,19 +113,19 @@ impl Lane {
     fn carry(self: &Arc<Self>, from: &TcpStream, to: &TcpStream) {
         to.set_nodelay(true).unwrap();
         let (mut from, mut to) = (from.try_clone().unwrap(), to.try_clone().unwrap());
-        let ((send, chunks), lane) = (mpsc::channel(), self.clone());
+        let ((send, chunks), flow) = (mpsc::channel(), self.clone());
         thread::spawn(move || {
             let (clock, mut buffer) = (Clock::system(), vec![0; 1 << 16]);
             while let Ok(length @ 1..) = from.read(&mut buffer) {
-                let _ = send.send((clock.now() + lane.settings.lock().delay, buffer[..length].to_vec()));
+                let _ = send.send((clock.now() + flow.settings.lock().delay, buffer[..length].to_vec()));
             }
         });
-        let lane = self.clone();
+        let flow = self.clone();
         thread::spawn(move || {
             let clock = Clock::system();
             for (due, chunk) in chunks {
                 thread::sleep(Duration::from_micros(due.saturating_sub(clock.now())));
-                lane.released.wait_while(&mut lane.settings.lock(), |settings| settings.is_held);
+                flow.released.wait_while(&mut flow.settings.lock(), |settings| settings.is_held);
                 if to.write_all(&chunk).is_err() {
                     break;
                 }
