@@ -24,6 +24,7 @@ import org.springframework.boot.context.properties.bind.DefaultValue;
  *     application share.
  * @param storePrefix What the keys in Redis start with.
  * @param storeTimeout Longest wait for Redis. By default 250ms.
+ * @param sync How often to report to a Redis that is far away, deciding alone in between. By default off.
  * @param onStoreFailure What to do while the store cannot be reached.
  * @param maxMemory Cap on the size of a memory or file store. By default 256 MB.
  * @param namespace Keeps this application's counters apart from others in the same store.
@@ -51,6 +52,7 @@ public record WeirgateProperties(
         String store,
         String storePrefix,
         String storeTimeout,
+        String sync,
         String onStoreFailure,
         String maxMemory,
         String namespace,
@@ -90,15 +92,20 @@ public record WeirgateProperties(
         }
     }
 
+    /** YAML reads a bare `off` as false. */
+    private static String spellOff(String value) {
+        return "false".equals(value) ? "off" : value;
+    }
+
     /** The options of the filter. Annotations take from them all but the limits. */
     Map<String, Object> options() {
         Map<String, Object> options = new LinkedHashMap<>();
         options.put("enabled", enabled);
-        // YAML reads a bare `off` as false.
-        options.put("testing", "false".equals(testing) ? "off" : testing);
+        options.put("testing", spellOff(testing));
         options.put("store", store);
         options.put("store-prefix", storePrefix);
         options.put("store-timeout", storeTimeout);
+        options.put("sync", spellOff(sync));
         options.put("max-memory", maxMemory);
         options.put("namespace", namespace);
         options.put("trusted-proxies", trustedProxies == null ? null : String.join(",", trustedProxies));
