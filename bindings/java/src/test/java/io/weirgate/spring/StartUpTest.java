@@ -71,7 +71,7 @@ class StartUpTest {
             weirgate.policy=classpath:missing.yml | weirgate.policy
             weirgate.store=mysql://x              | `store`
             weirgate.store-timeout=soon           | soon
-            weirgate.sync=often                   | often
+            weirgate.sync=often                   | `sync` is a time
             weirgate.trusted-proxies=0.0.0.0/0    | every address
             """)
     void aBadPropertyNamesItself(String property, String named) {
