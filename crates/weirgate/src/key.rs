@@ -154,6 +154,12 @@ impl KeyHasher {
     }
 }
 
+/// `name`, with the top bits that all of a client's keys share. They keep it in `client_key`'s shard or cluster slot.
+pub(crate) fn key_beside(client_key: u128, name: u128) -> u128 {
+    const CLIENT_BITS: u128 = 0xffff << 112;
+    client_key & CLIENT_BITS | name & !CLIENT_BITS
+}
+
 pub(crate) fn random() -> u64 {
     getrandom::u64().expect("the system has a source of randomness")
 }

@@ -7,7 +7,7 @@ use weirgate_core::{Counter, Group, Label, Limit, MAX_COUNT, MAX_WINDOW, Plan, R
 
 use crate::{
     Reply,
-    key::{KeyHasher, Part},
+    key::{KeyHasher, Part, key_beside},
     store::Store,
 };
 
@@ -15,9 +15,8 @@ use crate::{
 pub(super) fn slot(mut counters: impl Iterator<Item = Counter>, spelling: u64) -> Option<Counter> {
     let first = counters.next()?;
     let longest = counters.chain([first]).map(|counter| counter.limit.period.micros).max()?;
-    // The key is a hash, so that a forged ticket cannot aim it at a counter. The top bits keep it with its client's.
-    let key =
-        first.key >> 112 << 112 | KeyHasher::STABLE.hash(&[Part::Text("spellings"), Part::Number(first.key)]) >> 16;
+    // The key is a hash, so that a forged ticket cannot aim it at a counter.
+    let key = key_beside(first.key, KeyHasher::STABLE.hash(&[Part::Text("spellings"), Part::Number(first.key)]) >> 16);
     let limit = Limit::slots(MAX_COUNT, (2 * longest).min(MAX_WINDOW));
     Some(Counter { holder: spelling, namespace: first.namespace, ..Counter::new(key, limit, &Label::DEFAULT) })
 }

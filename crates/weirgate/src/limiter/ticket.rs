@@ -12,7 +12,7 @@ use weirgate_core::{Algorithm, Counter, Label, Limit, MAX_WINDOW, Micros, Period
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::pending::{Item, Pending};
-use crate::{Error, fork};
+use crate::{Error, fork, key::key_beside};
 
 /// The first byte of a ticket. It also makes the text start with a letter.
 const FORMAT: u8 = 2;
@@ -23,9 +23,6 @@ const USUAL_BYTES: usize = 128;
 /// An item's time is known only after its marker is named, so the store checks it against the marker's own. A call
 /// that was answered late made the marker up to this much earlier.
 const TIME_SLACK: Micros = 10 * SECOND;
-
-/// The bits that all of a client's keys share, which keep them in one shard or cluster slot.
-const CLIENT_BITS: u128 = 0xffff << 112;
 
 type Nonce = [u8; 12];
 
@@ -50,7 +47,7 @@ impl Salt {
             return Counter { holder: name as u64, ..saved.counter() };
         }
         let limit = Limit { algorithm: Algorithm::TokenBucket, capacity: 1, count: 1, period: Period::fixed(self.ttl) };
-        Counter::new(pending.client_key() & CLIENT_BITS | name & !CLIENT_BITS, limit, &Label::TICKET)
+        Counter::new(key_beside(pending.client_key(), name), limit, &Label::TICKET)
     }
 }
 
