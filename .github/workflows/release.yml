@@ -1,4 +1,4 @@
-# A tag such as v0.1.0 builds and publishes everything. Started by hand, it only builds.
+# A tag such as v0.2.0 builds and publishes everything. Started by hand, it only builds.
 # The `release` environment holds CARGO_REGISTRY_TOKEN and NPM_TOKEN, and is a trusted publisher on PyPI.
 name: Release
 

@@ -10,7 +10,7 @@
 
   <groupId>io.weirgate</groupId>
   <artifactId>bench</artifactId>
-  <version>0.1.0</version>
+  <version>0.2.0</version>
 
   <dependencies>
     <dependency>
@@ -29,7 +29,7 @@
     <dependency>
       <groupId>io.weirgate</groupId>
       <artifactId>weirgate-spring-boot-starter</artifactId>
-      <version>0.1.0</version>
+      <version>0.2.0</version>
     </dependency>
     <dependency>
       <groupId>com.giffing.bucket4j.spring.boot.starter</groupId>

@@ -4,7 +4,7 @@
 
   <groupId>io.weirgate</groupId>
   <artifactId>weirgate-spring-boot-starter</artifactId>
-  <version>0.1.0</version>
+  <version>0.2.0</version>
   <name>Weirgate</name>
   <description>API rate limiting for Spring Boot, and a plain limiter for any Java program</description>
   <licenses>

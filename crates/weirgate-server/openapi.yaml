@@ -1,7 +1,7 @@
 openapi: 3.1.0
 info:
   title: Weirgate
-  version: 0.1.0
+  version: 0.2.0
   summary: The decision API and the admin API
   description: >-
     Bodies are read as JSON whatever their Content-Type. A listener that was given a token needs it on every path
