@@ -99,6 +99,9 @@ pub use weirgate_core::{
 pub mod deployment;
 #[doc(hidden)]
 pub mod fork;
+#[cfg(feature = "redis")]
+#[doc(hidden)]
+pub mod pem;
 #[doc(hidden)]
 pub mod watch;
 #[doc(hidden)]

@@ -71,13 +71,15 @@ fn both_ends_are_checked_and_a_bad_certificate_stops_start_up() {
     assert!(counts(&url(&ca, &identity)));
     let from_windows = authority.save(&format!("\u{feff}{}", authority.issuer.pem().replace('\n', "\r\n")));
     assert!(counts(&url(&from_windows, &identity)));
+    let indented = authority.save(&format!("\n{}", authority.issuer.pem()).replace('\n', "\n    "));
+    assert!(counts(&url(&indented, &identity)));
     for (url, cause) in [
         (url(&stranger.file(), &identity), "its certificate is not from a trusted authority"),
         (url(&ca, &identity).replace("127.0.0.1", "localhost"), "not valid for name \"localhost\""),
         (format!("rediss://127.0.0.1:{expired_port}?ca={ca}"), "expired"),
         (format!("rediss://127.0.0.1:{port}?ca={ca}"), "needs a client certificate"),
         (url(&ca, &stranger.certify("client", 3000)), "rejects the client certificate"),
-        (url(&authority.save(""), &identity), ".pem is not a PEM file"),
+        (url(&authority.save(""), &identity), ".pem holds no PEM certificate"),
     ] {
         let error = startup_error(&settings(&url));
         assert!(error.contains(cause), "{error}");

@@ -5,21 +5,19 @@ mod client_name;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, anyhow};
 use arc_swap::ArcSwap;
 use rustls::crypto::{CryptoProvider, aws_lc_rs};
-use rustls::pki_types::pem::{self, PemObject};
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
+use rustls::pki_types::ServerName;
 use rustls::server::WebPkiClientVerifier;
 use rustls::server::danger::ClientCertVerifier;
 use rustls::{RootCertStore, ServerConfig};
 use tracing::{error, info};
+use weirgate::pem::{read_certificates, read_key};
 use weirgate::watch::Stamp;
 
 use self::client_name::ClientNameVerifier;
 use crate::watch::Watch;
-
-const MAX_PEM_MIB: u64 = 4;
 
 /// A listener's TLS settings, read afresh for each connection.
 pub type Tls = Arc<ArcSwap<rustls::ServerConfig>>;
@@ -70,7 +68,8 @@ impl Args {
 
     fn read(&self, chain_file: &Path) -> anyhow::Result<ServerConfig> {
         let key_file = self.tls_key.as_deref().unwrap_or(chain_file);
-        let (chain, key) = (read_certificates(chain_file)?, read_key(key_file)?);
+        let chain = read_certificates(chain_file).map_err(anyhow::Error::msg)?;
+        let key = read_key(key_file).map_err(anyhow::Error::msg)?;
         let provider = Arc::new(aws_lc_rs::default_provider());
         let builder = ServerConfig::builder_with_provider(provider.clone()).with_safe_default_protocol_versions()?;
         let builder = builder.with_client_cert_verifier(self.client_verifier(provider)?);
@@ -98,33 +97,8 @@ impl Args {
 /// Reads the certificates of the authorities to trust.
 pub fn read_roots(file: &Path) -> anyhow::Result<RootCertStore> {
     let mut roots = RootCertStore::empty();
-    for certificate in read_certificates(file)? {
+    for certificate in read_certificates(file).map_err(anyhow::Error::msg)? {
         roots.add(certificate).with_context(|| format!("{} holds a damaged certificate", file.display()))?;
     }
     Ok(roots)
-}
-
-/// Lines are trimmed, because PEM that was pasted through YAML is often indented.
-fn read_pem(file: &Path) -> anyhow::Result<Vec<u8>> {
-    let text = weirgate::read_text(file, MAX_PEM_MIB).map_err(|cause| anyhow!("{cause} (PEM is expected)"))?;
-    Ok(text.lines().flat_map(|line| line.trim().bytes().chain(*b"\n")).collect())
-}
-
-fn read_certificates(file: &Path) -> anyhow::Result<Vec<CertificateDer<'static>>> {
-    let found: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(&read_pem(file)?).collect();
-    let found = found.map_err(|_| damaged(file))?;
-    ensure!(!found.is_empty(), "{} holds no PEM certificate", file.display());
-    Ok(found)
-}
-
-fn read_key(file: &Path) -> anyhow::Result<PrivateKeyDer<'static>> {
-    PrivateKeyDer::from_pem_slice(&read_pem(file)?).map_err(|error| match error {
-        pem::Error::NoItemsFound => anyhow!("{} holds no PEM private key without a passphrase", file.display()),
-        _ => damaged(file),
-    })
-}
-
-/// Replaces the parser's message, which can quote a line of the key.
-fn damaged(file: &Path) -> anyhow::Error {
-    anyhow!("{} is not valid PEM: it is cut short, damaged or encrypted", file.display())
 }

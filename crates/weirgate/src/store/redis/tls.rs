@@ -1,6 +1,6 @@
 //! TLS to Redis.
 
-use std::{io, path::Path, sync::Arc};
+use std::{io, sync::Arc};
 
 use rustls::{
     CertificateError::{NotValidForName, NotValidForNameContext},
@@ -10,11 +10,11 @@ use rustls::{
         danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
     },
     crypto::{CryptoProvider, aws_lc_rs},
-    pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime, pem::PemObject},
+    pki_types::{CertificateDer, ServerName, UnixTime},
 };
 
 use super::url::{Address, TlsFiles};
-use crate::text_file::read_text;
+use crate::pem::{read_certificates, read_key};
 
 pub(super) struct Tls {
     config: ClientConfig,
@@ -71,17 +71,6 @@ impl Tls {
 fn name_of(address: &Address) -> Option<ServerName<'static>> {
     let Address::Tcp(host, _) = address else { return None };
     host.clone().try_into().ok()
-}
-
-fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
-    let found = CertificateDer::pem_slice_iter(read_text(path, 4)?.as_bytes()).collect::<Result<Vec<_>, _>>();
-    let found = found.ok().filter(|found| !found.is_empty());
-    found.ok_or_else(|| format!("{} is not a PEM file of certificates", path.display()))
-}
-
-fn read_key(path: &Path) -> Result<PrivateKeyDer<'static>, String> {
-    let key = PrivateKeyDer::from_pem_slice(read_text(path, 4)?.as_bytes());
-    key.map_err(|_| format!("{} is not a PEM file with an unencrypted private key", path.display()))
 }
 
 /// Makes all the usual checks, and accepts a certificate that passes them for any one of the names.
