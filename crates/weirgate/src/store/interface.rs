@@ -215,6 +215,12 @@ pub trait Store: Any + Send + Sync {
         self.apply(plan).map(Attempt::Finished)
     }
 
+    /// [`attempt`](Self::attempt), for a caller that keeps the plan too. It saves a remote store its own copy.
+    #[doc(hidden)]
+    fn attempt_shared(&self, plan: &Arc<Plan>) -> Reply<Attempt> {
+        self.attempt(plan)
+    }
+
     /// The counter as it stands now, if the store can tell that with no wait even while it fails.
     fn last_known(&self, _counter: &Counter) -> Option<Reading> {
         None

@@ -85,7 +85,7 @@ pub(super) struct Node {
 struct Awaited {
     node: Arc<Node>,
     sequence: u64,
-    call: Option<(Box<Plan>, Reply<Attempt>)>,
+    call: Option<(Arc<Plan>, Reply<Attempt>)>,
 }
 
 impl Future for Awaited {
@@ -103,7 +103,8 @@ impl Drop for Awaited {
     /// Nobody waits for a slot to be freed or a cost corrected, but that must still happen if the call fails.
     fn drop(&mut self) {
         if let Some((plan, reply)) = self.call.take().filter(|(plan, _)| plan.commit && is_unconditional(plan)) {
-            let (purpose, reply) = (Purpose::Request(Box::new((*plan, None))), reply.then(Attempt::into_result));
+            let purpose = Purpose::Request(Box::new((Arc::unwrap_or_clone(plan), None)));
+            let reply = reply.then(Attempt::into_result);
             self.node.ledger().follow(Call {
                 sequence: self.sequence,
                 sent_at: self.node.store().now(),
@@ -149,11 +150,10 @@ impl Node {
         if !is_paid {
             return Reply::now(Ok(self.decide_unsent(plan)));
         }
-        match store.attempt(plan).ready() {
-            Ok(attempt) => Reply::now(Ok(self.conclude(sequence, plan, attempt, false))),
-            Err(reply) => {
-                Reply::later(Awaited { node: self.clone(), sequence, call: Some((Box::new(plan.clone()), reply)) })
-            }
+        let plan = Arc::new(plan.clone());
+        match store.attempt_shared(&plan).ready() {
+            Ok(attempt) => Reply::now(Ok(self.conclude(sequence, &plan, attempt, false))),
+            Err(reply) => Reply::later(Awaited { node: self.clone(), sequence, call: Some((plan, reply)) }),
         }
     }
 
@@ -161,9 +161,9 @@ impl Node {
     pub fn attempt(self: &Arc<Self>, plan: &Plan) -> Reply<Attempt> {
         let mut ledger = self.ledger();
         ledger.pay_before(plan, self.store(), self.store().now());
-        let (sequence, node, plan) = (ledger.number(plan), self.clone(), plan.clone());
+        let (sequence, node, plan) = (ledger.number(plan), self.clone(), Arc::new(plan.clone()));
         drop(ledger);
-        self.store().attempt(&plan).map(move |attempt| {
+        self.store().attempt_shared(&plan).map(move |attempt| {
             if let Attempt::Finished(Ok(outcome)) = &attempt {
                 node.ledger().see(sequence, &plan, outcome, false);
             }

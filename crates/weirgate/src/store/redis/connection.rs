@@ -346,7 +346,8 @@ impl Connection {
 /// Plans of one group share a script call. Any other call has its own.
 fn into_script_calls(calls: Vec<Call>) -> Vec<Vec<Call>> {
     let can_share = |call: &Call| matches!(call.operation, Operation::Plan(_)) && !call.route.alone;
-    if calls.len() == 1 {
+    let shares_with_first = |call: &Call| can_share(call) && call.route.group == calls[0].route.group;
+    if calls.len() == 1 || ((2..=MAX_PLANS_PER_BATCH).contains(&calls.len()) && calls.iter().all(shares_with_first)) {
         return vec![calls];
     }
     let mut scripts = Vec::<Vec<Call>>::new();

@@ -122,9 +122,9 @@ impl RedisStore {
         }
     }
 
-    fn submit_plan<T: Send + 'static>(&self, plan: &Plan, goes_on: bool, convert: fn(Answer) -> T) -> Reply<T> {
+    fn submit_plan<T: Send + 'static>(&self, plan: Arc<Plan>, goes_on: bool, convert: fn(Answer) -> T) -> Reply<T> {
         if plan.counters().is_empty() {
-            let outcome = weirgate_core::decide(plan, &[], self.now());
+            let outcome = weirgate_core::decide(&plan, &[], self.now());
             return Reply::now(convert(Answer::Finished(Ok(Response::Plan(outcome)))));
         }
         if self.context.keeps_durable.load(Relaxed) && plan.commit && plan.counters().iter().any(is_kept) {
@@ -132,7 +132,7 @@ impl RedisStore {
             self.with_upkeep(|upkeep, submit| upkeep.note_use(groups, submit));
         }
         let until = plan.patience.map_or(Micros::MAX, |patience| self.context.local.now().saturating_add(patience));
-        self.submit(Operation::Plan(Arc::new(plan.clone())), Patience { until, goes_on }, convert)
+        self.submit(Operation::Plan(plan), Patience { until, goes_on }, convert)
     }
 
     fn write_record(
@@ -190,11 +190,15 @@ impl Store for RedisStore {
     }
 
     fn apply(&self, plan: &Plan) -> StoreReply<Outcome> {
-        self.submit_plan(plan, false, |answer| timely_response(answer).map(Response::into_outcome))
+        self.submit_plan(Arc::new(plan.clone()), false, |answer| timely_response(answer).map(Response::into_outcome))
     }
 
     fn attempt(&self, plan: &Plan) -> Reply<Attempt> {
-        self.submit_plan(plan, true, |answer| {
+        self.attempt_shared(&Arc::new(plan.clone()))
+    }
+
+    fn attempt_shared(&self, plan: &Arc<Plan>) -> Reply<Attempt> {
+        self.submit_plan(plan.clone(), true, |answer| {
             let outcome = |result| response(result).map(Response::into_outcome);
             match answer {
                 Answer::Finished(result) => Attempt::Finished(outcome(result)),
