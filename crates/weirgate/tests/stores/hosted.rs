@@ -43,19 +43,26 @@ fn the_manuals_acl_is_enough_and_so_is_the_first_releases() {
     }
 }
 
+fn assert_names_missing_commands(server: Redis) {
+    for command in ["eval", "time", "select", "mget", "setex"] {
+        let error = startup_error(&settings(&add_user(&server, &format!("{FIRST_ACL} -{command}"))));
+        assert!(error.contains(&format!("add +{command} ")), "{error}");
+    }
+    for (algorithm, command) in [(Algorithm::SlidingLog, "rpush"), (Algorithm::Concurrency, "zadd")] {
+        let store = bare(&add_user(&server, &format!("{FIRST_ACL} -{command}")), &Clock::system());
+        let error = store.apply(&plan(&[counter("acl", algorithm, "2/hour")], 1)).wait().unwrap_err().0;
+        assert!(error.contains(&format!("add +{command} ")), "{error}");
+    }
+}
+
 #[test]
 fn a_command_that_the_acl_lacks_is_named() {
-    for server in [Redis::start(), Redis::valkey()] {
-        for command in ["eval", "time", "select", "mget", "setex"] {
-            let error = startup_error(&settings(&add_user(&server, &format!("{FIRST_ACL} -{command}"))));
-            assert!(error.contains(&format!("add +{command} ")), "{error}");
-        }
-        for (algorithm, command) in [(Algorithm::SlidingLog, "rpush"), (Algorithm::Concurrency, "zadd")] {
-            let store = bare(&add_user(&server, &format!("{FIRST_ACL} -{command}")), &Clock::system());
-            let error = store.apply(&plan(&[counter("acl", algorithm, "2/hour")], 1)).wait().unwrap_err().0;
-            assert!(error.contains(&format!("add +{command} ")), "{error}");
-        }
-    }
+    assert_names_missing_commands(Redis::start());
+}
+
+#[test]
+fn a_command_that_the_acl_lacks_is_named_on_valkey() {
+    assert_names_missing_commands(Redis::valkey());
 }
 
 #[test]

@@ -37,25 +37,33 @@ pub fn connect(server: &Redis) -> Connection {
     redis::Client::open(server.url()).unwrap().get_connection().unwrap()
 }
 
+fn assert_pages_have_the_latest_changes(rig: Rig) {
+    for kind in [Ban, Override, Reputation] {
+        let (store, mut reader) = (&*rig.other, Reader::default());
+        put_all(&*rig.store, kind, 0..2500, b"old", HOUR);
+        assert_eq!(reader.page(store, kind).records.len(), Changes::PER_PAGE);
+        // One that it has read, and one that it has not.
+        rig.store.take(kind, 0).wait().unwrap();
+        rig.store.take(kind, 2499).wait().unwrap();
+        assert!(reader.page(store, kind).has_more && !reader.records.contains_key(&0));
+        assert_eq!(reader.keys(store, kind), Vec::from_iter(1..2499));
+        assert_eq!(reader.catch_up(store, kind), 0);
+
+        rig.store.put(kind, 7, b"new", HOUR).wait().unwrap();
+        rig.store.take(kind, 8).wait().unwrap();
+        assert_eq!(reader.page(store, kind).records, [(7, Some(b"new".to_vec())), (8, None)]);
+    }
+}
+
 #[test]
 fn a_new_reader_gets_pages_and_the_latest_changes_with_them() {
-    for rig in [Rig::redis(), Rig::valkey(), Rig::cluster()] {
-        for kind in [Ban, Override, Reputation] {
-            let (store, mut reader) = (&*rig.other, Reader::default());
-            put_all(&*rig.store, kind, 0..2500, b"old", HOUR);
-            assert_eq!(reader.page(store, kind).records.len(), Changes::PER_PAGE);
-            // One that it has read, and one that it has not.
-            rig.store.take(kind, 0).wait().unwrap();
-            rig.store.take(kind, 2499).wait().unwrap();
-            assert!(reader.page(store, kind).has_more && !reader.records.contains_key(&0));
-            assert_eq!(reader.keys(store, kind), Vec::from_iter(1..2499));
-            assert_eq!(reader.catch_up(store, kind), 0);
+    assert_pages_have_the_latest_changes(Rig::redis());
+    assert_pages_have_the_latest_changes(Rig::cluster());
+}
 
-            rig.store.put(kind, 7, b"new", HOUR).wait().unwrap();
-            rig.store.take(kind, 8).wait().unwrap();
-            assert_eq!(reader.page(store, kind).records, [(7, Some(b"new".to_vec())), (8, None)]);
-        }
-    }
+#[test]
+fn a_new_reader_gets_pages_and_the_latest_changes_with_them_on_valkey() {
+    assert_pages_have_the_latest_changes(Rig::valkey());
 }
 
 #[test]
