@@ -72,11 +72,8 @@ need_conda() {
   link_tools "$TOOLS/conda/$1/bin/$1"
 }
 
-# want_conda PROGRAM PACKAGE: installs the program if micromamba is here, and says whether it can now be run.
-want_conda() {
-  if have micromamba; then need_conda "$@" || exit; fi
-  have "$1"
-}
+# want_conda PROGRAM PACKAGE: the same, for a program that is done without where there is no micromamba.
+want_conda() { ! have micromamba || need_conda "$@"; }
 
 need_python() {
   need_apt python3 python3
@@ -102,8 +99,8 @@ need_zig() {
 
 # left_out WHAT: says that something cannot run without micromamba. In CI, that is a failure.
 left_out() {
-  [ -z "${CI:-}" ] || fail "CI leaves nothing out. Install micromamba, which is needed for $1."
-  echo "Left out, because micromamba is not installed: $1" | tee -a "${LEFT_OUT:-/dev/null}" >&2
+  [ -z "${CI:-}" ] || fail "CI leaves nothing out. Install micromamba for $1"
+  echo "For want of micromamba, this run leaves out $1" | tee -a "${LEFT_OUT:-/dev/null}" >&2
 }
 
 # Repeats what `left_out` has said when this script ends, where it will be seen.
