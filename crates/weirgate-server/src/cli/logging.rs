@@ -34,8 +34,10 @@ pub fn start(args: &Args, inherits: bool) {
     let filter = Targets::new().with_default(level.min(LevelFilter::WARN)).with_target("weirgate", level);
     // A closed or full standard error must not stop the server.
     let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).log_internal_errors(false);
+    // Windows' older console prints the codes of colours as text.
+    let has_colours = cfg!(unix) && std::io::stderr().is_terminal();
     let lines = match format.unwrap_or(Format::Text) {
-        Format::Text => lines.with_target(false).with_ansi(std::io::stderr().is_terminal()).boxed(),
+        Format::Text => lines.with_target(false).with_ansi(has_colours).boxed(),
         Format::Json => lines.json().flatten_event(true).boxed(),
     };
     tracing_subscriber::registry().with(filter).with(lines).init();

@@ -47,6 +47,7 @@ impl FromStr for Url {
     fn from_str(text: &str) -> anyhow::Result<Self> {
         const FORMS: &str = "write http://HOST:PORT, https://HOST:PORT or unix:PATH";
         if let Some(path) = text.strip_prefix("unix:").filter(|path| !path.is_empty()) {
+            ensure!(cfg!(unix), "Unix sockets are not supported on Windows: write http://HOST:PORT");
             let authority = Authority::from_static("localhost");
             return Ok(Self { scheme: Scheme::HTTP, authority, socket: Some(path.into()) });
         }

@@ -111,6 +111,9 @@ fn without_dots(path: &Path) -> PathBuf {
 }
 
 fn name_after(origin: &Path) -> String {
+    // Windows reports the working folder in whatever case it was typed in.
+    #[cfg(windows)]
+    let origin = &PathBuf::from(origin.to_string_lossy().to_lowercase());
     let stem = origin.file_stem().unwrap_or("root".as_ref()).to_string_lossy();
     let stem: String = stem.chars().take(40).map(|c| if c.is_ascii_alphanumeric() { c } else { '-' }).collect();
     format!("{stem}-{}", &blake3::hash(origin.as_os_str().as_encoded_bytes()).to_hex()[..16])

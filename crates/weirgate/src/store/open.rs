@@ -19,9 +19,11 @@ enum Location {
     Redis,
 }
 
-/// `file:/var/lib/x` and `file:///var/lib/x` are the same.
+/// `file:/var/lib/x` and `file:///var/lib/x` are the same. So, on Windows, are `file:C:/x` and `file:///C:/x`.
 fn folder_of(rest: &str) -> &Path {
-    Path::new(rest.strip_prefix("//").unwrap_or(rest).trim_start())
+    let path = rest.strip_prefix("//").unwrap_or(rest).trim_start();
+    let from_drive = path.strip_prefix('/').map(Path::new).filter(|path| cfg!(windows) && path.is_absolute());
+    from_drive.unwrap_or(Path::new(path))
 }
 
 /// The error never quotes the URL, which may hold a password.

@@ -42,6 +42,10 @@ fn bind_tcp(address: SocketAddr) -> io::Result<(socket2::Socket, Address)> {
     let socket = socket2::Socket::new(Domain::for_address(address), Type::STREAM, None)?;
     // On Windows this option would let two servers share the port.
     socket.set_reuse_address(cfg!(unix))?;
+    // Elsewhere, `[::]` takes IPv4 connections without being asked.
+    if cfg!(windows) && address.is_ipv6() {
+        socket.set_only_v6(false)?;
+    }
     // Accepted connections inherit these two.
     socket.set_tcp_nodelay(true)?;
     socket.set_tcp_keepalive(&TcpKeepalive::new().with_time(Duration::from_secs(60)))?;
@@ -70,6 +74,9 @@ impl FromStr for Address {
 
     fn from_str(text: &str) -> Result<Self, String> {
         if let Some(path) = text.strip_prefix("unix:").filter(|path| !path.is_empty()) {
+            if cfg!(windows) {
+                return Err("Unix sockets are not supported on Windows: write 127.0.0.1:8080".into());
+            }
             return Ok(Self::Unix(path.into()));
         }
         if let Ok(port) = text.parse() {

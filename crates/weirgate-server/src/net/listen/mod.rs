@@ -12,6 +12,7 @@ mod tracked_body;
 mod transport;
 mod worker;
 
+use std::io::ErrorKind;
 use std::num::NonZeroUsize;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -152,7 +153,8 @@ async fn accept(listener: address::Listener, index: usize, workers: Rc<Workers>)
                 failing = false;
                 workers.assign(index, socket).await;
             }
-            Err(error) if error.kind() == std::io::ErrorKind::ConnectionAborted => {}
+            // The client has already gone, which Windows reports as a reset.
+            Err(error) if matches!(error.kind(), ErrorKind::ConnectionAborted | ErrorKind::ConnectionReset) => {}
             Err(error) => {
                 if !std::mem::replace(&mut failing, true) {
                     warn!("cannot accept connections for now: {error}");

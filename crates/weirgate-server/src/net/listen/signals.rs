@@ -2,6 +2,9 @@
 
 use std::io;
 
+#[cfg(windows)]
+use tokio::signal::windows;
+
 #[derive(PartialEq)]
 pub enum Signal {
     Reload,
@@ -28,17 +31,23 @@ impl Signals {
     }
 }
 
+/// Service wrappers send Ctrl-C or Ctrl-Break, and a container is stopped as if the system were shutting down.
 #[cfg(windows)]
-pub struct Signals(tokio::signal::windows::CtrlC);
+pub struct Signals(windows::CtrlC, windows::CtrlBreak, windows::CtrlClose, windows::CtrlShutdown);
 
 #[cfg(windows)]
 impl Signals {
     pub fn new() -> io::Result<Self> {
-        tokio::signal::windows::ctrl_c().map(Self)
+        Ok(Self(windows::ctrl_c()?, windows::ctrl_break()?, windows::ctrl_close()?, windows::ctrl_shutdown()?))
     }
 
     pub async fn next(&mut self) -> Signal {
-        self.0.recv().await;
-        Signal::Stop
+        let Self(ctrl_c, ctrl_break, close, shutdown) = self;
+        tokio::select! {
+            _ = ctrl_c.recv() => Signal::Stop,
+            _ = ctrl_break.recv() => Signal::Stop,
+            _ = close.recv() => Signal::Stop,
+            _ = shutdown.recv() => Signal::Stop,
+        }
     }
 }

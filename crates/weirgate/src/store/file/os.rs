@@ -84,7 +84,7 @@ mod platform {
     pub struct FileId(u64, u64);
 
     impl FileId {
-        pub fn of(file: &File, _: &Path) -> io::Result<Self> {
+        pub fn of(file: &File) -> io::Result<Self> {
             file.metadata().map(|metadata| Self(metadata.dev(), metadata.ino()))
         }
 
@@ -137,36 +137,42 @@ mod platform {
             fs::{FileExt, OpenOptionsExt},
             io::AsRawHandle,
         },
-        path::PathBuf,
     };
 
     use windows_sys::Win32::{
         Foundation::ERROR_LOCK_VIOLATION,
         Storage::FileSystem::{
-            FILE_SHARE_READ, FILE_SHARE_WRITE, LOCKFILE_EXCLUSIVE_LOCK, LOCKFILE_FAIL_IMMEDIATELY, LockFileEx,
-            UnlockFile,
+            BY_HANDLE_FILE_INFORMATION, GetFileInformationByHandle, LOCKFILE_EXCLUSIVE_LOCK, LOCKFILE_FAIL_IMMEDIATELY,
+            LockFileEx, UnlockFile,
         },
         System::IO::{OVERLAPPED, OVERLAPPED_0, OVERLAPPED_0_0},
     };
 
     use super::{File, Path, Range, io};
 
-    /// An open table can be neither deleted nor renamed, so its path identifies it.
+    /// Tells one file from another that has taken its path.
     #[derive(Clone, Debug, PartialEq, Eq)]
-    pub struct FileId(PathBuf);
+    pub struct FileId([u32; 3]);
 
     impl FileId {
-        pub fn of(_: &File, path: &Path) -> io::Result<Self> {
-            Self::at(path)
+        pub fn of(file: &File) -> io::Result<Self> {
+            let mut found = BY_HANDLE_FILE_INFORMATION::default();
+            // SAFETY: the handle is open, and the call fills in one such structure.
+            match unsafe { GetFileInformationByHandle(file.as_raw_handle(), &raw mut found) } {
+                0 => Err(io::Error::last_os_error()),
+                _ => Ok(Self([found.dwVolumeSerialNumber, found.nFileIndexHigh, found.nFileIndexLow])),
+            }
         }
 
+        /// Locks belong to a handle here, so closing a second one releases none.
         pub fn at(path: &Path) -> io::Result<Self> {
-            path.canonicalize().map(Self)
+            Self::of(&File::options().access_mode(0).open(path)?)
         }
     }
 
+    /// A new file takes its folder's permissions.
     pub fn restrict(options: &mut OpenOptions) -> &mut OpenOptions {
-        options.share_mode(FILE_SHARE_READ | FILE_SHARE_WRITE)
+        options
     }
 
     pub fn write_at(file: &File, mut bytes: &[u8], mut offset: u64) -> io::Result<()> {

@@ -55,7 +55,7 @@ impl Table {
         Ok(Self {
             path: path.into(),
             given_folder,
-            file_id: FileId::of(&file, path)?,
+            file_id: FileId::of(&file)?,
             file,
             opened_by: fork::generation(),
             system_clock: Clock::system(),

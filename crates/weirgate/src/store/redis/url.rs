@@ -118,6 +118,9 @@ impl RedisUrl {
         let [authority, certificate, key, verify_name, database, sentinel_username, sentinel_password] = options;
 
         let (addresses, path) = if kind == "unix" {
+            if cfg!(windows) {
+                return Err("Unix sockets are not supported on Windows: write redis://HOST:PORT");
+            }
             let path = decoded(place)?.filter(|_| !tls).ok_or("write a socket like redis+unix:///run/redis.sock")?;
             (vec![Address::Unix(path.into())], "")
         } else {
