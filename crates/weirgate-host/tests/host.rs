@@ -200,6 +200,7 @@ fn a_policy_may_come_as_text() {
 fn needs_list_only_what_the_policy_reads() {
     let needs = named("needs", json!({"key": "ip"})).needs();
     assert_eq!((needs.user, needs.method, needs.target), (false, false, false));
+    assert!(!named("needs", json!({"key": "ip", "match": {"query.role": "user"}})).needs().user);
     assert!(named("needs", json!({"key": "ip", "tiers": {"anonymous": "0.5x"}})).needs().user);
     assert!(named("needs", json!({"key": "ip", "exempt": {"user": "root"}})).needs().user);
     let needs =

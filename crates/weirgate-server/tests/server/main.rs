@@ -8,6 +8,7 @@ mod bodies;
 mod commands;
 mod connections;
 mod early_answers;
+mod examples;
 mod forwarding;
 mod grpc;
 mod gunicorn;
