@@ -46,7 +46,7 @@ pub use period::{Calendar, Period, parse_duration};
 pub use plan::{Alternative, Charge, Counter, CounterId, Fallback, Group, Label, Options, Plan, Role};
 pub use rate::Rate;
 pub use reading::Reading;
-pub use report::report;
+pub use report::{report, report_into};
 pub use run::{Choice, Outcome, Readings, decide, run};
 pub use state::{Shape, State};
 pub use unit::{DOLLAR, Unit, parse_amount};

@@ -324,7 +324,7 @@ impl Plan {
     }
 
     /// Adds a counter, unless the plan already has one with that key.
-    #[inline]
+    #[inline(always)] // A call would copy large values, and slow every decision.
     pub fn counter(&mut self, counter: Counter) -> CounterId {
         self.find(counter.key).unwrap_or_else(|| self.new_counter(counter))
     }
@@ -360,7 +360,7 @@ impl Plan {
     }
 
     /// Adds a counter that the plan is known not to have.
-    #[inline]
+    #[inline(always)] // A call would copy large values, and slow every decision.
     fn new_counter(&mut self, counter: Counter) -> CounterId {
         self.counters.push(counter);
         if self.counters.len() > SCAN_LIMIT {
@@ -386,7 +386,7 @@ impl Plan {
     }
 
     /// Adds the usual group in one step: one option, with one charge that must fit, on a counter that is new to the plan.
-    #[inline]
+    #[inline(always)] // A call would copy large values, and slow every decision.
     pub fn require(&mut self, group: Group, counter: Counter, cost: u64) {
         let cost = cost.min(MAX_USE);
         let counter = self.new_counter(Counter { need: cost, ..counter });

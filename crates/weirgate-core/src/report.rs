@@ -14,12 +14,12 @@ const NEVER: Micros = Micros::MAX;
 #[inline]
 pub fn report(plan: &Plan, outcome: &Outcome) -> Decision {
     let mut decision = Decision::allow(outcome.now);
-    fill(&mut decision, plan, outcome);
+    report_into(&mut decision, plan, outcome);
     decision
 }
 
-/// Separate from the inlined `report`, so that the large `Decision` is built in the caller's frame and never copied.
-fn fill(decision: &mut Decision, plan: &Plan, outcome: &Outcome) {
+/// [`report`], into a decision that is still [`Decision::allow`]. That saves copying it, which is a twentieth of its cost.
+pub fn report_into(decision: &mut Decision, plan: &Plan, outcome: &Outcome) {
     let (counters, Outcome { readings, now, outage, .. }) = (plan.counters(), outcome);
     let mut report = Report { plan, counters, readings, now: *now, outage: *outage, decision, group_index: 0 };
     let (mut longest_wait, quota_left) = (0, OnceCell::new());
@@ -151,7 +151,7 @@ impl Report<'_> {
         }
     }
 
-    #[inline(always)] // With the four others on this path, gains 5% of a decision in memory.
+    #[inline(always)] // A call would copy large values, and slow every decision.
     fn push(&mut self, group: &Group, charge: &Charge, wait: Micros) {
         let index = charge.counter.index();
         let (counter, reading, now) = (&self.counters[index], &self.readings[index], self.now);

@@ -39,28 +39,34 @@ pub struct Outcome {
 }
 
 impl Outcome {
-    /// Like [`decide`], but fills an empty outcome in place, which saves copying it.
-    #[inline(always)] // With the four others on this path, gains 5% of a decision in memory.
-    pub fn decide(&mut self, plan: &Plan, before: &[Reading], now: Micros) {
+    /// [`decide`] for an outcome that so far holds only the readings. Working in place saves copying them.
+    #[inline(always)] // A call would copy large values, and slow every decision.
+    pub fn decide(&mut self, plan: &Plan, now: Micros) {
         self.now = now;
-        before.iter().for_each(|reading| self.readings.push(*reading));
+        if plan.groups().len() == 1 {
+            return self.charge_groups(plan);
+        }
+        // A group that refuses undoes the charges of the others.
+        let before = Readings::from_slice(&self.readings);
+        self.charge_groups(plan);
+        if !self.admitted() {
+            self.readings = before;
+        }
+    }
+
+    #[inline(always)] // A call would copy large values, and slow every decision.
+    fn charge_groups(&mut self, plan: &Plan) {
         if plan.has_reserves() {
-            return self.decide_with_reserves(plan, before);
+            return self.charge_groups_with_reserves(plan);
         }
         let (readings, counters) = (self.readings.as_mut_slice(), plan.counters());
-        let mut admitted = true;
         for (_, options) in plan.groups() {
-            let choice = charge_first_that_fits(options, counters, readings, now);
-            admitted &= choice != Choice::Refused;
-            self.choices.push(choice);
-        }
-        if !admitted {
-            readings.copy_from_slice(before);
+            self.choices.push(charge_first_that_fits(options, counters, readings, self.now));
         }
     }
 
     #[inline(never)]
-    fn decide_with_reserves(&mut self, plan: &Plan, before: &[Reading]) {
+    fn charge_groups_with_reserves(&mut self, plan: &Plan) {
         let (now, mut splits) = (self.now, Vec::with_capacity(plan.groups().len()));
         for (_, options) in plan.groups() {
             let (readings, mut parts) = (self.readings.as_mut_slice(), Vec::new());
@@ -77,9 +83,6 @@ impl Outcome {
             splits.push(parts);
         }
         self.splits = Some(splits.into());
-        if !self.admitted() {
-            self.readings.copy_from_slice(before);
-        }
     }
 
     /// [`run`], into an outcome that is still empty.
@@ -87,14 +90,13 @@ impl Outcome {
     pub fn run<E: Entries, H: Holders>(&mut self, plan: &Plan, states: &mut [State<E, H>], now: Micros) {
         let counters = plan.counters();
         assert_eq!(counters.len(), states.len(), "a plan needs one state for each counter");
-        let mut before = Readings::new();
         for (state, counter) in states.iter_mut().zip(counters) {
             if plan.commit {
                 state.advance(counter, now);
             }
-            before.push(state.read(counter, now));
+            self.readings.push(state.read(counter, now));
         }
-        self.decide(plan, &before, now);
+        self.decide(plan, now);
         if plan.commit && self.admitted() {
             self.chosen(plan).for_each(|charge| {
                 let index = charge.counter.index();
@@ -148,12 +150,12 @@ fn fits_with_reserves(plan: &Plan, readings: &[Reading], charge: &Charge, now: M
 /// Decides a plan from a reading of each of its counters. Each group sees the charges of the groups before it.
 #[inline]
 pub fn decide(plan: &Plan, before: &[Reading], now: Micros) -> Outcome {
-    let mut outcome = Outcome::default();
-    outcome.decide(plan, before, now);
+    let mut outcome = Outcome { readings: Readings::from_slice(before), ..Outcome::default() };
+    outcome.decide(plan, now);
     outcome
 }
 
-#[inline]
+#[inline(always)] // A call would copy large values, and slow every decision.
 fn charge_first_that_fits(options: Options<'_>, counters: &[Counter], readings: &mut [Reading], now: Micros) -> Choice {
     'options: for (position, option) in options.iter().enumerate() {
         for charge in option.charges {

@@ -45,7 +45,7 @@ impl<'a> Part<'a> {
     }
 
     /// Feeds a hasher the part's kind and length, and then its bytes.
-    #[inline]
+    #[inline(always)] // A call would copy large values, and slow every decision.
     fn feed(&self, mut write: impl FnMut(u64, &[u8])) {
         match self {
             Self::Text(text) => write((text.len() as u64) << 2, text.as_bytes()),
@@ -138,17 +138,20 @@ impl KeyHasher {
     }
 
     /// The hash of the parts, in order.
-    #[inline(always)] // With the four others on this path, gains 5% of a decision in memory.
+    #[inline(always)] // A call would copy large values, and slow every decision.
     pub fn hash(&self, parts: &[Part<'_>]) -> u128 {
         let Some([high, low]) = &self.0 else { return stable_hash(parts) };
         let (mut high, mut low) = (FoldHasher::with_seed(high.0, &high.1), FoldHasher::with_seed(low.0, &low.1));
         for part in parts {
-            part.feed(|head, bytes| {
-                for hasher in [&mut high, &mut low] {
-                    hasher.write_u64(head);
-                    hasher.write(bytes);
-                }
-            });
+            part.feed(
+                #[inline(always)]
+                |head, bytes| {
+                    for hasher in [&mut high, &mut low] {
+                        hasher.write_u64(head);
+                        hasher.write(bytes);
+                    }
+                },
+            );
         }
         u128::from(high.finish()) << 64 | u128::from(low.finish())
     }

@@ -21,24 +21,25 @@ struct Share<'a> {
 pub(super) fn plan_batch(evaluation: &Evaluation<'_>, builder: &mut PlanBuilder) -> Result<(), Error> {
     let (mut shares, mut places, mut holders) = (Vec::<Share<'_>>::new(), HashMap::default(), HashMap::default());
     evaluation.each_rule(|rule| {
-        let Some(selection) = evaluation.select_to_charge(rule)? else { return Ok(()) };
-        let (key, holder) = ((rule.group.tag, selection.subject), evaluation.distinct_holder(rule));
-        if *holders.entry(key).or_insert(holder) != holder && !rule.is_shadow() {
-            return Err(Error::Input(format!("rule `{}` allows a batch one value of its `distinct`", rule.name())));
-        }
-        let cost = evaluation.cost(rule)?;
-        let class = (!rule.classes.is_empty()).then_some(std::ptr::from_ref(selection.template));
-        let place = *places.entry((key, class)).or_insert(shares.len());
-        match shares.get_mut(place) {
-            Some(Share { cost: sum, .. }) => {
-                *sum = RuleCost {
-                    amount: sum.amount.saturating_add(cost.amount),
-                    estimated: sum.estimated || cost.estimated,
-                };
+        evaluation.select_to_charge(rule, |&selection| {
+            let (key, holder) = ((rule.group.tag, selection.subject), evaluation.distinct_holder(rule));
+            if *holders.entry(key).or_insert(holder) != holder && !rule.is_shadow() {
+                return Err(Error::Input(format!("rule `{}` allows a batch one value of its `distinct`", rule.name())));
             }
-            None => shares.push(Share { selection, cost, first_item: evaluation.view.item.get() }),
-        }
-        Ok(())
+            let cost = evaluation.cost(rule)?;
+            let class = (!rule.classes.is_empty()).then_some(std::ptr::from_ref(selection.template));
+            let place = *places.entry((key, class)).or_insert(shares.len());
+            match shares.get_mut(place) {
+                Some(Share { cost: sum, .. }) => {
+                    *sum = RuleCost {
+                        amount: sum.amount.saturating_add(cost.amount),
+                        estimated: sum.estimated || cost.estimated,
+                    };
+                }
+                None => shares.push(Share { selection, cost, first_item: evaluation.view.item.get() }),
+            }
+            Ok(())
+        })
     })?;
     // A plain group must be the first to name its counter, which a class of the same rule names too.
     shares.sort_by_key(|share| (share.selection.rule.group.tag, !share.selection.template.is_plain()));

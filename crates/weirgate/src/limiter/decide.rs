@@ -3,7 +3,7 @@
 use std::{any::Any, sync::Arc};
 
 use smallvec::SmallVec;
-use weirgate_core::{Decision, MILLISECOND, Micros, Outcome, Plan, Refusal, report};
+use weirgate_core::{Decision, MILLISECOND, Micros, Outcome, Plan, Refusal, report_into};
 
 use super::{
     background::Background,
@@ -23,7 +23,7 @@ use super::{
 use crate::{
     Error, Reply, Request,
     observe::{Observer, Senders},
-    store::{MemoryStore, Store, StoreError},
+    store::{MemoryStore, Store},
 };
 
 /// What a client is told to wait when the store has failed.
@@ -100,17 +100,12 @@ impl Decider {
             }
             return Reply::now(Ok(self.without_rules(decision, commit, &evaluation)));
         }
-        let mut builder = PlanBuilder::default();
-        (builder.plan.commit, builder.settler) = (commit, settler);
+        let mut builder = PlanBuilder::new(settler);
+        builder.plan.commit = commit;
         let planned = if evaluation.view.items() > 1 {
             plan_batch(&evaluation, &mut builder)
         } else {
-            evaluation.each_rule(|rule| {
-                if let Some(selection) = evaluation.select_to_charge(rule)? {
-                    builder.add(&evaluation, &selection, evaluation.cost(rule)?);
-                }
-                Ok(())
-            })
+            evaluation.each_rule(|rule| builder.add_rule(&evaluation, rule))
         };
         if let Err(error) = planned {
             return Reply::now(Err(error));
@@ -119,7 +114,9 @@ impl Decider {
             let (decider, request) = (self.clone(), evaluation.view.snapshot());
             return wait.then(move |_| decider.decide(&request, settler));
         }
-        builder.scored_client = evaluation.scored_client();
+        if policy.reputation.is_some() {
+            builder.scored_client = evaluation.note_scored_client();
+        }
         if settler != Settler::Ticket && builder.has_stream() {
             builder.paced_request = Some(Box::new(evaluation.view.snapshot()));
         }
@@ -132,7 +129,7 @@ impl Decider {
         timeout: Option<Micros>,
         is_spent: bool,
     ) -> Reply<Result<Together, Error>> {
-        let (policy, mut builder) = (self.planner.policy(), PlanBuilder::default());
+        let (policy, mut builder) = (self.planner.policy(), PlanBuilder::new(Settler::Ticket));
         let mut evaluations: SmallVec<[_; 2]> =
             asks.iter().map(|ask| self.planner.evaluate(&policy, ask.request)).collect();
         if policy.clients.lookup().is_some()
@@ -168,9 +165,9 @@ impl Decider {
             if let Err(error) = batch.add(evaluation, &asks[index], index) {
                 return Reply::now(Err(error));
             }
-            builder.scored_client = builder.scored_client.or_else(|| evaluation.scored_client());
+            builder.scored_client = builder.scored_client.or_else(|| evaluation.note_scored_client());
         }
-        (builder.plan.patience, builder.settler) = (timeout, Settler::Ticket);
+        builder.plan.patience = timeout;
         let spent = is_spent.then(|| Box::new((self.store.clone(), batch.forced_plan(&evaluations))));
         let (asks_of_groups, count) = (batch.plan(&mut builder, &evaluations), asks.len());
         if let Some(wait) = builder.take_wait() {
@@ -242,7 +239,7 @@ impl Decider {
         T::new(decision, None)
     }
 
-    #[inline]
+    #[inline(always)] // A call would copy large values, and slow every decision.
     fn submit<T: FromDecision>(
         self: &Arc<Self>,
         builder: &mut PlanBuilder,
@@ -261,7 +258,7 @@ impl Decider {
         let Some(memory) = &self.memory else { return self.ask_store(started, builder, senders) };
         let mut outcome = Outcome::default();
         memory.run_into(&builder.plan, &mut outcome);
-        Reply::now(Ok(self.conclude(started, builder, senders, Ok(&outcome))))
+        self.conclude(started, builder, senders, &outcome)
     }
 
     #[inline(never)]
@@ -272,7 +269,8 @@ impl Decider {
         senders: &dyn Senders,
     ) -> Reply<Result<T, Error>> {
         match self.store.apply(&builder.plan).ready() {
-            Ok(ref outcome) => Reply::now(Ok(self.conclude(started, builder, senders, outcome.as_ref()))),
+            Ok(Ok(ref outcome)) => self.conclude(started, builder, senders, outcome),
+            Ok(Err(_)) => Reply::now(Ok(self.without_store(builder.plan.commit))),
             Err(pending) => {
                 // If the caller gives up while the store is being asked, or the call fails, dropping this frees the slots.
                 let slots = self.slots.keep(&builder.slots, self.store.now());
@@ -281,50 +279,53 @@ impl Decider {
                     SavedSenders::new(senders, &builder.plan, if is_observed { &builder.subjects } else { &[] });
                 let (decider, mut builder) = (self.clone(), std::mem::take(builder));
                 Reply::later(async move {
-                    let outcome = pending.await;
-                    if let (Some(slots), Ok(_)) = (slots, &outcome) {
+                    let Ok(outcome) = pending.await else { return Ok(decider.without_store(builder.plan.commit)) };
+                    if let Some(slots) = slots {
                         slots.disarm();
                     }
-                    Ok(decider.conclude(started, &mut builder, &senders, outcome.as_ref()))
+                    decider.conclude(started, &mut builder, &senders, &outcome).await
                 })
             }
         }
     }
 
-    #[inline(always)] // With the four others on this path, gains 5% of a decision in memory.
+    #[inline(always)] // A call would copy large values, and slow every decision.
     fn conclude<T: FromDecision>(
         &self,
         started: Micros,
         builder: &mut PlanBuilder,
         senders: &dyn Senders,
-        outcome: Result<&Outcome, &StoreError>,
-    ) -> T {
+        outcome: &Outcome,
+    ) -> Reply<Result<T, Error>> {
         let commit = builder.plan.commit;
-        let Ok(outcome) = outcome else {
-            let refusal =
-                Decision::refuse(Refusal::Unavailable, "store", Some(RETRY_AFTER_FAILURE_MS), self.store.now());
-            return self.without_rules(refusal, commit, &PlanSenders);
-        };
         if builder.scored_client.is_some() && builder.plan.groups().len() > builder.subjects.len() {
             builder.plan.hide_last_group();
         }
-        let decision = report(&builder.plan, outcome);
+        let mut decision = Decision::allow(outcome.now);
+        report_into(&mut decision, &builder.plan, outcome);
         if commit {
             self.observer.record(started, &builder.plan, outcome, &decision, &builder.subjects, senders);
         }
         builder.watches.iter().for_each(|watch| self.planner.tracker().observe(watch, &builder.plan, outcome));
         if !commit || (!builder.leaves_open() && builder.scored_client.is_none()) {
-            return T::new(decision, None);
+            return Reply::now(Ok(T::new(decision, None)));
         }
-        self.follow_up(decision, builder, outcome)
+        let hold = self.follow_up(&mut decision, builder, outcome);
+        Reply::now(Ok(T::new(decision, hold)))
+    }
+
+    #[cold]
+    fn without_store<T: FromDecision>(&self, commit: bool) -> T {
+        let refusal = Decision::refuse(Refusal::Unavailable, "store", Some(RETRY_AFTER_FAILURE_MS), self.store.now());
+        self.without_rules(refusal, commit, &PlanSenders)
     }
 
     /// Scores a refusal, or hands over what an admitted request has yet to settle.
     #[inline(never)]
-    fn follow_up<T: FromDecision>(&self, mut decision: Decision, builder: &mut PlanBuilder, outcome: &Outcome) -> T {
+    fn follow_up(&self, decision: &mut Decision, builder: &mut PlanBuilder, outcome: &Outcome) -> Option<Hold> {
         if !decision.allowed {
-            self.score_refusal(&decision, builder);
-            return T::new(decision, None);
+            self.score_refusal(decision, builder);
+            return None;
         }
         builder.forget_untaken_slots(outcome);
         let item = |pending| Item { pending, at: outcome.now, unconfirmed: outcome.outage, drawn: Vec::new() };
@@ -333,7 +334,7 @@ impl Decider {
                 builder.slots.iter().map(|slot| item(Pending::Slot(SavedCounter::of(slot)))).collect();
             items.extend(builder.take_items(outcome).map(|held| held.item));
             decision.ticket = self.tickets.issue(builder.salt, items);
-            return T::new(decision, None);
+            return None;
         }
         let mut items: Vec<_> = builder.take_items(outcome).collect();
         let in_ticket = items.iter().filter(|held| held.marker.is_some()).map(|held| held.item.clone());
@@ -342,12 +343,12 @@ impl Decider {
         items.extend(scored.map(|client| HeldItem { item: item(Pending::Reputation(client)), marker: None }));
         let slots = self.slots.keep(&builder.slots, outcome.now);
         if items.is_empty() && slots.is_none() {
-            return T::new(decision, None);
+            return None;
         }
         let pacer = builder.paced_request.take().map(|request| {
             Box::new(Pacer { planner: self.planner.clone(), store: self.store.clone(), request: *request })
         });
-        T::new(decision, Some(Hold::new(self.tickets.clone(), self.background.clone(), slots, items, pacer)))
+        Some(Hold::new(self.tickets.clone(), self.background.clone(), slots, items, pacer))
     }
 
     /// Only a client's own limits count against it: being refused by one that everyone shares is not its fault.

@@ -7,7 +7,6 @@ use weirgate_core::{Decision, Micros, Refusal};
 use crate::{
     Policy, Reply, Request,
     identity::Lookups,
-    key::Part,
     policy::view::RequestView,
     request::{Answer, LookupState},
     store::Store,
@@ -48,8 +47,7 @@ pub(super) fn look_up(
     patience: Option<Micros>,
 ) -> Option<Reply<Request<'static>>> {
     let (slot, request) = (awaited(policy, view)?.clone(), view.snapshot());
-    let address = view.client().map_or(Part::Missing, |client| Part::address(client, policy.clients.ipv6_prefix));
-    Some(lookups.ask(policy.clients.lookup()?, &request, address, patience).map(move |answer| {
+    Some(lookups.ask(policy.clients.lookup()?, &request, view.address_part(), patience).map(move |answer| {
         slot.get_or_init(|| answer);
         request
     }))

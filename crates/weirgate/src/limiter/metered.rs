@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use weirgate_core::{CounterId, Factor, Plan};
+use weirgate_core::{CounterId, Plan};
 
 use super::{
     durable::is_verified,
@@ -19,16 +19,22 @@ static UNLIMITED: LazyLock<GroupTemplate> =
     LazyLock::new(|| GroupTemplate { counters: Vec::new(), options: vec![OptionTemplate::default()] });
 
 impl<'a> Evaluation<'a> {
-    /// [`select`](Self::select) for a plan that charges. An unlimited client whose use is counted gets no counters.
-    #[inline]
-    pub fn select_to_charge(&self, rule: &'a Rule) -> Result<Option<Selection<'_>>, Error> {
-        match self.select(rule)? {
-            None if rule.metering.is_some() && is_verified(rule, &self.view) => {
-                let (base, anchor) = (Selection::new(rule, self.subject(rule), None, Factor::ONE), self.anchor(rule)?);
-                Ok(base.map(|base| Selection { template: &UNLIMITED, anchor, ..base }))
+    /// [`select`](Self::select) for a plan that charges. An unlimited client is visited only if its use is counted, and
+    /// then with no counters.
+    #[inline(always)] // A call would copy large values, and slow every decision.
+    pub fn select_to_charge<'s>(
+        &'s self,
+        rule: &'a Rule,
+        visit: impl FnOnce(&Selection<'s>) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let mut selection = Selection::unadjusted(rule, self.subject(rule));
+        if !self.fit_to_client(rule, &mut selection)? {
+            if rule.metering.is_none() || !is_verified(rule, &self.view) {
+                return Ok(());
             }
-            selection => Ok(selection),
+            (selection.template, selection.anchor) = (&UNLIMITED, self.anchor(rule)?);
         }
+        visit(&selection)
     }
 
     /// Whether the client has been granted credits that extend one of the selection's limits.

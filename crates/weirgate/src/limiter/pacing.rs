@@ -57,8 +57,12 @@ impl Pacer {
                 let is_same = |a: &Selection<'_>, b: &Selection<'_>| {
                     (a.rule.group.tag, a.subject) == (b.rule.group.tag, b.subject)
                 };
-                let selection = evaluation.select_to_charge(rule).ok().flatten();
-                selections.extend(selection.filter(|new| !selections.iter().any(|known| is_same(known, new))));
+                let _ = evaluation.select_to_charge(rule, |new| {
+                    if !selections.iter().any(|known| is_same(known, new)) {
+                        selections.push(*new);
+                    }
+                    Ok(())
+                });
             }
             Ok(())
         });

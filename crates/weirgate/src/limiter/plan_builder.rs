@@ -16,15 +16,14 @@ use super::{
     usage::Watch,
 };
 use crate::{
-    Reply, Request,
+    Error, Reply, Request,
     policy::{Rule, rule::Cost, template::CounterTemplate},
 };
 
 /// Who settles what an admitted request leaves open.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Settler {
     /// No one: the plan only looks, or charges part of a body.
-    #[default]
     Nobody,
     /// Whoever has its ticket.
     Ticket,
@@ -34,7 +33,6 @@ pub(super) enum Settler {
     ProvisionalHold,
 }
 
-#[derive(Default)]
 pub(super) struct PlanBuilder {
     pub plan: Plan,
     pub settler: Settler,
@@ -86,7 +84,28 @@ pub(super) enum Demand {
     Nothing,
 }
 
+impl Default for PlanBuilder {
+    fn default() -> Self {
+        Self::new(Settler::Nobody)
+    }
+}
+
 impl PlanBuilder {
+    #[inline(always)] // A call would copy large values, and slow every decision.
+    pub fn new(settler: Settler) -> Self {
+        Self {
+            plan: Plan::new(),
+            settler,
+            subjects: SmallVec::new(),
+            slots: Slots::new(),
+            salt: None,
+            unsettled: Vec::new(),
+            watches: SmallVec::new(),
+            scored_client: None,
+            paced_request: None,
+        }
+    }
+
     /// For a plan that is already complete. The key of each group's first counter is taken as its subject.
     pub fn from_plan(plan: Plan) -> Self {
         let first_counters = plan.groups().map(|(_, options)| Some(options.iter().next()?.charges.first()?.counter));
@@ -113,19 +132,34 @@ impl PlanBuilder {
         !self.slots.is_empty() || !self.unsettled.is_empty()
     }
 
-    /// Adds a rule at its cost. The plan must not yet have this rule for this subject.
+    /// Adds a rule as it applies to the request.
     #[inline]
+    pub fn add_rule<'a>(&mut self, evaluation: &Evaluation<'a>, rule: &'a Rule) -> Result<(), Error> {
+        evaluation.select_to_charge(rule, |selection| {
+            self.add(evaluation, selection, evaluation.cost(rule)?);
+            Ok(())
+        })
+    }
+
+    /// Adds a rule at its cost. The plan must not yet have this rule for this subject.
+    #[inline(always)] // A call would copy large values, and slow every decision.
     pub fn add(&mut self, evaluation: &Evaluation<'_>, selection: &Selection<'_>, cost: RuleCost) {
         let rule = selection.rule;
         let may_change = self.may_refund(rule) || cost.estimated || rule.clear_on_success;
         if may_change || !selection.template.is_plain() || rule.group.shadow || evaluation.has_credits(selection) {
             return self.add_with_options(evaluation, selection, cost);
         }
-        self.subjects.push(selection.own_subject());
-        self.plan.require(rule.group, selection.counter(&selection.template.counters[0]), cost.amount);
+        self.add_plain(selection, cost.amount);
         if rule.metering.is_some() {
             self.force_total(evaluation, selection, cost.amount.min(MAX_USE) as i64);
         }
+    }
+
+    /// Adds a rule that is one rate and nothing else.
+    #[inline(never)] // After so many conditions the compiler takes this for rare, and would inline nothing that it calls.
+    fn add_plain(&mut self, selection: &Selection<'_>, cost: u64) {
+        self.subjects.push(selection.own_subject());
+        self.plan.require(selection.rule.group, selection.counter(&selection.template.counters[0]), cost);
     }
 
     #[inline(never)]

@@ -55,16 +55,30 @@ pub(super) struct Selection<'a> {
 }
 
 impl<'a> Selection<'a> {
-    /// Returns `None` if the tier or override is `unlimited`.
+    /// The rule's own limits, as they are written.
     #[inline]
+    pub fn unadjusted(rule: &'a Rule, subject: u128) -> Self {
+        let (template, multiplier) = (&rule.template, Factor::ONE);
+        Self { rule, template, subject, multiplier, factor: multiplier, anchor: None, is_durable: false }
+    }
+
+    /// Returns `None` if the tier or override is `unlimited`.
     pub fn new(rule: &'a Rule, subject: u128, adjusted: Option<&'a AdjustedLimits>, scale: Factor) -> Option<Self> {
-        let (multiplier, template) = match adjusted {
-            None => (Factor::ONE, &rule.template),
-            Some(AdjustedLimits { adjustment: Adjustment::Unlimited, .. }) => return None,
-            Some(AdjustedLimits { adjustment: Adjustment::Multiplier(factor), .. }) => (*factor, &rule.template),
-            Some(AdjustedLimits { template, .. }) => (Factor::ONE, template.as_ref().unwrap_or(&rule.template)),
-        };
-        Some(Self { rule, template, subject, multiplier, factor: multiplier * scale, anchor: None, is_durable: false })
+        let mut selection = Self::unadjusted(rule, subject);
+        selection.adjust(adjusted, scale).then_some(selection)
+    }
+
+    /// Returns false, and changes nothing, if the tier or override is `unlimited`.
+    #[inline]
+    fn adjust(&mut self, adjusted: Option<&'a AdjustedLimits>, scale: Factor) -> bool {
+        match adjusted {
+            Some(AdjustedLimits { adjustment: Adjustment::Unlimited, .. }) => return false,
+            Some(AdjustedLimits { adjustment: Adjustment::Multiplier(factor), .. }) => self.multiplier = *factor,
+            Some(AdjustedLimits { template: Some(template), .. }) => self.template = template,
+            _ => {}
+        }
+        self.factor = self.multiplier * scale;
+        true
     }
 
     /// The subject, unless the rule is global.
@@ -73,7 +87,7 @@ impl<'a> Selection<'a> {
         (!self.rule.key.is_empty()).then_some(self.subject)
     }
 
-    #[inline]
+    #[inline(always)] // A call would copy large values, and slow every decision.
     pub fn counter(&self, template: &CounterTemplate) -> Counter {
         let is_quota = template.is_calendar_quota();
         let limit = template.limit.scaled(if is_quota { self.multiplier } else { self.factor });
@@ -147,7 +161,7 @@ impl Planner {
         self.policy.get()
     }
 
-    #[inline]
+    #[inline(always)] // A call would copy large values, and slow every decision.
     pub fn evaluate<'a>(&'a self, policy: &'a PolicyRef, request: &'a Request<'a>) -> Evaluation<'a> {
         Evaluation {
             planner: self,
@@ -210,7 +224,7 @@ pub(super) struct Evaluation<'a> {
 impl<'a> Evaluation<'a> {
     /// The decision, if the request is blocked, exempt, banned or lacks a required credential. Call it before asking
     /// about any rule. While the application has yet to be asked about its key it is unavailable: see `look_up`.
-    #[inline]
+    #[inline(always)] // A call would copy large values, and slow every decision.
     pub fn screen(&mut self) -> Option<Decision> {
         let store = &self.planner.store;
         if self.policy.clients.lookup().is_some()
@@ -263,11 +277,15 @@ impl<'a> Evaluation<'a> {
     }
 
     /// The subject under the key of `reputation:`. Requests that name no one have none, or they would be banned as one.
-    #[inline]
     pub fn scored_client(&self) -> Option<u128> {
         let key = &self.policy.reputation.as_ref()?.key;
         let is_named = self.view.client().is_some() || key.iter().any(|it| self.view.value(it, &[]).is_some());
-        let client = is_named.then(|| self.view.subject(key, &[], &self.planner.hasher))?;
+        is_named.then(|| self.view.subject(key, &[], &self.planner.hasher))
+    }
+
+    /// The [`scored_client`](Self::scored_client), whose name is noted for a ban that this request may bring.
+    pub fn note_scored_client(&self) -> Option<u128> {
+        let (client, key) = (self.scored_client()?, &self.policy.reputation.as_ref()?.key);
         self.planner.reputation.records.offenders.offer(client, || self.policy.naming.name(key, &[], &self.view));
         Some(client)
     }
@@ -293,18 +311,20 @@ impl<'a> Evaluation<'a> {
     }
 
     /// Visits the rules that match, in the policy's order. A preflight has a rule of its own, and meets no other.
-    #[inline]
+    #[inline(always)] // A call would copy large values, and slow every decision.
     pub fn each_rule(&self, mut visit: impl FnMut(&'a Rule) -> Result<(), Error>) -> Result<(), Error> {
         let (policy, mut candidates) = (self.policy, Candidates::new());
         let (rules, numbers) = match self.view.is_preflight {
             true => (policy.preflight.as_slice(), &[0][..policy.preflight.as_slice().len()]),
             false => (&policy.rules[..], policy.index.candidates(&self.view, &mut candidates)),
         };
-        let rules = numbers.iter().map(|&number| &rules[number as usize]);
-        if let Some(body) = &policy.body {
-            rules.into_iter().try_for_each(|rule| self.each_item(rule, body.attributes_of(rule), &mut visit))?;
-        } else {
-            rules.filter(|rule| rule.applies_to(&self.view)).try_for_each(visit)?;
+        for &number in numbers {
+            let rule = &rules[number as usize];
+            match &policy.body {
+                Some(body) => self.each_item(rule, body.attributes_of(rule), &mut visit)?,
+                None if rule.applies_to(&self.view) => visit(rule)?,
+                None => {}
+            }
         }
         if self.view.has_bad_address() { Err(Error::Input("`ip` is not an IP address".into())) } else { Ok(()) }
     }
@@ -357,23 +377,32 @@ impl<'a> Evaluation<'a> {
     }
 
     /// Returns `None` if the client is unlimited under this rule.
-    #[inline]
     pub fn select(&self, rule: &'a Rule) -> Result<Option<Selection<'_>>, Error> {
-        let subject = self.subject(rule);
-        let adjusted = match self.override_limits(rule, subject) {
+        let mut selection = Selection::unadjusted(rule, self.subject(rule));
+        Ok(self.fit_to_client(rule, &mut selection)?.then_some(selection))
+    }
+
+    /// Applies the client's override, terms, tier, class and calendar. Returns false if the client is unlimited.
+    /// Working in place saves a tenth of a decision.
+    #[inline(always)] // A call would copy large values, and slow every decision.
+    pub fn fit_to_client<'s>(&'s self, rule: &'a Rule, selection: &mut Selection<'s>) -> Result<bool, Error> {
+        let adjusted = match self.override_limits(rule, selection.subject) {
             None if rule.terms.is_some() => self.own_limits(rule)?,
             overridden => overridden,
         };
-        let adjusted = adjusted.or_else(|| self.tier_limits(rule));
-        let Some(mut selection) = Selection::new(rule, subject, adjusted, self.scale(rule)) else { return Ok(None) };
+        if !selection.adjust(adjusted.or_else(|| self.tier_limits(rule)), self.scale(rule)) {
+            return Ok(false);
+        }
         if !rule.classes.is_empty()
             && let Some(class) = Class::find(&rule.classes, &self.view)
         {
             selection.template = &class.template;
         }
-        selection.anchor = self.anchor(rule)?;
+        if rule.calendar.is_some() {
+            selection.anchor = self.anchor(rule)?;
+        }
         selection.is_durable = selection.template.counters.iter().any(is_long_quota) && has_known_key(rule, &self.view);
-        Ok(Some(selection))
+        Ok(true)
     }
 
     #[inline]
@@ -441,7 +470,7 @@ impl<'a> Evaluation<'a> {
         factor * rule.load_factor(*self.load.get_or_init(|| self.planner.load.level()))
     }
 
-    #[inline]
+    #[inline(always)] // A call would copy large values, and slow every decision.
     pub fn cost(&self, rule: &'a Rule) -> Result<RuleCost, Error> {
         let (attribute, estimate) = match &rule.cost {
             Cost::Fixed(amount) => return Ok(RuleCost { amount: *amount, estimated: false }),

@@ -80,26 +80,27 @@ impl<'a> Batch<'a> {
         let indexed = self.places.len();
         self.places.extend(self.groups[indexed..].iter().map(key_of).zip(indexed..));
         evaluation.each_rule(|rule| {
-            let Some(selection) = evaluation.select_to_charge(rule)? else { return Ok(()) };
-            let template = match ask.limit.filter(|_| !selection.is_unlimited()) {
-                Some(rate) => Cow::Owned(rule.template_for(rate).map_err(Error::Input)?),
-                None => Cow::Borrowed(selection.template),
-            };
-            let group = BatchGroup {
-                selection,
-                template,
-                cost: evaluation.cost(rule)?,
-                refund: ask.refund,
-                asks: [index][..].into(),
-            };
-            match self.places.get(&key_of(&group)).map(|&place| &mut self.groups[place]) {
-                Some(known) => {
-                    known.cost = std::cmp::max_by_key(group.cost, known.cost, |cost| cost.amount);
-                    known.asks.push(index);
+            evaluation.select_to_charge(rule, |&selection| {
+                let template = match ask.limit.filter(|_| !selection.is_unlimited()) {
+                    Some(rate) => Cow::Owned(rule.template_for(rate).map_err(Error::Input)?),
+                    None => Cow::Borrowed(selection.template),
+                };
+                let group = BatchGroup {
+                    selection,
+                    template,
+                    cost: evaluation.cost(rule)?,
+                    refund: ask.refund,
+                    asks: [index][..].into(),
+                };
+                match self.places.get(&key_of(&group)).map(|&place| &mut self.groups[place]) {
+                    Some(known) => {
+                        known.cost = std::cmp::max_by_key(group.cost, known.cost, |cost| cost.amount);
+                        known.asks.push(index);
+                    }
+                    None => self.groups.push(group),
                 }
-                None => self.groups.push(group),
-            }
-            Ok(())
+                Ok(())
+            })
         })
     }
 

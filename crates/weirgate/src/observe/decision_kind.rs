@@ -70,11 +70,18 @@ impl DecisionKind {
             None if decision.degraded => Self::Degraded,
             None if decision.delay_ms > 0 => Self::Delayed,
             None => Self::Allowed,
-            Some(Refusal::Limited) => Self::Refused,
-            Some(Refusal::Unavailable) => Self::Unavailable,
-            Some(Refusal::Blocked) => Self::Blocked,
-            Some(Refusal::Banned) => Self::Banned,
-            Some(Refusal::Unauthenticated) => Self::Unauthenticated,
+            Some(refusal) => Self::of_refusal(refusal),
+        }
+    }
+
+    #[inline(never)] // Inlined, it makes every decision jump through a table, at 2% of its time.
+    fn of_refusal(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::Limited => Self::Refused,
+            Refusal::Unavailable => Self::Unavailable,
+            Refusal::Blocked => Self::Blocked,
+            Refusal::Banned => Self::Banned,
+            Refusal::Unauthenticated => Self::Unauthenticated,
         }
     }
 

@@ -85,8 +85,10 @@ impl RuleIndex {
             return &self.always;
         }
         found.extend_from_slice(&self.always);
-        found.sort_unstable();
-        found.dedup();
+        if found.len() > 1 {
+            found.sort_unstable();
+            found.dedup();
+        }
         found
     }
 }
@@ -125,11 +127,17 @@ impl Node {
     }
 
     fn find(&self, path: &str, found: &mut Candidates) {
-        found.extend(self.covering_below.iter().copied());
+        // The lists are mostly empty or of one rule, where `extend` is slower.
+        self.covering_below.iter().for_each(|rule| found.push(*rule));
         let path = path.trim_start_matches('/');
-        let Some(segment) = segments(path).next() else { return found.extend(self.ending_here.iter().copied()) };
+        let Some(segment) = segments(path).next() else {
+            return self.ending_here.iter().for_each(|rule| found.push(*rule));
+        };
         let literal = self.literals.find(hash(segment), |(known, _)| known.eq_ignore_ascii_case(segment));
-        for child in [literal.map(|(_, child)| child), self.capture.as_deref()].into_iter().flatten() {
+        if let Some((_, child)) = literal {
+            child.find(&path[segment.len()..], found);
+        }
+        if let Some(child) = &self.capture {
             child.find(&path[segment.len()..], found);
         }
     }

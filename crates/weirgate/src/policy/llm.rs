@@ -137,7 +137,7 @@ impl Llm {
     /// Which API a request is for, however its path is spelled.
     #[cfg(feature = "tower")]
     pub(crate) fn route(head: &http::request::Parts, has_body: bool) -> crate::llm::Route {
-        crate::llm::Route::new(head, has_body, super::path::RequestPath::new(head.uri.path().into()).readings())
+        crate::llm::Route::new(head, has_body, super::path::RequestPath::new(head.uri.path().into(), None).readings())
     }
 }
 

@@ -8,6 +8,18 @@ const MAX_SEGMENTS: usize = 64;
 /// A mount with a wildcard is as deep as a client makes it, and each level costs a copy of the path.
 const MAX_MOUNT_DEPTH: u64 = 8;
 
+/// A byte that backends read in different ways, and one that they do at the start of a segment.
+const ODD: u8 = 1;
+const DOT: u8 = 2;
+
+/// Looking a byte up is faster than comparing it with each of these.
+const BYTE_KINDS: [u8; 256] = {
+    let mut kinds = [0; 256];
+    (kinds[b'%' as usize], kinds[b';' as usize], kinds[b'\\' as usize]) = (ODD, ODD, ODD);
+    (kinds[b'?' as usize], kinds[b'#' as usize], kinds[b'.' as usize]) = (ODD, ODD, DOT);
+    kinds
+};
+
 /// The segments of a path. Empty ones do not count, so repeated and trailing slashes make no difference.
 #[inline]
 pub(super) fn segments(path: &str) -> impl Iterator<Item = &str> {
@@ -52,31 +64,27 @@ pub(crate) struct RequestPath<'a> {
 }
 
 impl<'a> RequestPath<'a> {
+    /// A pattern may leave out up to `mount_depth` leading segments.
     #[inline]
-    pub(super) fn new(target: Cow<'a, str>) -> Self {
-        let (mut is_odd, mut previous) = (!target.starts_with('/'), 0);
-        for byte in target.bytes() {
-            is_odd |= matches!(byte, b'%' | b';' | b'\\' | b'?' | b'#') | (byte == b'.' && previous == b'/');
-            previous = byte;
+    pub(super) fn new(target: Cow<'a, str>, mount_depth: Option<u64>) -> Self {
+        let kinds = target.bytes().fold(0, |kinds, byte| kinds | BYTE_KINDS[usize::from(byte)]);
+        let is_odd = !target.starts_with('/') || kinds & ODD != 0 || (kinds & DOT != 0 && target.contains("/."));
+        if is_odd || mount_depth.is_some() {
+            return Self::with_readings(target, is_odd, mount_depth.unwrap_or(0));
         }
-        if is_odd { Self::odd(&target) } else { Self { raw: target, readings: Vec::new(), below_mount: Vec::new() } }
+        Self { raw: target, readings: Vec::new(), below_mount: Vec::new() }
     }
 
     #[inline(never)]
-    fn odd(target: &str) -> Self {
-        let raw = without_host_or_query(target).to_owned();
-        Self { readings: readings_of(&raw), raw: raw.into(), below_mount: Vec::new() }
-    }
-
-    /// Lets a pattern leave out up to `depth` leading segments.
-    pub(super) fn mounted(mut self, depth: u64) -> Self {
+    fn with_readings(target: Cow<'a, str>, is_odd: bool, mount_depth: u64) -> Self {
+        let raw = if is_odd { without_host_or_query(&target).to_owned().into() } else { target };
+        let readings = if is_odd { readings_of(&raw) } else { Vec::new() };
         let below = |dropped| RequestPath {
-            raw: without_segments(&self.raw, dropped).into(),
-            readings: self.readings.iter().map(|reading| without_segments(reading, dropped)).collect(),
+            raw: without_segments(&raw, dropped).into(),
+            readings: readings.iter().map(|reading| without_segments(reading, dropped)).collect(),
             below_mount: Vec::new(),
         };
-        self.below_mount = (1..=depth.min(MAX_MOUNT_DEPTH)).map(below).collect();
-        self
+        Self { below_mount: (1..=mount_depth.min(MAX_MOUNT_DEPTH)).map(below).collect(), raw, readings }
     }
 
     /// Its readings, and then those below its mount.

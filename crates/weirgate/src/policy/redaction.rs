@@ -121,7 +121,7 @@ impl Redaction {
         if self.captures.is_empty() && !path.contains([';', '@']) && !words(path).any(is_token) {
             return path.into();
         }
-        let parsed = RequestPath::new(path.into());
+        let parsed = RequestPath::new(path.into(), None);
         let captured: Vec<_> =
             self.captures.iter().filter_map(|(name, pattern)| pattern.capture(name, &parsed)).collect();
         let decoded = |text| percent_decode_str(text).decode_utf8_lossy();

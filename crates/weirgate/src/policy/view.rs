@@ -70,16 +70,18 @@ struct Common<'a> {
 }
 
 impl<'a> Common<'a> {
-    #[inline]
+    #[inline(always)] // A call would copy large values, and slow every decision.
     fn of(request: &'a Request<'a>) -> Self {
         let mut common = Self::default();
-        request.iter().for_each(|(name, value)| match name {
-            _ if is_empty(value) => {}
-            "user" => common.user = Some(value),
-            "tier" => common.tier = Some(value),
-            "cost" => common.cost = Some(value),
-            _ => {}
-        });
+        for (name, value) in request.iter() {
+            match name {
+                _ if is_empty(value) => {}
+                "user" => common.user = Some(value),
+                "tier" => common.tier = Some(value),
+                "cost" => common.cost = Some(value),
+                _ => {}
+            }
+        }
         common
     }
 }
@@ -91,7 +93,7 @@ fn is_empty(value: &Value<'_>) -> bool {
 }
 
 impl<'a> RequestView<'a> {
-    #[inline]
+    #[inline(always)] // A call would copy large values, and slow every decision.
     pub(crate) fn new(request: &'a Request<'a>, settings: &'a ClientSettings, node: &'a NodeContext) -> Self {
         Self {
             request,
@@ -124,13 +126,7 @@ impl<'a> RequestView<'a> {
 
     #[inline]
     pub(super) fn path(&self) -> Option<&RequestPath<'a>> {
-        let read = || {
-            let path = RequestPath::new(self.request.get("path")?);
-            Some(match self.request.mount_depth() {
-                Some(depth) => path.mounted(depth),
-                None => path,
-            })
-        };
+        let read = || Some(RequestPath::new(self.request.get("path")?, self.request.mount_depth()));
         self.path.get_or_init(read).as_ref()
     }
 
@@ -276,19 +272,23 @@ impl<'a> RequestView<'a> {
             Some(value) => KeyPart::Text(attribute.in_key(value.into_text())),
             // Guesses whose account cannot be found share one counter, so that many addresses do not multiply them.
             None if attribute.is_folded && attribute.in_body => KeyPart::Other(Part::Missing),
-            None => KeyPart::Other(
-                self.client().map_or(Part::Missing, |client| Part::address(client, self.settings.ipv6_prefix)),
-            ),
+            None => KeyPart::Other(self.address_part()),
         }
     }
 
-    /// The hash of whose counter it is.
+    /// The client's address as a part of a key.
     #[inline]
+    pub(crate) fn address_part(&self) -> Part<'static> {
+        self.client().map_or(Part::Missing, |client| Part::address(client, self.settings.ipv6_prefix))
+    }
+
+    /// The hash of whose counter it is.
     pub(crate) fn subject(&self, key: &[Attribute], captures: &[Pattern], hasher: &KeyHasher) -> u128 {
         match (key, self.common.user) {
             ([Attribute { source: Source::User, .. }], Some(Value::Text(user))) => {
                 hasher.hash(&[Part::from_text(user)])
             }
+            ([Attribute { source: Source::Address, .. }], _) => hasher.hash(&[self.address_part()]),
             ([attribute], _) => self.subject_of_one(attribute, captures, hasher),
             _ => self.subject_of_several(key, captures, hasher),
         }

@@ -79,7 +79,7 @@ impl<'a> Request<'a> {
     }
 
     /// Adds or replaces a value.
-    #[inline(always)] // With the four others on this path, gains 5% of a decision in memory.
+    #[inline(always)] // A call would copy large values, and slow every decision.
     #[must_use]
     pub fn with(mut self, name: impl Into<Cow<'a, str>>, value: impl Into<Value<'a>>) -> Self {
         self.set(name, value);
@@ -87,7 +87,7 @@ impl<'a> Request<'a> {
     }
 
     /// Adds or replaces a value. It wins over what the HTTP head says.
-    #[inline]
+    #[inline(always)] // A call would copy large values, and slow every decision.
     pub fn set(&mut self, name: impl Into<Cow<'a, str>>, value: impl Into<Value<'a>>) {
         let (name, value) = (name.into(), value.into());
         let value = match value {

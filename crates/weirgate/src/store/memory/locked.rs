@@ -3,7 +3,7 @@
 use arrayvec::ArrayVec;
 use parking_lot::MutexGuard;
 use smallvec::SmallVec;
-use weirgate_core::{Counter, Micros, Outcome, Plan, Reading, State, run};
+use weirgate_core::{Counter, Micros, Outcome, Plan, Reading, State};
 
 use super::{Padded, SHARDS, packed::Slot, shard::Shard, shard_of};
 
@@ -56,14 +56,18 @@ impl<'a> Locked<'a> {
     #[inline]
     pub(super) fn run(&mut self, plan: &Plan, now: Micros, outcome: &mut Outcome) {
         let counters = plan.counters();
-        let (mut entries, mut before) = (ArrayVec::<_, IN_PLACE>::new(), ArrayVec::<Reading, IN_PLACE>::new());
-        for counter in counters {
-            let found = (counters.len() <= IN_PLACE).then(|| self.shard(counter).read_packed(counter, now)).flatten();
-            let Some((entry, reading)) = found else { return *outcome = self.run_on_states(plan, now) };
-            entries.push(entry);
-            before.push(reading);
+        if counters.len() > IN_PLACE {
+            return self.run_on_states(plan, now, outcome);
         }
-        outcome.decide(plan, &before, now);
+        let mut entries = ArrayVec::<_, IN_PLACE>::new();
+        for (index, counter) in counters.iter().enumerate() {
+            outcome.readings.push(Reading::Unknown);
+            match self.shard(counter).read_packed(counter, now, &mut outcome.readings[index]) {
+                Some(entry) => entries.push(entry),
+                None => return self.run_on_states(plan, now, outcome),
+            }
+        }
+        outcome.decide(plan, now);
         if plan.commit {
             // Placing a counter may move others, so from then on none is written by its index.
             let mut unmoved = true;
@@ -82,19 +86,19 @@ impl<'a> Locked<'a> {
     }
 
     #[inline(never)]
-    fn run_on_states(&mut self, plan: &Plan, now: Micros) -> Outcome {
+    fn run_on_states(&mut self, plan: &Plan, now: Micros, outcome: &mut Outcome) {
         let mut states = SmallVec::<[State; 4]>::new();
         for counter in plan.counters() {
             states.push(self.shard(counter).check_out(counter));
         }
-        let outcome = run(plan, &mut states, now);
+        outcome.readings.clear();
+        outcome.run(plan, &mut states, now);
         for (counter, state) in plan.counters().iter().zip(states.drain(..)) {
             self.shard(counter).put_back(counter, state);
         }
         if plan.commit && !outcome.admitted() {
-            self.mark_refusals(plan, &outcome);
+            self.mark_refusals(plan, outcome);
         }
-        outcome
     }
 
     #[inline(never)]

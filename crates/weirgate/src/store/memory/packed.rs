@@ -66,12 +66,12 @@ impl Packed {
         State { limit, shape }
     }
 
-    /// How it stands at `now`, if it was written under the counter's limit.
+    /// Notes how it stands at `now`, if it was written under the counter's limit.
     #[inline]
-    pub(super) fn read(&self, counter: &Counter, now: Micros) -> Reading {
+    pub(super) fn read(&self, counter: &Counter, now: Micros, reading: &mut Reading) {
         match self.window(counter.limit.algorithm) {
-            Some(window) => Reading::Window(window.rolled(&counter.limit, counter.anchor, now)),
-            None => Reading::Bucket(self.bucket().drained(&counter.limit, now)),
+            Some(window) => *reading = Reading::Window(window.rolled(&counter.limit, counter.anchor, now)),
+            None => *reading = Reading::Bucket(self.bucket().drained(&counter.limit, now)),
         }
     }
 

@@ -66,23 +66,27 @@ impl Shard {
         }
     }
 
-    /// Reads a bucket or window that is packed under this very limit, with its index; or one that is new, with none.
+    /// Reads a bucket or window that is packed under this very limit, and returns its index; or one that is new, with none.
+    /// Returning the reading too would copy it, at a twentieth of a decision.
     #[inline]
-    pub(super) fn read_packed(&self, counter: &Counter, now: Micros) -> Option<(Option<usize>, Reading)> {
+    pub(super) fn read_packed(&self, counter: &Counter, now: Micros, reading: &mut Reading) -> Option<Option<usize>> {
         if counter.role != Role::Limit {
             return None;
         }
         let slot = Slot::new(counter.key);
         if counter.limit.is_total() {
             let window = self.totals.get(slot).map_or_else(Window::default, |(window, _)| window);
-            return Some((None, Reading::Window(window.rolled(&counter.limit, counter.anchor, now))));
+            *reading = Reading::Window(window.rolled(&counter.limit, counter.anchor, now));
+            return Some(None);
         }
         self.warm(slot);
         let Some(index) = self.packed.find_bucket_index(slot.hash(), |entry| entry.slot == slot) else {
-            return self.read_new(counter, now).map(|reading| (None, reading));
+            *reading = self.read_new(counter, now)?;
+            return Some(None);
         };
         let entry = self.packed.get_bucket(index).filter(|entry| self.limits.of(entry).0 == counter.limit)?;
-        Some((Some(index), entry.read(counter, now)))
+        entry.read(counter, now, reading);
+        Some(Some(index))
     }
 
     #[inline(never)]
