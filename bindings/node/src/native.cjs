@@ -4,6 +4,7 @@
 const { existsSync } = process.getBuiltinModule('node:fs');
 const { createRequire } = process.getBuiltinModule('node:module');
 const { dirname, join, resolve } = process.getBuiltinModule('node:path');
+const { findBuild } = require('./platform.cjs');
 
 /**
  * A decision's JSON, as `encoded.rs` in weirgate-host writes it. Fields that only the engine reads are `unknown` here.
@@ -68,12 +69,7 @@ function packageFolder() {
   );
 }
 
-const platform = `${process.platform}-${process.arch}`;
-const file = join(packageFolder(), 'prebuilds', `${platform}.node`);
-if (!existsSync(file)) {
-  throw new Error(`This weirgate package has no build for ${platform}. Make one with \`npm run build\` in bindings/node.`);
-}
-
+const file = findBuild(join(packageFolder(), 'prebuilds'));
 /** @type {Native} */
 const native = createRequire(file)(file);
 module.exports = { native };

@@ -7,7 +7,6 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
-import java.util.Locale;
 
 /** Loads the native library from the jar. */
 final class Library {
@@ -23,11 +22,7 @@ final class Library {
             System.load(Path.of(given).toAbsolutePath().toString());
             return;
         }
-        String resource = "native/" + platform() + "/" + FILE;
-        URL packed = Library.class.getResource(resource);
-        if (packed == null) {
-            throw new UnsatisfiedLinkError("This Weirgate jar has no native library for " + platform());
-        }
+        URL packed = find(Platform.name());
         List<String> failures = new ArrayList<>();
         for (String folder : folders()) {
             try {
@@ -38,7 +33,16 @@ final class Library {
             }
         }
         throw new UnsatisfiedLinkError("Weirgate cannot load its native library. Set -Djava.io.tmpdir to a folder that "
-                + "programs can run from, or -D" + PROPERTY + " to a copy of the jar's " + resource + ". " + failures);
+                + "programs can run from, or -D" + PROPERTY + " to a copy of " + packed + ". " + failures);
+    }
+
+    static URL find(String platform) {
+        URL packed = Library.class.getResource("native/" + platform + "/" + FILE);
+        if (packed == null) {
+            throw new UnsatisfiedLinkError("This Weirgate jar has no native library for " + platform
+                    + ". Make a jar on this platform with bindings/java/install.");
+        }
+        return packed;
     }
 
     /** In a container, any of these may be missing, read-only, or mounted so that programs cannot run from it. */
@@ -59,11 +63,5 @@ final class Library {
             file.toFile().delete();
             folder.toFile().delete();
         }
-    }
-
-    private static String platform() {
-        String system = System.getProperty("os.name").toLowerCase(Locale.ROOT);
-        String processor = System.getProperty("os.arch").replaceAll("amd64|x86_64", "x64").replace("aarch64", "arm64");
-        return system.replaceAll("^mac.*", "darwin").replaceAll("^windows.*", "win32") + "-" + processor;
     }
 }
