@@ -16,7 +16,6 @@ defaults:
 
 env:
   RUSTUP_TOOLCHAIN: "1.95"
-  CARGO_PROFILE_RELEASE_STRIP: symbols
 
 jobs:
   crates:
@@ -29,20 +28,21 @@ jobs:
         run: scripts/version "${GITHUB_REF_NAME#v}"
       - run: scripts/package --debug
 
-  native:
+  platform:
     strategy:
       fail-fast: false
       matrix:
         include:
-          # The oldest runners, so that the builds need no newer C library than theirs.
-          - { platform: linux-x64, runner: ubuntu-22.04 }
-          - { platform: linux-arm64, runner: ubuntu-22.04-arm }
-          - { platform: darwin-x64, runner: macos-15-intel }
-          - { platform: darwin-arm64, runner: macos-15 }
-          - { platform: win32-x64, runner: windows-2022 }
+          - { target: x86_64-unknown-linux-gnu, runner: ubuntu-24.04, oldest: quay.io/pypa/manylinux2014_x86_64 }
+          - { target: aarch64-unknown-linux-gnu, runner: ubuntu-24.04-arm, oldest: quay.io/pypa/manylinux2014_aarch64 }
+          - { target: x86_64-unknown-linux-musl, runner: ubuntu-24.04 }
+          - { target: aarch64-unknown-linux-musl, runner: ubuntu-24.04-arm }
+          # GitHub's last Intel runner, which retires in August 2027.
+          - { target: x86_64-apple-darwin, runner: macos-15-intel }
+          - { target: aarch64-apple-darwin, runner: macos-15 }
+          - { target: x86_64-pc-windows-msvc, runner: windows-2025 }
     runs-on: ${{ matrix.runner }}
-    env:
-      PLATFORM: ${{ matrix.platform }}
+    timeout-minutes: 120
     steps:
       - uses: actions/checkout@v5
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
@@ -52,60 +52,50 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
-
-      - name: Build the command, and try it
-        run: |
-          cargo build --release --locked
-          target/release/weirgate validate --limit 1/s
-          name=weirgate-$PLATFORM
-          mkdir dist "$name"
-          cp LICENSE-* README.md "$name"
-          if [ "$RUNNER_OS" = Windows ]; then
-            cp target/release/weirgate.exe "$name" && 7z a "dist/$name.zip" "$name"
-          else
-            cp target/release/weirgate "$name" && tar -czf "dist/$name.tar.gz" "$name"
-          fi
-
-      - name: Build the Node library, and try it
-        working-directory: bindings/node
-        run: |
-          node scripts/build.mjs --release --locked --package weirgate-node
-          node -e "new (require('.').Limiter)().check().then(({ remaining }) => process.exit(remaining === 99 ? 0 : 1))"
-
-      - name: Build the Java library
-        run: bindings/java/build-native --release --locked --package weirgate-java
-
-      - name: Build the wheel
-        uses: PyO3/maturin-action@v1
+      - uses: actions/setup-java@v5
         with:
-          working-directory: bindings/python
-          rust-toolchain: ${{ env.RUSTUP_TOOLCHAIN }}
-          manylinux: "2_28"
-          args: --release --locked --out ../../dist
-      - name: Try the wheel
-        run: |
-          python -m pip install dist/*.whl
-          python -c "import weirgate; assert weirgate.Limiter('5/s').check('ann').remaining == 4"
+          distribution: temurin
+          java-version: "17"
+      - if: runner.os == 'macOS'
+        run: brew install redis
+      - if: runner.os == 'Windows'
+        run: python -m pip install 'maturin==1.17.*' wheel
 
+      - run: scripts/build-release ${{ matrix.target }}
+
+      - name: Try the command and the wheel on glibc 2.17
+        if: matrix.oldest
+        run: |
+          docker run --rm --volume "$PWD/target:/target:ro" ${{ matrix.oldest }} sh -ec '
+            /target/dist-build/weirgate validate --limit 1/s
+            python3.11 -m pip install --no-index /target/dist/*.whl
+            python3.11 -c "import weirgate; assert weirgate.Limiter().check().remaining == 99"'
+      - name: Try the packages on Alpine
+        if: endsWith(matrix.target, '-musl')
+        run: |
+          docker run --rm --volume "$PWD:/source:ro" --env JAVA_HOME=/usr/lib/jvm/default-jvm alpine:3.22 sh -ec '
+            apk add --no-cache bash nodejs npm openjdk21-jdk openssl python3 redis
+            PATH=$JAVA_HOME/bin:$PATH /source/scripts/release/exercise /source/target/dist --quick'
+
+      # This npm package and this jar were made only to be tried.
+      - run: rm target/dist/*.tgz target/dist/*.jar
       - uses: actions/upload-artifact@v4
         with:
-          name: native-${{ matrix.platform }}
+          name: platform-${{ matrix.target }}
           if-no-files-found: error
-          path: |
-            dist/
-            bindings/node/prebuilds/
-            bindings/java/prebuilds/
+          path: target/dist/
 
   # The npm package and the jar each hold every platform's library.
   bundle:
-    needs: native
+    needs: platform
     runs-on: ubuntu-24.04
     steps:
       - uses: actions/checkout@v5
       - uses: actions/download-artifact@v5
         with:
-          pattern: native-*
+          pattern: platform-*
           merge-multiple: true
+          path: target/dist
       - uses: actions/setup-node@v5
         with:
           node-version: "20"
@@ -113,15 +103,12 @@ jobs:
         with:
           distribution: temurin
           java-version: "17"
-      - run: cp LICENSE-* bindings/node && npm pack ./bindings/node --pack-destination dist
-      - run: |
-          mvn --batch-mode --file bindings/java package -DskipTests
-          cp bindings/java/target/weirgate-*.jar dist
-      - run: cd dist && sha256sum weirgate* >SHA256SUMS
+      - run: scripts/release/bundle target/dist
+      - run: cd target/dist && rm -r libraries && sha256sum weirgate* >SHA256SUMS
       - uses: actions/upload-artifact@v4
         with:
           name: release
-          path: dist/
+          path: target/dist/
 
   # One job for each destination, so that a failed one can be run again alone.
   publish:
