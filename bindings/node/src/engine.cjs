@@ -3,7 +3,7 @@
 const { subscribe } = process.getBuiltinModule('node:diagnostics_channel');
 const { applicationName, isTestRun } = require('./application.cjs');
 const { native } = require('./native.cjs');
-const { closeOnSigterm } = require('./stopping.cjs');
+const { closeWhenStopped } = require('./stopping.cjs');
 const { optionsJson } = require('./translate.cjs');
 
 /** @import { Engine, Setup } from './native.cjs' */
@@ -17,7 +17,7 @@ let application;
 /** @type {(options: object, setup: Setup) => Engine} */
 function openEngine(options, setup) {
   application ??= applicationName();
-  if (!testRun) closeOnSigterm();
+  if (!testRun) closeWhenStopped();
   return new native.Engine(optionsJson(options), { ...setup, application, testRun }, memory);
 }
 

@@ -1,12 +1,15 @@
 'use strict';
-// The native part closes its stores when the process exits. SIGTERM ends a process without an exit, so it is handled here.
+// On Unix, the native part closes its stores when the process exits. SIGTERM ends a process without an exit, and
+// Windows stops a library's threads before it tells the library, so both are handled here.
+const { isMainThread } = process.getBuiltinModule('node:worker_threads');
 const { native } = require('./native.cjs');
 
 let isListening = false;
 
-function closeOnSigterm() {
+function closeWhenStopped() {
   if (isListening) return;
   isListening = true;
+  if (process.platform === 'win32' && isMainThread) process.once('exit', () => native.closeAll());
   // It goes first and only once, so that other listeners find the process as they would without it.
   process.prependOnceListener('SIGTERM', () => {
     if (process.listenerCount('SIGTERM') > 0) {
@@ -19,4 +22,4 @@ function closeOnSigterm() {
   });
 }
 
-module.exports = { closeOnSigterm };
+module.exports = { closeWhenStopped };

@@ -61,6 +61,7 @@ bind_java_type! {
         static extern fn details(encoded: jbyte[]) -> Details,
         static extern fn finish(hold: jlong, status: jint, request_bytes: jlong, response_bytes: jlong, may_clear: jboolean),
         static extern fn cancel(hold: jlong),
+        static extern fn leave_all(),
         static extern fn forget_memory(),
         static extern fn advance_clock(millis: jlong),
     },
@@ -307,6 +308,11 @@ impl NativeNativeInterface for NativeAPI {
         // SAFETY: as in `finish`.
         let hold = unsafe { handle::take::<Hold>(hold) };
         or_throw(env, hold.cancel())
+    }
+
+    fn leave_all<'j>(_: &mut Env<'j>, _: JClass<'j>) -> Result<()> {
+        weirgate_host::leave_all();
+        Ok(())
     }
 
     fn forget_memory<'j>(_: &mut Env<'j>, _: JClass<'j>) -> Result<()> {

@@ -3,15 +3,21 @@ package io.weirgate.internal;
 import java.io.IOException;
 import java.io.InputStream;
 import java.net.URL;
+import java.nio.file.DirectoryStream;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.time.Duration;
+import java.time.Instant;
 import java.util.ArrayList;
 import java.util.List;
 
 /** Loads the native library from the jar. */
 final class Library {
+    static final boolean IS_WINDOWS = System.getProperty("os.name").startsWith("Windows");
+
     private static final String PROPERTY = "io.weirgate.library";
     private static final String FILE = System.mapLibraryName("weirgate_java");
+    private static final String FOLDER_PREFIX = "weirgate-library";
 
     private Library() {
     }
@@ -52,16 +58,35 @@ final class Library {
     }
 
     private static void unpackAndLoad(URL packed, Path parent) throws IOException {
+        if (IS_WINDOWS) {
+            deleteOldCopies(parent);
+        }
         // Only this user can enter the folder, so nobody can swap the file before it is loaded.
-        Path folder = Files.createTempDirectory(parent, "weirgate").toAbsolutePath();
+        Path folder = Files.createTempDirectory(parent, FOLDER_PREFIX).toAbsolutePath();
         Path file = folder.resolve(FILE);
         try (InputStream content = packed.openStream()) {
             Files.copy(content, file);
             System.load(file.toString());
         } finally {
-            // Windows refuses to delete a library that is loaded.
-            file.toFile().delete();
-            folder.toFile().delete();
+            deleteCopy(folder);
         }
+    }
+
+    /** Windows refuses to delete a library that is loaded, so each run leaves its copy for a later one to delete. */
+    private static void deleteOldCopies(Path parent) throws IOException {
+        // A newer copy may be about to be loaded.
+        long cutoff = Instant.now().minus(Duration.ofMinutes(10)).toEpochMilli();
+        try (DirectoryStream<Path> folders = Files.newDirectoryStream(parent, FOLDER_PREFIX + "[0-9]*")) {
+            for (Path folder : folders) {
+                if (folder.toFile().lastModified() < cutoff) {
+                    deleteCopy(folder);
+                }
+            }
+        }
+    }
+
+    private static void deleteCopy(Path folder) {
+        folder.resolve(FILE).toFile().delete();
+        folder.toFile().delete();
     }
 }

@@ -9,6 +9,10 @@ package io.weirgate.internal;
 final class Native {
     static {
         Library.load();
+        // Elsewhere the library has an exit handler. Requests that other hooks are finishing keep their slots.
+        if (Library.IS_WINDOWS) {
+            Runtime.getRuntime().addShutdownHook(new Thread(Native::leaveAll, "weirgate-close"));
+        }
     }
 
     private Native() {
@@ -72,6 +76,8 @@ final class Native {
     static native void finish(long hold, int status, long requestBytes, long responseBytes, boolean mayClear);
 
     static native void cancel(long hold);
+
+    static native void leaveAll();
 
     static native void forgetMemory();
 
