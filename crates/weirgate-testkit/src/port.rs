@@ -47,8 +47,10 @@ impl Port {
 
 /// Frees the port even if another thread's fork holds a copy of the descriptor.
 fn stop_listening(listener: TcpListener) {
-    let socket = std::net::TcpStream::from(std::os::fd::OwnedFd::from(listener));
-    let _ = socket.shutdown(std::net::Shutdown::Both);
+    #[cfg(unix)]
+    let _ = std::net::TcpStream::from(std::os::fd::OwnedFd::from(listener)).shutdown(std::net::Shutdown::Both);
+    #[cfg(not(unix))]
+    drop(listener);
 }
 
 /// Shows the number alone.

@@ -1,7 +1,7 @@
 //! Access logs as they come: compressed, split, piped and damaged.
 
 use std::io::{BufRead, BufReader, Write};
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
@@ -174,7 +174,7 @@ fn a_reader_that_leaves_early_is_no_error() {
 #[test]
 fn a_terminal_gets_a_progress_bar() {
     let folder = Folder::new().with("access.log", get("::1", 0));
-    let mut script = Command::new("script");
+    let mut script = std::process::Command::new("script");
     script.args(["-qec", r#"stty cols 80 && "$PROGRAM" replay access.log"#, "/dev/null"]).current_dir(folder.0.path());
     script.env("PROGRAM", env!("CARGO_BIN_EXE_weirgate")).env("TERM", "xterm").env_remove("NO_COLOR");
     let run = run(script, b"");

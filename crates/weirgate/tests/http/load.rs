@@ -9,7 +9,7 @@ use tokio::time::sleep;
 use tower::ServiceExt;
 use weirgate::http::RateLimitLayer;
 use weirgate::load::{FULL_LOAD, LoadMeter};
-use weirgate::{Clock, Limiter, Policy};
+use weirgate::{Limiter, Policy};
 
 use crate::support::*;
 
@@ -101,7 +101,7 @@ fn a_pin_wins_and_a_reload_forgets_nothing() {
 #[cfg(target_os = "linux")]
 #[test]
 fn a_busy_thread_shows_as_cpu_load() {
-    let (meter, clock) = (LoadMeter::new(), Clock::system());
+    let (meter, clock) = (LoadMeter::new(), weirgate::Clock::system());
     weirgate_testkit::wait_until("the CPU to be seen busy", || {
         let start = clock.now();
         while clock.now() < start + 50_000 {}
