@@ -8,7 +8,7 @@ use std::os::unix::net::UnixStream;
 use std::{
     io::{self, ErrorKind, Read, Write},
     net::TcpStream,
-    task::{Context, Poll},
+    task::{Context, Poll, Waker},
 };
 
 use tokio::{
@@ -22,6 +22,11 @@ use super::url::Address;
 pub(super) struct Socket {
     raw: Raw,
     registration: Option<(runtime::Id, Registered)>,
+    /// Whether the last write found no room. Only then is room watched for: Windows reports it whenever it is asked, so
+    /// an idle socket would wake its watcher without end.
+    is_full: bool,
+    /// The task that last watched, which has to watch again when the socket fills.
+    watcher: Waker,
 }
 
 enum Raw {
@@ -60,11 +65,11 @@ impl Socket {
             #[cfg(not(unix))]
             Address::Unix(_) => return Err(ErrorKind::Unsupported.into()),
         };
-        Ok(Self { raw, registration: None })
+        Ok(Self { raw, registration: None, is_full: false, watcher: Waker::noop().clone() })
     }
 
-    /// Has the current runtime, and no other, wake this task when the socket next becomes readable or writable. Returns
-    /// whether it has done so since the last call.
+    /// Has the current runtime, and no other, wake this task when the socket next becomes readable, or has room for a
+    /// write that found none. Returns whether it has done so since the last call.
     ///
     /// # Panics
     ///
@@ -75,8 +80,9 @@ impl Socket {
             Some((owner, registered)) if *owner == runtime => registered,
             other => &other.insert((runtime, self.raw.register()?)).1,
         };
+        self.watcher.clone_from(task.waker());
         let mut was_ready = false;
-        for interest in [Interest::READABLE, Interest::WRITABLE] {
+        for interest in std::iter::once(Interest::READABLE).chain(self.is_full.then_some(Interest::WRITABLE)) {
             if registered.poll_ready(interest, task)?.is_ready() {
                 was_ready = true;
                 registered.clear(interest);
@@ -134,7 +140,13 @@ impl Read for Socket {
 
 impl Write for Socket {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        either!(Raw, &mut self.raw, socket => socket.write(bytes))
+        let written = either!(Raw, &mut self.raw, socket => socket.write(bytes));
+        let was_full = self.is_full;
+        self.is_full = written.as_ref().is_err_and(|error| error.kind() == ErrorKind::WouldBlock);
+        if self.is_full && !was_full {
+            self.watcher.wake_by_ref();
+        }
+        written
     }
 
     fn flush(&mut self) -> io::Result<()> {
