@@ -1,18 +1,13 @@
-//! What a store at its cap gives up. The memory store and the file store both follow it.
+//! Chooses the counters to evict.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-
-use foldhash::HashMap;
-use weirgate_core::{Counter, Micros, SECOND};
-
-use super::interface::{RecordKind, StoreError};
+use weirgate_core::Counter;
 
 /// The rule of a counter that was stored before rules were. It is learnt when the counter is next charged.
-pub(super) const UNKNOWN_RULE: u32 = 0;
+pub(in crate::store) const UNKNOWN_RULE: u32 = 0;
 
 /// A number for the rule that a counter belongs to, the same in every process. Each rate of a rule has its own, and so
 /// have limiters that share a store under one name, if their periods or algorithms differ.
-pub(super) fn rule_of(counter: &Counter) -> u32 {
+pub(in crate::store) fn rule_of(counter: &Counter) -> u32 {
     let start = counter.limit.period.micros << 3 | counter.limit.algorithm as u64;
     let mix = |hash: u64, byte: u8| (hash.rotate_left(23) ^ u64::from(byte)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
     ((counter.label.name.bytes().fold(mix(start, 0), mix) >> 32) as u32).max(UNKNOWN_RULE + 1)
@@ -20,7 +15,7 @@ pub(super) fn rule_of(counter: &Counter) -> u32 {
 
 /// A counter that could be dropped. `place` tells its store where it is.
 #[derive(Clone, Copy)]
-pub(super) struct Candidate<P> {
+pub(in crate::store) struct Candidate<P> {
     pub place: P,
     pub rule: u32,
     pub is_live: bool,
@@ -51,7 +46,7 @@ fn bytes_of<P>(candidates: &[Candidate<P>]) -> u64 {
 ///
 /// Counters that have recovered go first. If that is not enough, room is taken from the largest rule, and from others
 /// only once it is no larger than they are: so a flood under one rule leaves each other rule an equal share.
-pub(super) fn choose<P: Copy>(sample: &mut [Candidate<P>]) -> Vec<Candidate<P>> {
+pub(in crate::store) fn choose<P: Copy>(sample: &mut [Candidate<P>]) -> Vec<Candidate<P>> {
     sample.sort_unstable_by_key(|candidate| (candidate.is_live, candidate.rule));
     let total = bytes_of(sample);
     let (expired, live) = sample.split_at_mut(sample.partition_point(|candidate| !candidate.is_live));
@@ -91,114 +86,6 @@ fn least_valuable<P: Copy>(rule: &mut [Candidate<P>], mut bytes: u64) -> impl It
         bytes = bytes.saturating_sub(candidate.bytes.into());
         is_needed
     })
-}
-
-/// The part of the cap that a record counts against. Counters make room for records, but no flood of records may take
-/// it all.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Share {
-    /// An operator's bans, overrides and grants. They are never evicted: past their share, a new one is refused.
-    Operator = 0,
-    /// What traffic creates, such as automatic bans. Past their share, those nearest to expiry go.
-    Automatic = 1,
-}
-
-impl Share {
-    /// `kind` is the number of a [`RecordKind`]. Nodes are few, so their records need no share. Entries are outside the cap.
-    pub fn of(kind: u8) -> Option<Self> {
-        match kind {
-            _ if kind == RecordKind::Node as u8 || kind == RecordKind::Report as u8 => None,
-            _ if kind == RecordKind::Entry as u8 => None,
-            _ if [RecordKind::Ban, RecordKind::Override, RecordKind::Grant].iter().any(|it| *it as u8 == kind) => {
-                Some(Self::Operator)
-            }
-            _ => Some(Self::Automatic),
-        }
-    }
-
-    /// How much of the cap each share is.
-    pub fn size(cap: u64) -> u64 {
-        cap / 4
-    }
-}
-
-/// How many kinds of record there are, apart from entries, which are kept by list.
-pub(super) const RECORD_KINDS: u8 = 8;
-
-/// The error for an operator's record that does not fit in its share.
-pub(super) fn no_room() -> StoreError {
-    let cause = "operators' bans, overrides and grants fill their quarter of `max_memory`, and none is evicted";
-    StoreError(format!("{cause}: lift some, or raise `max_memory`"))
-}
-
-/// How many counters of each rule were dropped before they had recovered.
-#[derive(Default)]
-pub(super) struct Dropped(HashMap<u32, u64>);
-
-impl Dropped {
-    pub fn add(&mut self, rule: u32) {
-        *self.0.entry(rule).or_default() += 1;
-    }
-
-    pub fn count(&self) -> u64 {
-        self.0.values().sum()
-    }
-}
-
-const LOG_INTERVAL: Micros = 60 * SECOND;
-
-/// Logs evictions: the first at once, and then their number once a minute.
-pub(super) struct EvictionLog {
-    store: String,
-    counters: AtomicU64,
-    records: AtomicU64,
-    written_at: AtomicU64,
-}
-
-impl EvictionLog {
-    pub fn new(store: String) -> Self {
-        let [counters, records, written_at] = [0, 0, u64::MAX].map(AtomicU64::new);
-        Self { store, counters, records, written_at }
-    }
-
-    /// Stores keep only a rule's number, so it is named if it is among the counters that were just `charged`.
-    pub fn note_counters(&self, dropped: &Dropped, charged: &[Counter], now: Micros) {
-        self.counters.fetch_add(dropped.count(), Relaxed);
-        let most = dropped.0.iter().max_by_key(|(_, count)| **count).map(|(rule, _)| *rule);
-        self.write(charged.iter().find(|counter| Some(rule_of(counter)) == most).map(|it| it.label.name), now);
-    }
-
-    pub fn note_records(&self, dropped: u64, now: Micros) {
-        if dropped > 0 {
-            self.records.fetch_add(dropped, Relaxed);
-            self.write(None, now);
-        }
-    }
-
-    /// Writes what was dropped since the last line, in case nothing more is.
-    pub fn write_if_due(&self, now: Micros) {
-        // A flood that goes on writes the line itself, and can name its rule.
-        if now.abs_diff(self.written_at.load(Relaxed)) >= LOG_INTERVAL + SECOND {
-            self.write(None, now);
-        }
-    }
-
-    fn write(&self, rule: Option<&str>, now: Micros) {
-        let is_due = |last: Micros| (now.abs_diff(last) >= LOG_INTERVAL).then_some(now);
-        if self.counters.load(Relaxed) + self.records.load(Relaxed) == 0
-            || self.written_at.try_update(Relaxed, Relaxed, is_due).is_err()
-        {
-            return;
-        }
-        let rule = rule.map_or(String::new(), |rule| format!(", mostly of `{rule}`"));
-        let losses = [
-            (self.counters.swap(0, Relaxed), format!("counters that had not recovered{rule}")),
-            (self.records.swap(0, Relaxed), "automatic bans or scores before their time".into()),
-        ];
-        for (count, what) in losses.iter().filter(|(count, _)| *count > 0) {
-            tracing::warn!("{} is at `max_memory`, and dropped {count} {what}. Raise it to keep them", self.store);
-        }
-    }
 }
 
 #[cfg(test)]
