@@ -62,7 +62,7 @@ impl Clock {
     }
 
     /// Whether this clock moves only when told to.
-    pub fn is_manual(&self) -> bool {
+    pub(crate) fn is_manual(&self) -> bool {
         matches!(self.0, Source::Manual(_))
     }
 

@@ -98,6 +98,13 @@ impl<T> PerProcess<T> {
         self.with_current(|_| true, make, work)
     }
 
+    /// [`with`](Self::with), for a value that cannot fail to be made and takes nothing from the parent's.
+    #[inline]
+    pub fn get_or_init<R>(&self, make: impl Fn() -> T, work: impl FnOnce(&T) -> R) -> R {
+        let Ok(result) = self.with(|_| Ok::<_, std::convert::Infallible>(make()), work);
+        result
+    }
+
     /// [`with`](Self::with), which also replaces a value that is no longer current.
     #[inline]
     pub fn with_current<R, E>(

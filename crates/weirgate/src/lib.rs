@@ -72,6 +72,7 @@ mod setting;
 pub mod store;
 mod text_file;
 mod trusted_proxies;
+mod weak_list;
 mod wildcard;
 
 pub use clock::Clock;

@@ -60,7 +60,7 @@ impl AddressSet {
 
     /// The addresses that are in either set.
     #[must_use]
-    pub fn union(self, other: Self) -> Self {
+    pub(crate) fn union(self, other: Self) -> Self {
         Self { v4: Spans::new([self.v4.0, other.v4.0].concat()), v6: Spans::new([self.v6.0, other.v6.0].concat()) }
     }
 }

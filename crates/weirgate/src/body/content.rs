@@ -14,8 +14,8 @@ use super::{
     unreadable::Unreadable,
 };
 use crate::request::BodyValues;
+use crate::text_file::without_bom;
 
-const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 /// Past [`ANY_RATIO_BYTES`], a body may grow this many times, so that a few bytes cannot buy much work. Real text grows
 /// about ten times.
 const MAX_RATIO: usize = 200;
@@ -57,8 +57,7 @@ impl<'a> Content<'a> {
 
     /// The body, decompressed and without a byte order mark.
     pub(crate) fn text(&self) -> &[u8] {
-        let text = self.decoded.as_deref().unwrap_or(self.sent);
-        text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text)
+        without_bom(self.decoded.as_deref().unwrap_or(self.sent))
     }
 
     /// The same, for a body that can only be JSON.

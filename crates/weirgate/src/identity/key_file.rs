@@ -11,7 +11,7 @@ use super::{mapping::Mapping, source::Fields};
 use crate::{Micros, text_file::read_text};
 
 const MAX_FILE_MIB: u64 = 64;
-/// A longer name may be a key.
+/// An error does not quote a field's name that is longer than this, because it may be an API key.
 const MAX_SHOWN_BYTES: usize = 20;
 /// The fields of an entry that need give no attribute.
 const OWN_FIELDS: [&str; 5] = ["sha256", "id", "user", "expires", "note"];
@@ -99,8 +99,7 @@ fn add(entry: &Entry, line: u64, mapping: &Mapping, keys: &mut Keys) -> Result<(
     let expires = value("expires").map(read_time).transpose()?.unwrap_or(Micros::MAX);
     let short_hash = default_id(&hash);
     let id = value("id").unwrap_or(&short_hash);
-    let fields =
-        mapping.fields(|field| value(field).or_else(|| (field == "id" || mapping.gives_user(field)).then_some(id)));
+    let fields = mapping.fields(|field| value(field).or_else(|| mapping.defaults_to_id(field).then_some(id)));
     let earlier = keys.insert(hash, KnownKey { fields, expires, line });
     earlier.map_or(Ok(()), |_| Err("an earlier entry has the same `sha256`".into()))
 }

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{Mistake, setting::Setting};
 
-/// What the request itself or the server says.
+/// The attributes that `identity` may not set, because they come from the request itself or from the server.
 const FIXED: [&str; 8] = ["ip", "method", "host", "path", "node", "global", "request_bytes", "response_bytes"];
 const FIXED_FAMILIES: [&str; 4] = ["header.", "query.", "cookie.", "path."];
 
@@ -45,9 +45,9 @@ impl Mapping {
         Ok(Self(pairs))
     }
 
-    /// Whether `field` is the source of `user`.
-    pub(super) fn gives_user(&self, field: &str) -> bool {
-        self.0.iter().any(|(name, source)| &**name == "user" && source == field)
+    /// Whether an API key that lacks `field` has its id there: it is `id` itself, or the source of `user`.
+    pub(super) fn defaults_to_id(&self, field: &str) -> bool {
+        field == "id" || self.0.iter().any(|(name, source)| &**name == "user" && source == field)
     }
 
     /// Looks up each attribute's source, which may have several values.

@@ -21,7 +21,7 @@ pub enum KeySetFetches {
     AsNeeded,
     /// Only when the policy loads, as suits a simulation in which months pass in seconds.
     Once,
-    /// Its tokens count as anonymous.
+    /// The key set is not fetched, so the tokens that it would verify count as anonymous.
     Never,
 }
 
@@ -45,7 +45,7 @@ pub(super) trait Source: Send + Sync {
     }
 }
 
-/// What costs time to work out is left to the sources that need it.
+/// The request to identify. Its address and its trust take time to work out, so only a source that needs them does so.
 #[cfg_attr(not(feature = "geo"), allow(dead_code))]
 pub(crate) struct Caller<'a> {
     pub request: &'a Request<'a>,

@@ -6,7 +6,7 @@ use weirgate_core::{Decision, Micros, Plan};
 
 use super::{
     admin::{
-        Actions, Ban, BanAnswer, ClearAnswer, Client, Directory, Expiry, Explanation, Grant, Granted, History,
+        Actions, Ban, BanAnswer, ClearAnswer, Client, Directory, Expiry, Explanation, Grant, Granted, HistoryLister,
         Inspection, Inspector, ListQuery, Override, OverrideAnswer, Page, RefundAnswer, ResetAnswer, Target,
         UnbanAnswer, UsagePage, UsageQuery,
     },
@@ -53,7 +53,7 @@ pub(super) struct Parts {
     pub inspector: Inspector,
     pub fleet: Arc<FleetReader>,
     pub actions: Actions,
-    pub history: History,
+    pub history: HistoryLister,
     pub observer: Arc<Observer>,
     pub background: Arc<Background>,
     pub load: Arc<LoadMeter>,
@@ -131,6 +131,7 @@ impl Limiter {
     }
 
     /// Appends the values of a rule's key, as they are in this request. Returns false if there is no such rule.
+    #[doc(hidden)]
     pub fn write_subject(&self, rule: &str, request: &Request<'_>, text: &mut String) -> bool {
         self.0.planner.write_key(rule, request, text)
     }
@@ -160,6 +161,7 @@ impl Limiter {
     }
 
     /// Counts a reload of the rules that the caller keeps for [`check_plan`](Self::check_plan).
+    #[doc(hidden)]
     pub fn record_reload(&self, result: Result<(), String>) {
         self.0.reloader.record_external(result);
     }

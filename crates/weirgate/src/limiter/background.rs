@@ -28,6 +28,7 @@ use crate::{
     Clock, Rule,
     load::LoadMeter,
     store::{Presence, RecordKind, Store, namespace_id},
+    weak_list::WeakList,
 };
 
 const TICK: Micros = 250 * MILLISECOND;
@@ -51,7 +52,7 @@ pub struct StoreRuntime {
     pub(super) forgetter: Arc<Forgetter>,
     pub(super) spawner: Spawner,
     pub(super) reporter: Arc<Reporter>,
-    limiters: Mutex<Vec<Weak<Jobs>>>,
+    limiters: Mutex<WeakList<Jobs>>,
 }
 
 impl StoreRuntime {
@@ -90,7 +91,7 @@ impl StoreRuntime {
     }
 
     fn limiters(&self) -> Vec<Arc<Jobs>> {
-        self.limiters.lock().iter().filter_map(Weak::upgrade).collect()
+        self.limiters.lock().alive()
     }
 
     /// Applies a page of changes to each replica, in one round trip. Returns whether any has more to fetch.
@@ -227,10 +228,8 @@ pub(super) struct Background {
 
 impl Background {
     pub fn new(runtime: Arc<StoreRuntime>, jobs: Jobs) -> Self {
-        let (jobs, mut limiters) = (Arc::new(jobs), runtime.limiters.lock());
-        limiters.retain(|limiter| limiter.strong_count() > 0);
-        limiters.push(Arc::downgrade(&jobs));
-        drop(limiters);
+        let jobs = Arc::new(jobs);
+        runtime.limiters.lock().push(Arc::downgrade(&jobs));
         jobs.policy.follow_overrides();
         jobs.join_namespace(&*runtime.store);
         jobs.notifier.iter().for_each(Notifier::start_if_needed);

@@ -3,10 +3,7 @@
 //! Operators' bans are one kind of record. Scores and the bans that they bring are another, which a store may evict.
 //! Weirgate 0.1.0 wrote them all as the first kind, so both are looked in for either.
 
-use std::{
-    collections::BTreeMap,
-    sync::{Arc, Weak},
-};
+use std::{collections::BTreeMap, sync::Arc};
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
@@ -22,6 +19,7 @@ use crate::{
     Policy,
     policy::naming::ClientName,
     store::{RecordKind, Store},
+    weak_list::WeakList,
 };
 
 /// A ban or a score.
@@ -78,7 +76,6 @@ impl BanReplicas {
     /// Tells a policy which keys have bans, now and at each change.
     pub fn announce_keys_to(&self, policy: &Arc<PolicyCell>) {
         let mut state = self.keys.state.lock();
-        state.policies.retain(|known| known.strong_count() > 0);
         state.policies.push(Arc::downgrade(policy));
         policy.set_banned_keys(state.counts.keys().cloned().collect());
     }
@@ -110,7 +107,7 @@ struct KeysInUse {
 struct KeyCounts {
     of_records: HashMap<u128, BannedKey>,
     counts: BTreeMap<BannedKey, usize>,
-    policies: Vec<Weak<PolicyCell>>,
+    policies: WeakList<PolicyCell>,
 }
 
 impl Subscriber for KeysInUse {
@@ -132,8 +129,7 @@ impl Subscriber for KeysInUse {
         }
         counts.retain(|_, count| *count > 0);
         if !counts.keys().eq(&before) {
-            let policies = policies.iter().filter_map(Weak::upgrade);
-            policies.for_each(|policy| policy.set_banned_keys(counts.keys().cloned().collect()));
+            policies.alive().iter().for_each(|policy| policy.set_banned_keys(counts.keys().cloned().collect()));
         }
     }
 }

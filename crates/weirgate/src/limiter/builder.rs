@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{
-    admin::{Actions, Directory, History, Inspector},
+    admin::{Actions, Directory, HistoryLister, Inspector},
     api::{Limiter, Parts},
     background::{Background, Jobs, StoreRuntime},
     decide::Decider,
@@ -183,7 +183,7 @@ impl Builder {
             pseudonyms.clone(),
         ));
         let inspector = Inspector::new(store.clone(), planner.clone(), directory.clone());
-        let history = History::new(store.clone(), directory.clone(), policy.clone(), names);
+        let history = HistoryLister::new(store.clone(), directory.clone(), policy.clone(), names);
         let actions = Actions::new(
             store,
             directory.clone(),

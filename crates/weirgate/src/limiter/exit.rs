@@ -1,7 +1,6 @@
 //! Closes the limiters that are still open when the process exits, such as those in statics.
 
 use std::{
-    convert::Infallible,
     sync::{Arc, Weak, mpsc},
     time::Duration,
 };
@@ -9,9 +8,9 @@ use std::{
 use parking_lot::Mutex;
 use weirgate_core::MILLISECOND;
 
-use crate::{fork::PerProcess, store::CLOSE_TIMEOUT};
+use crate::{fork::PerProcess, store::CLOSE_TIMEOUT, weak_list::WeakList};
 
-/// Whatever must be closed.
+/// A store's runtime, which has work to finish before the process ends.
 pub(super) trait Close: Send + Sync {
     fn close(&self);
 
@@ -20,18 +19,14 @@ pub(super) trait Close: Send + Sync {
 }
 
 /// A forked child closes only what it has opened.
-static OPEN: PerProcess<Mutex<Vec<Weak<dyn Close>>>> = PerProcess::new();
+static OPEN: PerProcess<Mutex<WeakList<dyn Close>>> = PerProcess::new();
 
-fn with_open<T>(work: impl FnOnce(&mut Vec<Weak<dyn Close>>) -> T) -> T {
-    let Ok(result) = OPEN.with(|_| Ok::<_, Infallible>(Mutex::default()), |open| work(&mut open.lock()));
-    result
+fn with_open<T>(work: impl FnOnce(&mut WeakList<dyn Close>) -> T) -> T {
+    OPEN.get_or_init(Mutex::default, |open| work(&mut open.lock()))
 }
 
 pub(super) fn close_at_exit(item: Weak<dyn Close>) {
-    with_open(|open| {
-        open.retain(|other| other.strong_count() > 0);
-        open.push(item);
-    });
+    with_open(|open| open.push(item));
     #[cfg(unix)]
     #[allow(unsafe_code, reason = "the standard library has no exit handlers")]
     {
@@ -54,14 +49,12 @@ pub(super) fn close_at_exit(item: Weak<dyn Close>) {
 ///
 /// On Unix this is called when `main` returns, and by [`std::process::exit`].
 pub fn close_all() {
-    let open = with_open(std::mem::take);
-    close_together(open.iter().filter_map(Weak::upgrade), |item| item.close());
+    close_together(with_open(std::mem::take).alive(), |item| item.close());
 }
 
 /// Like [`close_all`], for a process that is about to finish its requests: those keep their slots.
 pub fn leave_all() {
-    let open = with_open(|open| open.clone());
-    close_together(open.iter().filter_map(Weak::upgrade), |item| item.leave());
+    close_together(with_open(|open| open.alive()), |item| item.leave());
 }
 
 /// Each closes on a thread of its own. So the wait is bounded whatever they meet, and they do not need the caller's

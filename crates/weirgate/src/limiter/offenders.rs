@@ -1,4 +1,5 @@
-//! The names of clients whose scores may bring a ban. A score is charged when the request has gone, by its hash alone.
+//! The names of clients whose scores may bring a ban. By the time a score is charged, the request has gone and only the
+//! client's hash is left, so the name for the ban is kept here.
 
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
@@ -8,8 +9,8 @@ use crate::policy::naming::ClientName;
 
 const SLOTS: usize = 1024;
 
-/// This many clients with no score are named in each tick. So light traffic has a name for a first offence, and heavy
-/// traffic pays only for those who have offended.
+/// In each tick, names are kept for at most this many clients that have no score. In light traffic even a first offence
+/// then has a name, and in heavy traffic only the clients that have offended cost any work.
 const UNSCORED_IN_A_TICK: u32 = 512;
 
 /// The lowest bit of a slot's tag. The others are those of its client's subject.

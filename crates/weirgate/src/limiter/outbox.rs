@@ -12,7 +12,11 @@ use parking_lot::Mutex;
 use smallvec::{SmallVec, smallvec};
 use weirgate_core::{Charge, Choice, Counter, END_OF_TIME, Group, Label, MILLISECOND, Micros, Outcome, Plan, Role};
 
-use super::{reputation::ReputationTracker, tasks::Spawner, ticket::not_a_ticket};
+use super::{
+    reputation::ReputationTracker,
+    tasks::{Spawner, resends_per_tick},
+    ticket::not_a_ticket,
+};
 use crate::{
     Error, Reply,
     key::random,
@@ -21,12 +25,6 @@ use crate::{
 
 /// How many settlements may wait for the store, and how many past ones are remembered.
 const MAX_WAITING: usize = 100_000;
-
-/// How many are sent again in one tick, so that requests still get through.
-const PER_TICK: usize = 4_096;
-
-/// The same while the store is down. In a cluster, some may get through all the same.
-const PER_TICK_IN_OUTAGE: usize = 256;
 
 /// The first pause before looking again for a ticket that its issuer has yet to tell the store of. It doubles 7 times.
 const FIRST_PAUSE: Micros = 250 * MILLISECOND;
@@ -88,7 +86,8 @@ struct Waiting {
 #[derive(Default)]
 struct Backlog {
     waiting: HashMap<(u128, bool), Waiting>,
-    /// Items that this node has closed, and that reached the store late. The store cannot tell these from ones still to come.
+    /// Items that were issued or settled during an outage, and have since been closed. The store has no marker for them,
+    /// just as for an item that it has yet to be told of, so without this a repeated settlement would be kept and retried.
     closed: HashSet<u128>,
 }
 
@@ -126,7 +125,7 @@ impl Outbox {
     /// Sends some of the steps that are waiting.
     pub fn resend(self: &Arc<Self>) {
         if self.has_backlog.load(Relaxed) {
-            let most = if self.store.status().outage.is_some() { PER_TICK_IN_OUTAGE } else { PER_TICK };
+            let most = resends_per_tick(&*self.store);
             self.resend_due(self.store.now(), most).into_iter().for_each(|reply| self.spawner.spawn(reply));
         }
     }

@@ -104,9 +104,9 @@ pub(super) struct Reloader {
     clock: Clock,
     store: StoreChoice,
     watcher: Option<Mutex<Watcher>>,
-    /// Those of the policy. The lock is held throughout a reload, so that one runs at a time.
+    /// The policy's reloads. The lock is held throughout a reload, so that one runs at a time.
     reloads: Mutex<Reloads>,
-    /// Those of rules that the caller keeps outside the policy.
+    /// The reloads of rules that the caller keeps outside the policy.
     external_reloads: Mutex<Reloads>,
 }
 

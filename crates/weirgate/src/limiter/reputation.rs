@@ -77,7 +77,7 @@ impl ReputationTracker {
 
     /// A client's longest ban, if it has one.
     pub fn ban_of(&self, policy: &Policy, client: &ClientKey) -> Option<BanInForce> {
-        let keys = ban_keys(policy, client).into_iter();
+        let keys = ban_record_keys(policy, client).into_iter();
         let records = keys.flat_map(|(_, key)| self.records.both().map(|replica| replica.read(key, BanRecord::clone)));
         longest(client, records.flatten(), self.store.now())
     }
@@ -103,7 +103,7 @@ impl ReputationTracker {
         is_address: Option<bool>,
         until: Micros,
     ) -> StoreReply<()> {
-        let keys = ban_keys(policy, &client.key);
+        let keys = ban_record_keys(policy, &client.key);
         let is_meant = |by: &str| keys.len() == 1 || is_address.is_none_or(|is_address| is_address == (by == "ip"));
         let (mut writes, mut replaced) = (Vec::new(), Vec::new());
         for &(by, key) in &keys {
@@ -128,7 +128,7 @@ impl ReputationTracker {
     /// Removes a client's bans and its published score. Returns the longest, if it had any.
     pub fn unban(&self, policy: &Policy, client: &ClientKey) -> StoreReply<Option<BanInForce>> {
         let score = score_counter(policy, client).map(|counter| counter.key);
-        let keys = ban_keys(policy, client).into_iter().map(|(_, key)| key).chain(score);
+        let keys = ban_record_keys(policy, client).into_iter().map(|(_, key)| key).chain(score);
         let removals = keys.flat_map(|key| self.records.both().map(|replica| replica.write(key, None)));
         let (now, client) = (self.store.now(), client.clone());
         Reply::all(removals.collect()).map(move |results| {
@@ -199,7 +199,7 @@ fn ban_family(policy: &Policy, by: &str) -> Family {
 
 /// The records that a client's bans may have, each with what it bans by. The user `42` and the org `42` have one
 /// subject, and differ only in kind.
-pub(super) fn ban_keys<'a>(policy: &Policy, client: &'a ClientKey) -> Vec<(&'a str, u128)> {
+pub(super) fn ban_record_keys<'a>(policy: &Policy, client: &'a ClientKey) -> Vec<(&'a str, u128)> {
     let kinds = if client.kind == KeyKind::default() { &["user", "ip"][..] } else { &[client.kind.as_str()] };
     kinds.iter().map(|&by| (by, ban_family(policy, by).key(client.subject))).collect()
 }

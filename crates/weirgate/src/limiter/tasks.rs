@@ -8,7 +8,13 @@ use std::{
 
 use parking_lot::Mutex;
 
-use crate::Reply;
+use crate::{Reply, store::Store};
+
+/// How many writes that met an outage are sent again in one tick, so that requests still get through. A few are sent
+/// even while the store is down, because some servers of a cluster may be up.
+pub(super) fn resends_per_tick(store: &dyn Store) -> usize {
+    if store.status().outage.is_some() { 256 } else { 4_096 }
+}
 
 /// Sends tasks to the background thread. A simulated limiter has no thread, and its replies are never pending.
 #[derive(Clone)]

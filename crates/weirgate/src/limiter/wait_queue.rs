@@ -27,7 +27,7 @@ const DAY: Micros = 86_400 * SECOND;
 
 const LABEL: Label = Label { name: "queue", ..Label::DEFAULT };
 
-/// A window is kept 4% longer than it is stated, as the server counts by arrival, and journeys differ in length.
+/// A window is kept 4% longer than it is stated, because the server counts requests as they arrive, and network delays vary.
 fn with_margin(window: Micros) -> Micros {
     window + (window / 25).min(10 * SECOND)
 }
@@ -69,17 +69,18 @@ pub(super) struct Queue {
     /// What has gone in the last window of each rate.
     logs: Vec<Counter>,
     position: Option<u64>,
-    seen: Seen,
+    seen: QueueReading,
     /// Since when nothing but the callers ahead has held this one back, and what had been served then.
     idle_since: Option<(Micros, u64)>,
-    /// When it last looked at the queue, and from when it may take the others' absence for real.
+    /// When it last looked at the queue.
     looked_at: Micros,
+    /// Until this time, callers that seem to have gone may only have been stalled, as this one was.
     doubts_until: Micros,
 }
 
 /// A queue as the store last showed it.
 #[derive(Default)]
-struct Seen {
+struct QueueReading {
     joined: u64,
     served: u64,
     /// The cost that must go first.
@@ -125,7 +126,7 @@ impl Queue {
             pace: counter("pace", 0, limit(Algorithm::LeakyBucket, SECOND, SECOND).with_capacity(TOLERANCE)),
             logs: logs.collect(),
             position: None,
-            seen: Seen::default(),
+            seen: QueueReading::default(),
             idle_since: None,
             looked_at: 0,
             doubts_until: 0,
@@ -178,7 +179,7 @@ impl Queue {
         let ahead = position.saturating_sub(served);
         let room_in = |log: &Counter| reading(plan, outcome, log).wait(&log.limit, self.cost as i64, outcome.now);
         let has_room = |cost: u64| self.logs.iter().all(|log| used(log) + cost.min(log.limit.count) <= log.limit.count);
-        self.seen = Seen {
+        self.seen = QueueReading {
             joined,
             served,
             ahead,
@@ -191,7 +192,8 @@ impl Queue {
     /// How long the caller must wait at least, or `None` if its cost can never fit. `is_allowed` says whether the rule's
     /// own counters have room for it.
     pub fn time_to_turn(&mut self, is_allowed: bool, now: Micros) -> Option<Micros> {
-        let Seen { served, ahead, pace, room_in, has_room_for: (has_room_for_ahead, has_room_for_all), .. } = self.seen;
+        let QueueReading { served, ahead, pace, room_in, has_room_for: (has_room_for_ahead, has_room_for_all), .. } =
+            self.seen;
         let (room_in, time_ahead) = (room_in?, self.time_for(ahead));
         let alone = room_in.max(pace.saturating_sub(TOLERANCE));
         let is_near_front = self.is_paced && pace + time_ahead <= TOLERANCE && has_room_for_all;

@@ -31,7 +31,8 @@ impl PromptSize {
         Self { likely: bytes.div_ceil(USUAL_TOKEN_BYTES) + for_files, most: most + for_files }
     }
 
-    /// No body of this length has a lower `most`: it could be all small letters after a byte order mark, or one file.
+    /// The lowest `most` that a body of this length can have. That is for a byte order mark and then only small letters,
+    /// or for a body that is one file.
     pub(super) fn least_reserved(bytes: u64) -> u64 {
         (bytes.saturating_sub(3) / 2).clamp(1, TOKENS_FOR_FILE)
     }

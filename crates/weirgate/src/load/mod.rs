@@ -14,7 +14,8 @@ use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use parking_lot::Mutex;
 
-pub use self::spec::{FULL_LOAD, LoadSpec};
+pub use self::spec::FULL_LOAD;
+pub(crate) use self::spec::LoadSpec;
 pub use self::upstream::Probe;
 use self::{cpu::Cpu, peak::Peak, upstream::Upstream};
 use crate::Micros;
@@ -56,7 +57,7 @@ impl LoadMeter {
     }
 
     /// A meter that never looks at this machine's CPU.
-    pub fn simulated() -> Self {
+    pub(crate) fn simulated() -> Self {
         Self::with_cpu(None)
     }
 
@@ -81,7 +82,7 @@ impl LoadMeter {
     }
 
     /// Takes the policy's `load_source`. Unless that has changed, nothing is forgotten.
-    pub fn configure(&self, spec: Option<&LoadSpec>) {
+    pub(crate) fn configure(&self, spec: Option<&LoadSpec>) {
         let (spec, mut state) = (spec.cloned().unwrap_or_default(), self.state.lock());
         if state.spec != spec {
             self.times_upstream.store(spec.upstream, Relaxed);

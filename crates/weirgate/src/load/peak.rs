@@ -15,7 +15,8 @@ const MAX_DOUBLINGS: u32 = 3;
 /// seconds, each relapse doubles the span.
 #[derive(Default)]
 pub(super) struct Peak {
-    /// Each level that nothing later has reached, and when it was last seen: `None` is before the first tick.
+    /// The levels that are higher than every later one, each with the time when it was last seen. The time is `None` for
+    /// a level from before the first tick.
     candidates: VecDeque<(u32, Option<Micros>)>,
     doublings: u32,
     /// The highest level since the last rise or, after a fall, the lowest.

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use weirgate_core::{Micros, SECOND, parse_duration};
 
-use crate::setting::{Setting, Texts, duration_or_zero};
+use crate::setting::{Setting, Texts, duration_or_zero, percentage};
 
 /// The level at full load.
 pub const FULL_LOAD: u32 = 1_000_000;
@@ -15,7 +15,7 @@ const MAX_SMOOTHING: Micros = 3_600 * SECOND;
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(try_from = "Setting<LongForm>")]
 #[schemars(with = "Setting<LongForm>", rename = "LoadSource")]
-pub struct LoadSpec {
+pub(crate) struct LoadSpec {
     pub(super) cpu: bool,
     pub(super) upstream: bool,
     pub(super) reported: bool,
@@ -98,7 +98,7 @@ impl TryFrom<Setting<LongForm>> for LoadSpec {
 }
 
 fn read_share(text: &str) -> Result<f64, String> {
-    match text.strip_suffix('%').and_then(|percent| percent.trim_end().parse::<f64>().ok()) {
+    match percentage::<f64>(text) {
         Some(percent) if percent > 0.0 && percent <= 100.0 => Ok(percent / 100.0),
         _ if matches!(text, "off" | "none" | "false") => Ok(f64::INFINITY),
         _ => Err(format!("{text:?} is not a share of errors: write it like 20%, or `off`")),

@@ -154,6 +154,7 @@ impl Policy {
     }
 
     /// Whether a rule, a match or a reputation depends on `user`. If not, only a ban of the user does.
+    #[doc(hidden)]
     pub fn limits_by_user(&self) -> bool {
         self.limits_by_user
     }
@@ -169,6 +170,7 @@ impl Policy {
     }
 
     /// All that it says about its store.
+    #[doc(hidden)]
     pub fn store_settings(&self) -> &StoreSettings {
         &self.store
     }
@@ -184,6 +186,7 @@ impl Policy {
     }
 
     /// Its `sync`, as a [`Counter`](crate::Counter) takes it: in microseconds, and 0 if it is off.
+    #[doc(hidden)]
     pub fn sync(&self) -> u32 {
         self.sync
     }
@@ -204,6 +207,7 @@ impl Policy {
     }
 
     /// Whether it has `llm:`.
+    #[doc(hidden)]
     pub fn meters_llm(&self) -> bool {
         self.llm.is_some()
     }

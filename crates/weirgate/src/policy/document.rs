@@ -17,14 +17,15 @@ const FILES: [&str; 6] = [
     "/llm/prices",
 ];
 
+#[doc(hidden)]
 impl Policy {
     /// Reads a policy file as JSON, without checking its keys. Variables are filled in, so it may hold secrets. The
     /// paths of its store, `identity:` and `trusted_proxies:` are made absolute.
     pub fn document(path: impl AsRef<Path>) -> Result<Json, PolicyError> {
         let path = path.as_ref();
         let text = read_text(path, MAX_POLICY_MIB).map_err(PolicyError::unplaced)?;
-        let mut document: Json = yaml::read(&text, &|name| std::env::var(name).ok())
-            .map_err(|mistake| PolicyError::new(Some(path), mistake))?;
+        let mut document: Json =
+            yaml::read(&text, &yaml::process_variable).map_err(|mistake| PolicyError::new(Some(path), mistake))?;
 
         let file = std::path::absolute(path).map_err(PolicyError::unplaced)?;
         let folder = file.parent().unwrap_or(&file);
@@ -40,7 +41,7 @@ impl Policy {
 
     /// [`document`](Self::document) for a policy's text, whose paths stay as they are.
     pub fn parse_document(text: &str) -> Result<Json, PolicyError> {
-        yaml::read(text, &|name| std::env::var(name).ok()).map_err(|mistake| PolicyError::new(None, mistake))
+        yaml::read(text, &yaml::process_variable).map_err(|mistake| PolicyError::new(None, mistake))
     }
 }
 

@@ -18,7 +18,7 @@ impl Policy {
             let mut settings = match &self.origin {
                 Origin::Value(value) => Value::clone(value),
                 Origin::File(_) | Origin::Text(_) => {
-                    yaml::read(&self.text, &|name| std::env::var(name).ok()).unwrap_or_else(|_| (*self.text).into())
+                    yaml::read(&self.text, &yaml::process_variable).unwrap_or_else(|_| (*self.text).into())
                 }
             };
             if let Some(settings) = settings.as_object_mut() {

@@ -17,7 +17,7 @@ use super::{
 use crate::{
     deployment::remote_url::RemoteUrl,
     key::Family,
-    setting::{Located, Mistake},
+    setting::{Located, Mistake, percentage},
 };
 
 /// The least that Standard Webhooks advises.
@@ -114,8 +114,7 @@ impl Notify {
         let NotifySpec { at, url, secret } = &located.value;
         let mut thresholds = Thresholds::default();
         for word in at.iter() {
-            let percent = word.text().trim().strip_suffix('%').and_then(|number| number.trim().parse::<u8>().ok());
-            let percent = percent.filter(|percent| (1..=100).contains(percent));
+            let percent = percentage::<u8>(word.text()).filter(|percent| (1..=100).contains(percent));
             thresholds.0 |=
                 1 << percent.ok_or_else(|| word.mistake("write a whole share from 1% to 100%, such as 80%"))?;
         }

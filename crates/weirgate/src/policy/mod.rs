@@ -38,16 +38,22 @@ pub(crate) mod view;
 mod yaml;
 
 pub use self::{
-    attribute::is_built_in,
     compiled::Policy,
     error::PolicyError,
-    reader::MAX_POLICY_MIB,
     rule::{Direction, Rule},
     summary::RuleSummary,
-    template::{Adjustment, intern_label},
-    yaml::explain as explain_yaml,
+    template::Adjustment,
 };
+
+// Shared with Weirgate's own server and bindings. They are no part of the library's interface, and may change.
 #[doc(hidden)]
-pub use self::{redaction::CREDENTIAL_WORDS, yaml::read as read_yaml};
-#[doc(hidden)]
-pub use crate::setting::unknown;
+pub use {
+    self::{
+        attribute::is_built_in,
+        reader::MAX_POLICY_MIB,
+        redaction::CREDENTIAL_WORDS,
+        template::intern_label,
+        yaml::{explain as explain_yaml, read as read_yaml},
+    },
+    crate::setting::unknown,
+};

@@ -1,9 +1,10 @@
-//! The options to make a [`Policy`].
+//! The ways to make a [`Policy`].
 
 use std::path::Path;
 
 use weirgate_core::Rate;
 
+use super::yaml;
 use super::{
     compiled::{Origin, Policy},
     error::PolicyError,
@@ -27,7 +28,7 @@ impl Policy {
             .map_err(|error| PolicyError::unplaced(format!("cannot read {path:?}: {error}")))?;
         let stamp = Stamp::of(&absolute);
         let text = read_text(path, MAX_POLICY_MIB).map_err(PolicyError::unplaced)?;
-        let policy = reader::read(&text, Origin::File(absolute), &|name| std::env::var(name).ok(), fetches);
+        let policy = reader::read(&text, Origin::File(absolute), &yaml::process_variable, fetches);
         let mut policy = policy.map_err(|mistake| PolicyError::new(Some(path), mistake))?;
         policy.files.push(stamp);
         Ok(policy)
@@ -35,7 +36,7 @@ impl Policy {
 
     /// Reads a policy from YAML or JSON. The files that it names are found from the working folder.
     pub fn parse(text: &str) -> Result<Self, PolicyError> {
-        Self::parse_with(text, |name| std::env::var(name).ok())
+        Self::parse_with(text, yaml::process_variable)
     }
 
     /// [`parse`](Self::parse), with `${NAME}` read from `variables` and not from the environment.
@@ -66,7 +67,7 @@ impl Policy {
     }
 
     /// Reads the policy again from where it came, with the files that it names.
-    pub fn reread(&self) -> Result<Self, PolicyError> {
+    pub(crate) fn reread(&self) -> Result<Self, PolicyError> {
         match &self.origin {
             Origin::File(path) => Self::load(path),
             Origin::Text(text) => Self::parse(text),

@@ -1,6 +1,6 @@
 //! From a rule as written to a rule that runs, refusing what cannot be meant.
 
-use crate::setting::Located;
+use crate::setting::{Located, percentage};
 use weirgate_core::{
     Algorithm, Factor, Fallback, Group, Limit, MILLISECOND, Micros, Rate, SECOND, Unit, parse_amount, parse_duration,
 };
@@ -273,8 +273,7 @@ fn check_combinations(spec: &RuleSpec, limits: &RuleLimits) -> Result<(), &'stat
 fn read_load(steps: Option<&Pairs<Scalar>>) -> Result<Vec<(u32, Factor)>, Mistake> {
     let mut load = Vec::new();
     for (level, factor) in steps.iter().flat_map(|pairs| &pairs.0) {
-        let percent = level.text().trim().strip_suffix('%').and_then(|number| number.trim().parse::<f64>().ok());
-        let percent = percent.filter(|percent| (0.0..=100.0).contains(percent));
+        let percent = percentage::<f64>(level.text()).filter(|percent| (0.0..=100.0).contains(percent));
         let percent = percent.ok_or_else(|| level.mistake("write a level of load from 0% to 100%, such as 50%"))?;
         let above = (percent / 100.0 * f64::from(FULL_LOAD)).round() as u32;
         if load.iter().any(|(known, _)| *known == above) {

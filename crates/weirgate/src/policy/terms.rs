@@ -1,6 +1,6 @@
 //! A rule's `limit_from`: terms that each client brings in an attribute.
 
-use std::{convert::Infallible, fmt, sync::Arc};
+use std::{fmt, sync::Arc};
 
 use quick_cache::sync::Cache;
 
@@ -32,9 +32,7 @@ impl<T> TermsSource<T> {
             let built = build(parse(text)?).map_err(|cause| format!("does not suit its rule: {cause}"));
             built.map(Arc::new)
         };
-        let new_cache = |_: Option<&_>| Ok::<_, Infallible>(Cache::new(CACHED_TERMS));
-        let Ok(terms) = self.cache.with(new_cache, |cache| cache.get_or_insert_with(text, read));
-        terms
+        self.cache.get_or_init(|| Cache::new(CACHED_TERMS), |cache| cache.get_or_insert_with(text, read))
     }
 }
 

@@ -17,6 +17,11 @@ const CLOSE: char = '\u{e001}';
 
 pub(super) type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
 
+/// The [`Environment`] of this process.
+pub(super) fn process_variable(name: &str) -> Option<String> {
+    std::env::var(name).ok()
+}
+
 /// Reads YAML or JSON as a policy is read: `${VAR}` is filled in, and a number keeps its spelling.
 pub fn read<T: DeserializeOwned>(text: &str, environment: Environment<'_>) -> Result<T, Mistake> {
     let text = rewrite_scalars(&mask_variables(text_without_bom(text)), environment)?;
@@ -88,7 +93,7 @@ fn fill_variables(value: &str, environment: Environment<'_>) -> Result<String, S
     Ok(filled + rest)
 }
 
-/// Scalars a fault of YAML, with its place and the likely fix.
+/// Describes a fault of YAML, with its place and the likely fix.
 pub fn explain(error: &Error, text: &str) -> Mistake {
     let at = error.location();
     let message = match error.original_error() {

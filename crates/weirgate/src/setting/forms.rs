@@ -72,6 +72,11 @@ impl<'de, T: Deserialize<'de>> Visitor<'de> for SettingVisitor<T> {
     }
 }
 
+/// The number in a share such as `80%`.
+pub(crate) fn percentage<T: std::str::FromStr>(text: &str) -> Option<T> {
+    text.trim().strip_suffix('%')?.trim().parse().ok()
+}
+
 /// A length of time that may also be `0s` or `off`.
 pub(crate) fn duration_or_zero(text: &str) -> Result<crate::Micros, String> {
     match text.trim() {

@@ -7,7 +7,7 @@ mod mistake;
 
 pub use self::mistake::{Mistake, unknown};
 pub(crate) use self::{
-    forms::{Setting, Texts, duration_or_zero},
+    forms::{Setting, Texts, duration_or_zero, percentage},
     json::from_json,
     located::{HasPlace, Located, Place},
     mistake::nearest,

@@ -33,7 +33,7 @@ fn an_organisation_is_not_mistaken_for_the_user_of_the_same_name() {
     check(&limiter, "org=42 user=42", 1);
     assert_eq!(limiter.top_clients().by_use.len(), 2);
     let reset = limiter.reset(Target::Pseudonym(pseudonym(&limiter, "org=42")), None).wait().unwrap();
-    assert_eq!(reset.iter().map(|cleared| cleared.rule).collect::<Vec<_>>(), ["orgs"]);
+    assert_eq!(reset.reset.iter().map(|cleared| cleared.rule).collect::<Vec<_>>(), ["orgs"]);
     limiter.ban_target(Target::Pseudonym(pseudonym(&limiter, "org=42")), None).wait().unwrap();
     assert_eq!(["org=42 user=7", "org=7 user=42"].map(|pairs| check(&limiter, pairs, 1).status()), [403, 200]);
 }
@@ -107,7 +107,7 @@ fn unbanning_an_organisation_leaves_the_user_of_the_same_name_banned() {
         check(&limiter, "org=42", 3);
         limiter.ban_target("42", None).wait().unwrap();
         assert_eq!(statuses(), [403, 403]);
-        assert_eq!(limiter.unban_target(&request(target)).wait().unwrap().len(), 1);
+        assert_eq!(limiter.unban_target(&request(target)).wait().unwrap().lifted.len(), 1);
         assert_eq!(statuses(), after);
     }
 }

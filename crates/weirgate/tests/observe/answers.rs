@@ -24,11 +24,14 @@ fn a_reset_says_whether_there_was_anything_to_reset() {
     check(&limiter, "user=ann org=acme", 1);
     let reset = |name| limiter.reset(name, None).wait().unwrap();
     let anne = reset("anne");
-    assert_eq!((summary(&anne.interpretation), anne[0].was_used), (("user=anne", false, vec!["orgs", "site"]), false));
+    assert_eq!(
+        (summary(&anne.interpretation), anne.reset[0].was_used),
+        (("user=anne", false, vec!["orgs", "site"]), false)
+    );
     assert_eq!(anne.interpretation.notes, ["That matches nothing: user=anne has no counter in use."]);
     assert!(reset("acme").interpretation.notes[1].contains("org=acme"));
     let ann = reset("ann");
-    assert_eq!((ann.interpretation.matched, ann[0].was_used, ann.interpretation.notes.len()), (true, true, 0));
+    assert_eq!((ann.interpretation.matched, ann.reset[0].was_used, ann.interpretation.notes.len()), (true, true, 0));
     assert!(!reset("ann").interpretation.matched);
 }
 
@@ -213,13 +216,4 @@ fn a_ban_by_what_no_rule_counts_does_not_claim_to_match_nothing() {
         "No rule counts by tier, so it is not known how many requests have tier=premium. All that do are refused.";
     assert_eq!((notes, check(&limiter, "user=ann tier=premium", 1).status()), (vec![note.to_owned()], 403));
     assert!(limiter.ban_target("203.0.113.9,", None).wait().is_err());
-}
-
-#[test]
-fn a_loop_goes_through_what_was_reset_or_lifted() {
-    let limiter = limiter(POLICY);
-    let rules: Vec<_> = limiter.reset("ann", None).wait().unwrap().into_iter().map(|it| it.rule).collect();
-    assert_eq!(rules, ["api"]);
-    let ban = limiter.ban_target("ann", None).wait().unwrap().ban;
-    assert_eq!(Vec::from_iter(&limiter.unban_target("ann").wait().unwrap()), [&ban]);
 }

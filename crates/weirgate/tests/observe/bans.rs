@@ -37,7 +37,7 @@ fn a_ban_covers_whoever_has_its_attributes_and_no_one_else() {
         assert_eq!(limiter.explain(&request(covered)).wait().unwrap().state.bans, limiter.bans(), "{ban}");
         limiter.replace(Policy::parse(&POLICY.replace("99", "98")).unwrap()).unwrap();
         assert_eq!(statuses(), [403, 200], "{ban}");
-        assert_eq!(limiter.unban_target(&request(ban)).wait().unwrap().len(), 1, "{ban}");
+        assert_eq!(limiter.unban_target(&request(ban)).wait().unwrap().lifted.len(), 1, "{ban}");
         assert_eq!((statuses(), limiter.bans()), ([200, 200], vec![]), "{ban}");
     }
 }

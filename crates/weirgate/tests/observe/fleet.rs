@@ -62,7 +62,7 @@ fn any_node_shows_and_bans_the_clients_of_all(store: &Shared, step: impl Fn(&[&L
     assert!(first.inspect("acme", Some("api")).wait().unwrap().rules[0].limits[0].last_refused_ms.is_some());
 
     let zeta = third.top_clients().by_use[0].client;
-    assert_eq!(first.ban_target(Target::Pseudonym(zeta), None).wait().unwrap().name.as_deref(), Some("zeta"));
+    assert_eq!(first.ban_target(Target::Pseudonym(zeta), None).wait().unwrap().ban.name.as_deref(), Some("zeta"));
     wait_until("the ban", || third.peek(&crate::request("org=zeta")).wait().unwrap().status() == 403);
     assert_eq!(third.bans(), first.bans());
 

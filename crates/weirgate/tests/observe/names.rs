@@ -144,14 +144,17 @@ fn a_key_that_is_pasted_as_a_name_is_never_listed() {
 
     let set = limiter.override_target("default", &*made.key, Adjustment::Unlimited, None).wait().unwrap();
     let (valid, revoked) = (ban(made.key.as_str().into()), ban("wg_0123456789abcdef0123".into()));
-    assert_eq!([&set.name, &valid.name, &revoked.name].map(Option::as_deref), [Some("ann"), Some("ann"), None]);
+    assert_eq!(
+        [&set.set.name, &valid.ban.name, &revoked.ban.name].map(Option::as_deref),
+        [Some("ann"), Some("ann"), None]
+    );
     assert_eq!(check(&limiter, &format!("header.x-api-key={}", made.key), 1).status(), 403);
     assert!(!json!([set, valid, revoked, limiter.bans(), limiter.overrides()]).to_string().contains("wg_"));
 
     // No rule counts by the key and no request has sent it, so only the file tells that this is an id.
     let by_id = ban((&request("api_key=ann-1")).into());
     let read_as = (&*by_id.interpretation.read_as, by_id.interpretation.matched);
-    assert_eq!((by_id.name.as_deref(), read_as), (Some("ann-1"), ("api_key=ann-1", true)));
+    assert_eq!((by_id.ban.name.as_deref(), read_as), (Some("ann-1"), ("api_key=ann-1", true)));
 }
 
 #[test]

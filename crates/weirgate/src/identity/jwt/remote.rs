@@ -3,9 +3,9 @@
 //! Requests start each refresh, on a thread that then ends. So nothing runs while a server is idle, and a forked worker
 //! refreshes as its parent does.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64};
-use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use weirgate_core::{Micros, SECOND};
 
 use super::keys::{self, Key, MAX_KEYS_MIB};
-use crate::{Clock, deployment::remote_url::RemoteUrl, fork, identity::source::KeySetFetches};
+use crate::{Clock, deployment::remote_url::RemoteUrl, fork, identity::source::KeySetFetches, weak_list::WeakList};
 
 const REFRESH_EVERY: Micros = 300 * SECOND;
 /// However many unknown keys are named, the provider is asked no more often than this.
@@ -21,7 +21,7 @@ const RETRY_EVERY: Micros = 10 * SECOND;
 const TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A reload finds its keys here, so that it neither waits nor loses them while the provider is down.
-static IN_USE: Mutex<Vec<Weak<RemoteKeys>>> = Mutex::new(Vec::new());
+static IN_USE: Mutex<WeakList<RemoteKeys>> = Mutex::new(WeakList::new());
 
 pub(super) struct RemoteKeys {
     url: RemoteUrl,
@@ -40,7 +40,7 @@ impl RemoteKeys {
     pub(super) fn shared(url: &str, fetches: KeySetFetches) -> Result<Arc<Self>, &'static str> {
         let url = RemoteUrl::parse(url).ok_or("`jwks` is an https:// URL or a file's name")?;
         let is_same = |known: &Arc<Self>| known.url == url && known.fetches == fetches;
-        if let Some(known) = IN_USE.lock().iter().filter_map(Weak::upgrade).find(is_same) {
+        if let Some(known) = IN_USE.lock().alive().into_iter().find(is_same) {
             return Ok(known);
         }
         let remote = Arc::new(Self {
@@ -58,9 +58,7 @@ impl RemoteKeys {
         if fetches != KeySetFetches::Never {
             remote.refresh();
         }
-        let mut in_use = IN_USE.lock();
-        in_use.retain(|known| known.strong_count() > 0);
-        in_use.push(Arc::downgrade(&remote));
+        IN_USE.lock().push(Arc::downgrade(&remote));
         Ok(remote)
     }
 

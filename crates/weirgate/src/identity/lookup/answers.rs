@@ -75,8 +75,8 @@ pub(super) struct Entry {
     answer: Answer,
     answered_at: Micros,
     edition: u64,
-    /// How many names had been forgotten when it was asked for, or was last found to be none of theirs.
-    forgettings: u64,
+    /// The `forget_count` up to which it is known not to have been forgotten.
+    forget_count: u64,
     /// When a question last failed, unless one has been answered since.
     pub failed_at: Option<Micros>,
 }
@@ -106,10 +106,10 @@ impl Weighter<Key, Entry> for Size {
 }
 
 #[derive(Default)]
-struct Forgotten {
-    /// By the hash of a name: the count of forgettings when it was last forgotten.
+struct ForgottenNames {
+    /// By the hash of a name: what `forget_count` became when it was last forgotten.
     names: HashMap<u128, u64>,
-    /// The same for all names.
+    /// What `forget_count` was when all names were last forgotten at once.
     everyone: u64,
 }
 
@@ -118,9 +118,9 @@ pub(super) struct Answers {
     unknown: Cache<Key, Entry, Size, RandomState>,
     hasher: KeyHasher,
     /// Forgetting a name only notes it, and each entry is checked when it is next used: a search would take too long.
-    forgettings: AtomicU64,
+    forget_count: AtomicU64,
     /// Its lock is held for each change to a cache.
-    forgotten: Mutex<Forgotten>,
+    forgotten: Mutex<ForgottenNames>,
 }
 
 impl Answers {
@@ -136,21 +136,21 @@ impl Answers {
                 Default::default(),
             )
         };
-        let (forgettings, forgotten) = Default::default();
-        Self { customers: cache(CUSTOMER_BYTES), unknown: cache(UNKNOWN_BYTES), hasher, forgettings, forgotten }
+        let (forget_count, forgotten) = Default::default();
+        Self { customers: cache(CUSTOMER_BYTES), unknown: cache(UNKNOWN_BYTES), hasher, forget_count, forgotten }
     }
 
     /// A customer's attributes, if they are less than `max_age` old and nothing else calls for a closer look.
     #[inline]
     pub fn recent(&self, credential: &Credential<'_>, lookup: &Lookup, max_age: Micros, now: Micros) -> Option<Fields> {
         let entry = self.customers.get(&BorrowedKey(credential))?;
-        let is_recent = entry.age_if_fresh(lookup, now)? < max_age && entry.forgettings == self.forgettings();
+        let is_recent = entry.age_if_fresh(lookup, now)? < max_age && entry.forget_count == self.forget_count();
         if let (true, Answer::Known(fields)) = (is_recent, entry.answer) { Some(fields) } else { None }
     }
 
     pub fn get(&self, key: &Key) -> Option<Entry> {
         let read = || self.customers.get(key).or_else(|| self.unknown.get(key));
-        read().filter(|entry| entry.forgettings == self.forgettings()).or_else(|| self.update(key, |_| {}))
+        read().filter(|entry| entry.forget_count == self.forget_count()).or_else(|| self.update(key, |_| {}))
     }
 
     /// Whether the last answer about a key, however old, was that it is a customer's.
@@ -158,12 +158,12 @@ impl Answers {
         self.customers.contains_key(key)
     }
 
-    /// Keeps an answer, unless one of its names has been forgotten since `forgettings` was read. Returns whether it did.
-    pub fn put(&self, key: &Key, answer: Answer, lookup: &Lookup, forgettings: u64, now: Micros) -> bool {
+    /// Keeps an answer, unless one of its names has been forgotten since `forget_count` was read. Returns whether it did.
+    pub fn put(&self, key: &Key, answer: Answer, lookup: &Lookup, forget_count: u64, now: Micros) -> bool {
         let forgotten = self.forgotten.lock();
         let (own, other) =
             if answer.fields().is_some() { (&self.customers, &self.unknown) } else { (&self.unknown, &self.customers) };
-        let mut entry = Entry { answer, answered_at: now, edition: lookup.edition, forgettings, failed_at: None };
+        let mut entry = Entry { answer, answered_at: now, edition: lookup.edition, forget_count, failed_at: None };
         self.apply(&forgotten, key, &mut entry);
         let is_kept = !matches!(entry.answer, Answer::Missing);
         own.insert(key.clone(), entry);
@@ -186,12 +186,12 @@ impl Answers {
     }
 
     /// An entry's names are its key and the value of each of its attributes.
-    fn apply(&self, forgotten: &Forgotten, key: &Key, entry: &mut Entry) {
-        let since = std::mem::replace(&mut entry.forgettings, self.forgettings());
+    fn apply(&self, forgotten: &ForgottenNames, key: &Key, entry: &mut Entry) {
+        let since = std::mem::replace(&mut entry.forget_count, self.forget_count());
         let is_forgotten =
             |name: &str| forgotten.names.get(&self.hasher.hash(&[Part::from_text(name)])).is_some_and(|at| *at > since);
         let mut values = entry.answer.fields().into_iter().flat_map(|fields| fields.iter());
-        if since < entry.forgettings
+        if since < entry.forget_count
             && (forgotten.everyone > since || is_forgotten(&key.text) || values.any(|(_, value)| is_forgotten(value)))
         {
             (entry.answer, entry.failed_at) = (Answer::Missing, None);
@@ -199,17 +199,17 @@ impl Answers {
     }
 
     #[inline]
-    pub fn forgettings(&self) -> u64 {
-        self.forgettings.load(Acquire)
+    pub fn forget_count(&self) -> u64 {
+        self.forget_count.load(Acquire)
     }
 
     /// `name` is a hash, as the store's hasher makes it of a key of one part.
     pub fn forget(&self, name: u128) {
         let mut forgotten = self.forgotten.lock();
-        let count = self.forgettings.fetch_add(1, Release) + 1;
+        let count = self.forget_count.fetch_add(1, Release) + 1;
         forgotten.names.insert(name, count);
         if forgotten.names.len() > MAX_FORGOTTEN {
-            *forgotten = Forgotten { names: HashMap::default(), everyone: count };
+            *forgotten = ForgottenNames { names: HashMap::default(), everyone: count };
         }
     }
 }

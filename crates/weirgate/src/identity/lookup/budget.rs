@@ -5,20 +5,21 @@
 
 use weirgate_core::{MILLISECOND, Micros, SECOND};
 
-const EACH_ADDRESS: Pace = Pace { interval: SECOND, burst: 32 };
-const ALL_ADDRESSES: Pace = Pace { interval: 10 * MILLISECOND, burst: 200 };
+const EACH_ADDRESS: Bucket = Bucket { interval: SECOND, burst: 32 };
+const ALL_ADDRESSES: Bucket = Bucket { interval: 10 * MILLISECOND, burst: 200 };
 /// An address that has lately sent a made-up key leaves half of the total to those that have not.
-const SUSPECTED_ADDRESSES: Pace = Pace { burst: ALL_ADDRESSES.burst / 2, ..ALL_ADDRESSES };
+const SUSPECTED_ADDRESSES: Bucket = Bucket { burst: ALL_ADDRESSES.burst / 2, ..ALL_ADDRESSES };
 
-/// The total keeps all but a few hundred addresses clear, so two that are not seldom share a place.
+/// Addresses share this many buckets, by their hash. The total budget lets only a few hundred addresses be in debt at
+/// once, so two of those seldom share one.
 const PLACES: usize = 1 << 14;
 
-struct Pace {
+struct Bucket {
     interval: Micros,
     burst: u64,
 }
 
-impl Pace {
+impl Bucket {
     fn has_room(&self, clears_at: Micros, now: Micros) -> bool {
         clears_at + self.interval <= now + self.burst * self.interval
     }

@@ -10,6 +10,7 @@ use super::Lookup;
 use crate::{
     identity::{api_keys::short_hash, credential::Credential, json_fields::texts_at},
     request::{Answer, Fields},
+    text_file::without_bom,
 };
 
 /// A call may outlast the requests that wait for it, so that a slow answer serves those that follow. An application with
@@ -102,7 +103,7 @@ impl Client {
 
 /// As in the file of keys, `id` defaults to the start of the key's hash, and `user` to the `id`.
 fn read_fields(lookup: &Lookup, key: &str, body: &[u8]) -> Result<Fields, String> {
-    let object: Map<String, Value> = serde_json::from_slice(body.strip_prefix(b"\xef\xbb\xbf").unwrap_or(body))
+    let object: Map<String, Value> = serde_json::from_slice(without_bom(body))
         .map_err(|_| "it answered 200 with something other than a JSON object")?;
     // Attributes reach logs and stores, so a key that the application repeats is left out.
     let given = |field: &str| {
@@ -111,9 +112,9 @@ fn read_fields(lookup: &Lookup, key: &str, body: &[u8]) -> Result<Fields, String
         Some(texts).filter(|texts| !texts.is_empty())
     };
     let id = || given("id").unwrap_or_else(|| vec![short_hash(key)]);
-    let has_default = |field: &str| field == "id" || lookup.mapping.gives_user(field);
-    let fields =
-        lookup.mapping.fields(|field| given(field).or_else(|| has_default(field).then(id)).unwrap_or_default());
+    let fields = lookup
+        .mapping
+        .fields(|field| given(field).or_else(|| lookup.mapping.defaults_to_id(field).then(id)).unwrap_or_default());
     lookup.tiers.warn_of_slip(&fields);
     Ok(fields)
 }

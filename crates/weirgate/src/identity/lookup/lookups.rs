@@ -25,7 +25,7 @@ use crate::{
     request::{Answer, LookupState},
 };
 
-/// A longer key is unknown.
+/// The application is not asked about a longer key, which counts as unknown.
 const MAX_KEY_BYTES: usize = 4 << 10;
 /// After a question has failed, its key is asked about again no sooner than this.
 const RETRY_AFTER: Micros = SECOND;
@@ -92,7 +92,8 @@ impl Lookups {
         LookupState::Answered(Answer::Unknown)
     }
 
-    /// A request that only looks like a question must not lead to another, in case it is one.
+    /// A request with a bad signature starts no lookup either. It may be a question from a limiter on another store, and
+    /// the two would then ask each other without end.
     #[cold]
     fn check_signature(&self, signature: &str, now: Micros) -> LookupState {
         if self.secret.as_ref().is_some_and(|secret| signature::is_valid(signature, &**secret, now)) {

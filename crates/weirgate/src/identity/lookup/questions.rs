@@ -157,8 +157,8 @@ impl Questions {
     fn call(&self, Question { lookup, key, header, .. }: &Question) {
         // An answer that was on its way when its customer was forgotten may be older than the change.
         for _ in 0..2 {
-            let (forgettings, signature) =
-                (self.answers.forgettings(), signature::sign(&*self.secret, self.clock.now()));
+            let (forget_count, signature) =
+                (self.answers.forget_count(), signature::sign(&*self.secret, self.clock.now()));
             let answer = self.client.ask(lookup, key.text(), header, &signature);
             let ending = match answer {
                 Ok(Answer::Known(_)) => Ending::Customer,
@@ -168,7 +168,7 @@ impl Questions {
             self.counts[ending as usize].fetch_add(1, Relaxed);
             match answer {
                 Ok(answer) => {
-                    if self.answers.put(key, answer, lookup, forgettings, self.clock.now()) {
+                    if self.answers.put(key, answer, lookup, forget_count, self.clock.now()) {
                         return;
                     }
                 }

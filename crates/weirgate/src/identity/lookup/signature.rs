@@ -6,15 +6,13 @@
 //! An application and its routes may count in different stores, each with a secret of its own. So a question is signed
 //! with the secret of each limiter in the process that has a lookup, and a limiter accepts any of those.
 
-use std::{
-    convert::Infallible,
-    sync::{Arc, Weak},
-};
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 use weirgate_core::{Micros, SECOND};
 
 use crate::fork::PerProcess;
+use crate::weak_list::WeakList;
 
 /// Not `weirgate-`, because the layer removes such headers from every request.
 pub(super) const ATTRIBUTE: &str = "header.x-weirgate-lookup";
@@ -26,22 +24,15 @@ const MAX_CODES: usize = 4;
 /// Gives the secret that the nodes of a store share.
 pub(crate) type SharedSecret = dyn Fn() -> [u8; 32] + Send + Sync;
 
-fn with_secrets<T>(work: impl FnOnce(&mut Vec<Weak<SharedSecret>>) -> T) -> T {
-    static IN_USE: PerProcess<Mutex<Vec<Weak<SharedSecret>>>> = PerProcess::new();
-    let Ok(result) = IN_USE.with(|_| Ok::<_, Infallible>(Mutex::default()), |secrets| work(&mut secrets.lock()));
-    result
-}
+static IN_USE: PerProcess<Mutex<WeakList<SharedSecret>>> = PerProcess::new();
 
 pub(super) fn register(secret: &Arc<SharedSecret>) {
-    with_secrets(|secrets| {
-        secrets.retain(|known| known.strong_count() > 0);
-        secrets.push(Arc::downgrade(secret));
-    });
+    IN_USE.get_or_init(Mutex::default, |secrets| secrets.lock().push(Arc::downgrade(secret)));
 }
 
 /// A code for each different secret in use, starting with `own`.
 fn codes(own: &SharedSecret, seconds: u64) -> Vec<blake3::Hash> {
-    let others: Vec<_> = with_secrets(|secrets| secrets.iter().filter_map(Weak::upgrade).collect());
+    let others = IN_USE.get_or_init(Mutex::default, |secrets| secrets.lock().alive());
     let mut secrets = vec![own()];
     for secret in others.iter().map(|secret| secret()) {
         if secrets.len() < MAX_CODES && !secrets.contains(&secret) {

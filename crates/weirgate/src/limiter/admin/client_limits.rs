@@ -127,7 +127,7 @@ impl ClientLimits {
         if noted.is_empty() {
             return Ok(());
         }
-        // Of those that agree equally well, the last is chosen: the rule's own.
+        // Of plans that agree equally well, `max_by_key` takes the last, which is the rule's own.
         let plans = guess.tiers.iter().chain([&self.limits]).filter_map(|plan| Some((plan.agreement(&noted)?, plan)));
         match plans.max_by_key(|(agreement, _)| *agreement) {
             Some((count, plan)) if count == noted.len() || (count > 0 && !guess.has_terms) => {

@@ -45,7 +45,7 @@ pub(crate) struct Directory {
 }
 
 /// A target, with the client behind it if it is a pseudonym.
-enum Located<'a> {
+enum FoundTarget<'a> {
     Value(&'a str),
     Attributes(&'a Request<'a>),
     Client(NamedClient),
@@ -77,21 +77,23 @@ impl Directory {
     ) -> Reply<Result<T, Error>> {
         let failed = |error| Reply::now(Err(error));
         match *target {
-            Target::Value(text) => self.resolve(Located::Value(text), rule, act).unwrap_or_else(failed),
+            Target::Value(text) => self.resolve(FoundTarget::Value(text), rule, act).unwrap_or_else(failed),
             Target::Attributes(request) => match self.planner.look_up(request) {
-                None => self.resolve(Located::Attributes(request), rule, act).unwrap_or_else(failed),
+                None => self.resolve(FoundTarget::Attributes(request), rule, act).unwrap_or_else(failed),
                 Some(answered) => {
                     let (directory, rule, request) =
                         (self.clone(), rule.map(String::from), request.clone().into_owned());
                     answered.then(move |_| {
-                        directory.resolve(Located::Attributes(&request), rule.as_deref(), act).unwrap_or_else(failed)
+                        directory
+                            .resolve(FoundTarget::Attributes(&request), rule.as_deref(), act)
+                            .unwrap_or_else(failed)
                     })
                 }
             },
             Target::Pseudonym(pseudonym) => {
                 let (directory, rule) = (self.clone(), rule.map(String::from));
                 Reply::eager(self.clone().find(pseudonym)).then(move |client| {
-                    let resolve = |client| directory.resolve(Located::Client(client), rule.as_deref(), act);
+                    let resolve = |client| directory.resolve(FoundTarget::Client(client), rule.as_deref(), act);
                     client.and_then(resolve).unwrap_or_else(failed)
                 })
             }
@@ -100,7 +102,7 @@ impl Directory {
 
     fn resolve<T>(
         &self,
-        target: Located<'_>,
+        target: FoundTarget<'_>,
         rule: Option<&str>,
         act: impl for<'a> FnOnce(&ResolvedTarget<'a>, Option<&'a Rule>) -> Acted<T>,
     ) -> Acted<T> {
@@ -108,15 +110,15 @@ impl Directory {
         let named = rule.map(|name| policy.named_rule(name)).transpose().map_err(Error::Input)?;
         let is_range = |text: &str| text.contains('/') && parse_range(text).is_some();
         let (mut request, mut known, bare) = match target {
-            Located::Value(text) if parse_address(text).is_some() || is_range(text) => {
+            FoundTarget::Value(text) if parse_address(text).is_some() || is_range(text) => {
                 (Request::new().with("ip", text), None, None)
             }
-            Located::Value(text) => match self.request_with_credential(named, text) {
+            FoundTarget::Value(text) => match self.request_with_credential(named, text) {
                 Some(request) => (request, None, None),
                 None => (self.request_with_key(rule, text), None, Some(text)),
             },
-            Located::Attributes(request) => (request.clone(), None, None),
-            Located::Client(client) => {
+            FoundTarget::Attributes(request) => (request.clone(), None, None),
+            FoundTarget::Client(client) => {
                 let address = client.name.as_ref().filter(|name| name.is_address).and_then(|it| parse_range(&it.text));
                 let request = address.into_iter().map(|address| ("ip", Value::Address(address.addr()))).collect();
                 (request, Some(client), None)

@@ -86,14 +86,14 @@ impl Wanted {
 }
 
 #[derive(Clone)]
-pub(crate) struct History {
+pub(crate) struct HistoryLister {
     store: Arc<dyn Store>,
     directory: Arc<Directory>,
     policy: Arc<PolicyCell>,
     names: Arc<ClientNames>,
 }
 
-impl History {
+impl HistoryLister {
     pub(in crate::limiter) fn new(
         store: Arc<dyn Store>,
         directory: Arc<Directory>,
@@ -134,7 +134,7 @@ fn read_cursor(text: &str) -> Result<(PeriodId, u128), Error> {
 
 /// Reads one page.
 struct Reader {
-    history: History,
+    history: HistoryLister,
     policy: Arc<Policy>,
     rule: String,
     wanted: Option<Wanted>,
@@ -153,7 +153,7 @@ impl Reader {
     }
 
     async fn rows(&self, period: PeriodId, entries: Vec<(u128, Vec<u8>)>) -> Result<Vec<Usage>, Error> {
-        let ((rule, metering), History { store, names, .. }) = (self.rule(), &self.history);
+        let ((rule, metering), HistoryLister { store, names, .. }) = (self.rule(), &self.history);
         let is_wanted = |entry: &Entry| self.wanted.is_none_or(|wanted| wanted.matches(period, entry));
         let rows = read_rows(&**store, metering, period, entries, is_wanted).await?;
         Ok(rows.into_iter().map(|row| row.into_usage(&self.policy, rule, names)).collect())

@@ -20,7 +20,7 @@ mod resets;
 mod survey;
 mod target;
 
-pub(super) use self::{actions::Actions, directory::Directory, history::History, inspect::Inspector};
+pub(super) use self::{actions::Actions, directory::Directory, history::HistoryLister, inspect::Inspector};
 pub use self::{
     actions::Expiry,
     answers::{

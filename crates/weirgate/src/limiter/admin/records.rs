@@ -14,7 +14,7 @@ use crate::{
     limiter::{
         effective::{EffectivePolicy, PolicyCell},
         replica::Subscriber,
-        reputation::{ReputationTracker, ban_keys},
+        reputation::{ReputationTracker, ban_record_keys},
     },
     observe::NamedClient,
 };
@@ -49,7 +49,7 @@ impl Records for BanRecords {
         let policy = &*effective.policy;
         let client =
             [id, counterpart(policy, id)].into_iter().find_map(|key| self.reputation.client_of(policy, key))?;
-        let ban = (ban_keys(policy, &client)[0].1 == id).then(|| self.reputation.ban_of(policy, &client))??;
+        let ban = (ban_record_keys(policy, &client)[0].1 == id).then(|| self.reputation.ban_of(policy, &client))??;
         Some((labeller.ban(&ban), ban.client, ban.until))
     }
 }

@@ -23,7 +23,7 @@ pub(super) struct NodeReport {
     pub reported_at: Micros,
     /// It counts as running until then, unless it reports again.
     pub running_until: Micros,
-    /// That of its latest traffic, or 0 if it has had none.
+    /// The `edition` of its latest [`NodeTraffic`], or 0 if it has had no traffic.
     pub edition: Micros,
 }
 

@@ -3,7 +3,7 @@
 use std::{
     collections::BTreeMap,
     sync::{
-        Arc, Weak,
+        Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
 };
@@ -22,6 +22,7 @@ use crate::{
     observe::{HISTORY_SECONDS, PseudonymKey, Pseudonyms, TOP_PERIOD},
     secret::has_secret,
     store::{RecordKind, Store, StoreReply, namespace_id},
+    weak_list::WeakList,
 };
 
 /// A node with news reports this often.
@@ -48,7 +49,7 @@ pub(in crate::limiter) struct Reporter {
     idle_interval: Option<Micros>,
     id: u128,
     started_at: Micros,
-    members: Mutex<Vec<Weak<Member>>>,
+    members: Mutex<WeakList<Member>>,
     state: Mutex<State>,
     /// Whether a write has failed, so that all must be written again.
     has_failed: Arc<AtomicBool>,
@@ -89,9 +90,7 @@ impl Reporter {
     }
 
     pub fn add(&self, member: &Arc<Member>) {
-        let mut members = self.members.lock();
-        members.retain(|member| member.strong_count() > 0);
-        members.push(Arc::downgrade(member));
+        self.members.lock().push(Arc::downgrade(member));
     }
 
     pub(super) fn is_shared(&self) -> bool {
@@ -105,8 +104,8 @@ impl Reporter {
 
     /// This process, once for each namespace that it uses.
     pub(super) fn nodes(&self) -> BTreeMap<String, LocalNode> {
-        let (mut nodes, members) = (BTreeMap::new(), self.members.lock().clone());
-        for member in members.iter().filter_map(Weak::upgrade) {
+        let (mut nodes, members) = (BTreeMap::new(), self.members.lock().alive());
+        for member in members {
             let namespace = member.policy.get().namespace.clone();
             let node = LocalNode { namespace: namespace.clone(), members: Vec::new(), started_at: self.started_at };
             nodes.entry(namespace).or_insert(node).members.push(member);
@@ -172,7 +171,7 @@ impl Reporter {
         let (now, mut state, mut writes) = (self.store.now(), self.state.lock(), Vec::new());
         state.has_left = true;
         for node in self.nodes().into_values() {
-            // The second that is under way is put down to its end.
+            // A time one second ahead makes the history include the second that is still under way.
             let progress = progress(&node, now + SECOND);
             if progress.requests > 0 {
                 writes.push(self.report(&mut state, &node, progress, 0));

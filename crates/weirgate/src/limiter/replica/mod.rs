@@ -16,6 +16,7 @@ use self::table::Table;
 use crate::{
     Reply,
     store::{Changes, Cursor, RecordKind, Store, StoreError, StoreReply},
+    weak_list::WeakList,
 };
 
 /// Each takes a call of its own.
@@ -35,7 +36,7 @@ pub(super) struct Replica<T> {
     reader: Mutex<Reader>,
     /// Its lock is held for each write to the table.
     writes: Mutex<Writes>,
-    subscribers: Mutex<Vec<Weak<dyn Subscriber>>>,
+    subscribers: Mutex<WeakList<dyn Subscriber>>,
 }
 
 #[derive(Default)]
@@ -83,9 +84,7 @@ impl<T: Record> Replica<T> {
     }
 
     pub fn subscribe(&self, subscriber: Weak<dyn Subscriber>) {
-        let mut subscribers = self.subscribers.lock();
-        subscribers.retain(|known| known.strong_count() > 0);
-        subscribers.push(subscriber);
+        self.subscribers.lock().push(subscriber);
     }
 
     /// Writes or removes a record in the store, and here once the store has it. A removal returns what it removed.
@@ -210,7 +209,7 @@ impl<T: Record> Replica<T> {
 
     fn notify(&self, keys: &[u128]) {
         if !keys.is_empty() {
-            let subscribers: Vec<_> = self.subscribers.lock().iter().filter_map(Weak::upgrade).collect();
+            let subscribers = self.subscribers.lock().alive();
             subscribers.iter().for_each(|subscriber| subscriber.records_changed(keys));
         }
     }

@@ -43,17 +43,17 @@ impl Record for GrantRecord {
 
 /// The grants of one account that end together.
 #[derive(Clone, Copy)]
-struct Balance {
+struct GrantSum {
     ends_at: Micros,
     granted: u128,
-    /// That of its total.
+    /// The key of the total that counts what has been spent of them.
     key: u128,
 }
 
 pub(in crate::limiter) struct Credits {
     pub grants: Arc<Replica<GrantRecord>>,
     /// By account, those that end soonest first.
-    balances: ArcSwap<HashTrieMapSync<u128, Vec<Balance>, RandomState>>,
+    balances: ArcSwap<HashTrieMapSync<u128, Vec<GrantSum>, RandomState>>,
     has_any: AtomicBool,
     /// The grants that the balances are the sums of. Its lock is held for each change.
     counted: Mutex<HashMap<u128, GrantRecord>>,
@@ -81,7 +81,7 @@ impl Credits {
     pub fn reserves(&self, account: u128, now: impl FnOnce() -> Micros) -> SmallVec<[Counter; 1]> {
         let all = self.balances.load();
         let Some(balances) = all.get(&account) else { return SmallVec::new() };
-        let total = |&Balance { ends_at, granted, key }: &Balance| {
+        let total = |&GrantSum { ends_at, granted, key }: &GrantSum| {
             // It outlasts the credits, so that no node whose clock is behind takes it for a new one.
             let end = (ends_at + DAY).min(TOTAL_PERIOD);
             Counter::total(key, granted.min(MAX_COUNT.into()) as u64, end, &Label::RESERVE)
@@ -122,10 +122,10 @@ impl Subscriber for Credits {
     }
 }
 
-fn add(balances: &mut Vec<Balance>, &GrantRecord { account, ends_at, .. }: &GrantRecord, amount: i128) {
+fn add(balances: &mut Vec<GrantSum>, &GrantRecord { account, ends_at, .. }: &GrantRecord, amount: i128) {
     let place = balances.binary_search_by_key(&ends_at, |balance| balance.ends_at).unwrap_or_else(|place| {
         let key = key_beside(account, KeyHasher::STABLE.hash(&[account, ends_at.into()].map(Part::Number)));
-        balances.insert(place, Balance { ends_at, granted: 0, key });
+        balances.insert(place, GrantSum { ends_at, granted: 0, key });
         place
     });
     balances[place].granted = balances[place].granted.saturating_add_signed(amount);

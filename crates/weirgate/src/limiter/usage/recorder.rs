@@ -14,17 +14,13 @@ use super::{
 };
 use crate::{
     Reply,
-    limiter::tasks::Spawner,
+    limiter::tasks::{Spawner, resends_per_tick},
     policy::metering::Metering,
     store::{RecordKind, Store},
 };
 
 /// How many entries may wait for the store. Past that, one is sent again with its client's next request.
 const MAX_WAITING: usize = 200_000;
-
-/// How many are sent again in one tick, so that requests still get through; and the same while the store is down.
-const PER_TICK: usize = 4_096;
-const PER_TICK_IN_OUTAGE: usize = 256;
 
 /// A period is listed again this often while it gets new clients, in case the store has lost its data.
 const RELIST_AFTER: Micros = 10 * SECOND;
@@ -101,7 +97,7 @@ impl Recorder {
     /// Sends some of the entries that met an outage.
     pub fn resend(self: &Arc<Self>) {
         if !self.waiting.lock().is_empty() {
-            let most = if self.store.status().outage.is_some() { PER_TICK_IN_OUTAGE } else { PER_TICK };
+            let most = resends_per_tick(&*self.store);
             self.take_waiting(most).into_iter().for_each(|write| self.post(write));
         }
     }

@@ -23,7 +23,7 @@ use crate::{
 /// A period that is running, or that ended within the calendar's current one, is at most this many away from it.
 const REACH: i32 = 2;
 
-/// Past this many, they are all read again.
+/// When more clients than this have an exception, all are forgotten, and read from the store again.
 const MAX_EXCEPTIONS: usize = 200_000;
 
 /// If the store fails, the calendar stands for this long.

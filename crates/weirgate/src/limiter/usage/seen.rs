@@ -5,7 +5,8 @@ use parking_lot::Mutex;
 
 const SHARDS: usize = 64;
 
-/// That makes about 3,600,000 in 40 MB. A full shard starts afresh, and the store is told again.
+/// All the shards together hold about 3,600,000 keys in 40 MB.
+/// A full shard starts afresh, and the store is told again.
 const MAX_PER_SHARD: usize = 57_000;
 
 /// On a cache line of its own, so that threads on different shards do not slow each other.
