@@ -41,6 +41,11 @@ pub(crate) fn without_nulls<'a>(
     attributes.into_iter().filter(|(name, _)| *name != NULL).collect()
 }
 
+/// Returns `ip` if a bare value is an address. An action that names no rule then takes it as one.
+pub(crate) fn address_attribute(value: &Value<'_>) -> Option<&'static str> {
+    value.with_text(weirgate::parse_address).map(|_| "ip")
+}
+
 /// A request that has nothing but these attributes, and so no address to fall back on.
 #[inline]
 pub(crate) fn checked_request<'a>(

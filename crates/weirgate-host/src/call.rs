@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use weirgate::{Error, Grant, Limiter, MILLISECOND, Micros, Reply, Request, Target, UsageQuery, Value, parse_duration};
 
-use crate::attributes::{KEY, known_request};
+use crate::attributes::{KEY, address_attribute, known_request};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -97,7 +97,7 @@ fn client<'a>(
     let policy = limiter.policy();
     let name = match (&attributes[..], rule.and_then(|name| policy.rule(name)?.key().next())) {
         ([(KEY, _)], Some(name)) => name,
-        ([(KEY, value)], None) if value.with_text(weirgate::parse_address).is_some() => "ip",
+        ([(KEY, value)], None) if let Some(name) = address_attribute(value) => name,
         _ => return known_request(attributes, &policy, declared),
     };
     Ok(attributes.into_iter().map(|(_, value)| (name.to_owned(), value)).collect())

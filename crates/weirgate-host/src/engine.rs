@@ -50,7 +50,7 @@ impl Engine {
             let options = Options::read(options, setup)?;
             let needs = ArcSwap::from_pointee(Needs::new(&options.policy, 0, options.reads_user));
             let engine = Self { options, limiter: PerProcess::new(), needs };
-            if !setup.lazy && (engine.names_store() || default_store::url(&engine.options.policy).is_ok()) {
+            if !setup.lazy && (engine.store().is_some() || default_store::url(&engine.options.policy).is_ok()) {
                 engine.start()?;
             }
             Ok(engine)
@@ -67,11 +67,6 @@ impl Engine {
     /// that restarts an application in one process, and cannot tell when the garbage collector will drop an engine.
     pub fn retire(&self) {
         self.options.default_names.iter().for_each(DefaultName::release);
-    }
-
-    /// False if it uses the default store.
-    pub fn names_store(&self) -> bool {
-        self.options.store.is_some()
     }
 
     /// If false, every request is allowed, with no limits and no headers.
@@ -268,27 +263,26 @@ impl Engine {
     /// A bare value is passed as the attribute [`KEY`](crate::KEY). An attribute that the policy does not know is an error.
     #[inline]
     pub fn check<'a>(&self, attributes: impl IntoIterator<Item = (&'a str, Value<'a>)>) -> MaybeReady<Decision> {
-        self.decide(attributes, Limiter::check)
+        self.ask_about(attributes, || Decision::allow(0), Limiter::check)
     }
 
     /// Answers as [`check`](Self::check) would, and charges nothing.
     pub fn peek<'a>(&self, attributes: impl IntoIterator<Item = (&'a str, Value<'a>)>) -> MaybeReady<Decision> {
-        self.decide(attributes, Limiter::peek)
+        self.ask_about(attributes, || Decision::allow(0), Limiter::peek)
     }
 
+    /// [`ask`](Self::ask) about the request that has these attributes.
     #[inline]
-    fn decide<'a>(
+    fn ask_about<'a, T: Send + 'static>(
         &self,
         attributes: impl IntoIterator<Item = (&'a str, Value<'a>)>,
-        decide: impl FnOnce(&Limiter, &Request<'a>) -> Reply<Result<Decision, weirgate::Error>>,
-    ) -> MaybeReady<Decision> {
-        self.ask(
-            || Decision::allow(0),
-            |limiter| match self.checked_request(limiter, attributes) {
-                Ok(request) => decide(limiter, &request),
-                Err(error) => Reply::now(Err(error)),
-            },
-        )
+        when_off: impl FnOnce() -> T,
+        ask: impl FnOnce(&Limiter, &Request<'a>) -> Reply<Result<T, weirgate::Error>>,
+    ) -> MaybeReady<T> {
+        self.ask(when_off, |limiter| match self.checked_request(limiter, attributes) {
+            Ok(request) => ask(limiter, &request),
+            Err(error) => Reply::now(Err(error)),
+        })
     }
 
     /// Starts to wait for a turn. The attributes are those of [`check`](Self::check).
@@ -307,13 +301,7 @@ impl Engine {
         attributes: impl IntoIterator<Item = (&'a str, Value<'a>)>,
         length: Duration,
     ) -> MaybeReady<()> {
-        self.ask(
-            || (),
-            |limiter| match self.checked_request(limiter, attributes) {
-                Ok(request) => limiter.pause(&request, length),
-                Err(error) => Reply::now(Err(error)),
-            },
-        )
+        self.ask_about(attributes, || (), |limiter, request| limiter.pause(request, length))
     }
 
     /// Does what an operator could to the client with these attributes, and answers in JSON as the admin API does. An
@@ -323,7 +311,10 @@ impl Engine {
     /// |---|---|
     /// | `reset`, `inspect` | `rule` |
     /// | `ban` | `for`: milliseconds, or text such as `10m` |
-    /// | `unban` | |
+    /// | `unban`, `forget` | |
+    /// | `refund` | `rule`, `cost` |
+    /// | `usage` | `rule`, `period`, `after` |
+    /// | `grant` | `rule`, `amount`, `id`, `for` |
     pub fn call<'a>(
         &self,
         action: &str,

@@ -4,9 +4,9 @@ use std::collections::HashSet;
 
 use serde_json::Value as Json;
 use weirgate::policy::is_built_in;
-use weirgate::{PolicyRef, Value, parse_address};
+use weirgate::{PolicyRef, Value};
 
-use crate::attributes::{KEY, without_nulls};
+use crate::attributes::{KEY, address_attribute, without_nulls};
 use crate::engine::Engine;
 use crate::error::Error;
 use crate::pending::MaybeReady;
@@ -65,7 +65,7 @@ fn ask_each(
         && members.iter().filter(|member| member.has_rules()).count() > 1
     {
         // Each engine would take it for its own key, and a user may have chosen the name of an organisation.
-        *name = if value.with_text(parse_address).is_some() { "ip" } else { "user" };
+        *name = address_attribute(value).unwrap_or("user");
     }
     // An attribute that no engine knows is left in, to be refused.
     let is_for = |member: &Member<'_>, name: &str| member.knows(name) || !members.iter().any(|it| it.knows(name));

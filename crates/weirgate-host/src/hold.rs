@@ -35,29 +35,25 @@ impl Hold {
     /// Frees the slots and reports the outcome. An estimated cost stays open, for
     /// [`Engine::settle`](crate::Engine::settle).
     pub fn finish(self, completion: Completion) -> Result<(), Error> {
-        self.report(completion.settlement())
+        self.end(|hold| hold.report(&completion.settlement()))
     }
 
     /// As [`finish`](Self::finish), for a page or redirect that signed no one in. A login form answers an empty password
     /// in that way, which must not trigger `clear_on_success`.
     pub fn finish_without_clearing(self, completion: Completion) -> Result<(), Error> {
-        self.report(completion.settlement().without_clearing())
-    }
-
-    fn report(self, settlement: Settlement) -> Result<(), Error> {
-        catch_panic(move || {
-            if !self.0.is_inherited() {
-                self.0.report(&settlement);
-            }
-            Ok(())
-        })
+        self.end(|hold| hold.report(&completion.settlement().without_clearing()))
     }
 
     /// Frees the slots, and gives back the charges of [`Engine::admit_provisional`](crate::Engine::admit_provisional).
     pub fn cancel(self) -> Result<(), Error> {
+        self.end(weirgate::Hold::cancel)
+    }
+
+    /// A forked child leaves its parent's requests to the parent.
+    fn end(self, report: impl FnOnce(&weirgate::Hold)) -> Result<(), Error> {
         catch_panic(move || {
             if !self.0.is_inherited() {
-                self.0.cancel();
+                report(&self.0);
             }
             Ok(())
         })

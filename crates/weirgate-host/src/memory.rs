@@ -98,9 +98,7 @@ impl Memory {
     }
 
     fn with_stores<R>(&self, work: impl FnOnce(&mut HashMap<String, Arc<StoreRuntime>>) -> R) -> R {
-        let make = |_: Option<&_>| Ok::<_, std::convert::Infallible>(Mutex::default());
-        let Ok(result) = self.stores.with(make, |stores| work(&mut stores.lock()));
-        result
+        self.stores.get_or_init(Mutex::default, |stores| work(&mut stores.lock()))
     }
 }
 

@@ -48,8 +48,7 @@ impl ProcessLimiter {
         }
         options.memory.note_other_store();
         let key = format!("{url} {}", options.store_settings);
-        let make = |_: Option<&_>| Ok::<_, Error>(Mutex::default());
-        let limiter = STORES.with(make, |stores| build(builder, key, &mut stores.lock()))??;
+        let limiter = STORES.get_or_init(Mutex::default, |stores| build(builder, key, &mut stores.lock()))?;
         if old.is_none() {
             upgrade::check(options, &limiter)?;
         }

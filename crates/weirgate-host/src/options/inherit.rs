@@ -2,7 +2,6 @@
 //! same proxies.
 
 use serde_json::Value as Json;
-use weirgate::Policy;
 
 use super::names::{Given, known_options, option_of, policy_keys};
 use super::setup::Setup;
@@ -19,8 +18,7 @@ pub(crate) fn inherit(given: &mut Given, defaults: &str, setup: &Setup<'_>) -> R
     let mut defaults = known_options(defaults, spelling)?;
     let document = |options: &Given| {
         let path = options.get("policy").and_then(Json::as_str);
-        let read = |path| setup.policy_text.map_or_else(|| Policy::document(path), Policy::parse_document);
-        path.map(read).transpose().map_err(|error| spelling.mistake("policy", error))
+        path.map(|path| setup.policy_document(path)).transpose().map_err(|error| spelling.mistake("policy", error))
     };
     let own_file = document(given)?;
     let settings = || policy_keys().filter(|key| !NOT_INHERITED.contains(key));

@@ -144,8 +144,7 @@ pub(crate) fn is_memory(url: &str) -> bool {
 }
 
 fn declared_attributes(given: &Given, path: Option<&str>, setup: &Setup<'_>) -> Vec<String> {
-    let read = |path| setup.policy_text.map_or_else(|| Policy::document(path), Policy::parse_document).ok();
-    let file = path.and_then(read);
+    let file = path.and_then(|path| setup.policy_document(path).ok());
     let names = file.as_ref().map_or(given.get(ATTRIBUTE_NAMES), |file| file.get("attributes"));
     names.into_iter().flat_map(texts).map(str::to_owned).collect()
 }

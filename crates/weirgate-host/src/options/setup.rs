@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use weirgate::{Policy, PolicyError};
+
 use crate::error::Error;
 use crate::memory::Memory;
 
@@ -38,6 +40,13 @@ pub struct Setup<'a> {
     /// The text of a policy that is not a file, such as one in a jar. The `policy` option, here or in `defaults`, is
     /// then only its name in errors.
     pub policy_text: Option<&'a str>,
+}
+
+impl Setup<'_> {
+    /// The policy that the `policy` option names, as plain data.
+    pub(super) fn policy_document(&self, path: &str) -> Result<serde_json::Value, PolicyError> {
+        self.policy_text.map_or_else(|| Policy::document(path), Policy::parse_document)
+    }
 }
 
 /// What an engine is used as. Unnamed limits of different kinds never count together.
