@@ -5,7 +5,7 @@ use weirgate_host::{Engine, Error, NULL, RequestHead, Setup};
 
 #[test]
 fn a_field_that_the_application_leaves_out_is_an_error() {
-    let policy = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/policies/login.yaml");
+    let policy = weirgate_testkit::in_repository("examples/policies/login.yaml");
     let engine = Engine::new(&json!({"policy": policy, "store": "memory"}).to_string(), &Setup::default()).unwrap();
     let head = |target| RequestHead { method: "POST", target, peer: "192.0.2.1", ..RequestHead::default() };
     let limits = |target, attributes: &[(&'static str, &'static str)]| {

@@ -2,6 +2,7 @@
 //!
 //! Everything here panics on failure, with what a reader of the test's output needs.
 
+mod folder;
 pub mod manual;
 mod port;
 mod process;
@@ -10,6 +11,7 @@ pub mod redis;
 mod server;
 mod wait;
 
+pub use folder::{Folder, in_repository};
 pub use port::Port;
 pub use process::Process;
 pub use server::{Server, command};

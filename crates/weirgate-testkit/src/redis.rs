@@ -2,7 +2,9 @@
 
 use std::ops::Deref;
 use std::process::Command;
+use std::sync::{Arc, Weak};
 
+use parking_lot::Mutex;
 use tempfile::TempDir;
 
 use crate::{Port, Process, wait_until};
@@ -70,6 +72,17 @@ impl Redis {
     pub fn ask(&self, command: &[&str]) -> String {
         let output = Command::new("redis-cli").args(["-p", &self.port.to_string()]).args(command).output();
         String::from_utf8_lossy(&output.expect("redis-cli runs").stdout).trim().into()
+    }
+
+    /// How many times the server has run a script.
+    pub fn script_calls(&self) -> usize {
+        let stats = self.ask(&["info", "commandstats"]);
+        let scripts = stats.lines().filter(|line| line.starts_with("cmdstat_eval"));
+        scripts
+            .map(|line| {
+                line.split(['=', ',']).nth(1).and_then(|calls| calls.parse::<usize>().ok()).expect("a count of calls")
+            })
+            .sum()
     }
 
     /// Makes the server stop answering, while its connections stay open.
@@ -163,6 +176,16 @@ impl Cluster {
         }
         cluster.iter().for_each(|node| cluster.introduce(node));
         cluster.wait_until_formed();
+        cluster
+    }
+
+    /// A cluster is slow to form, so tests that run at the same time share one. Each needs a `store_prefix` of its own.
+    #[track_caller]
+    pub fn shared() -> Arc<Self> {
+        static SHARED: Mutex<Weak<Cluster>> = Mutex::new(Weak::new());
+        let mut shared = SHARED.lock();
+        let cluster = shared.upgrade().unwrap_or_else(|| Arc::new(Self::start()));
+        *shared = Arc::downgrade(&cluster);
         cluster
     }
 

@@ -1,8 +1,6 @@
 //! Starting Weirgate and talking to it.
 
-use std::fs;
 use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use envoy_types::pb::envoy::extensions::common::ratelimit::v3::RateLimitDescriptor;
@@ -10,34 +8,10 @@ use envoy_types::pb::envoy::extensions::common::ratelimit::v3::rate_limit_descri
 use envoy_types::pb::envoy::service::ratelimit::v3::rate_limit_service_client::RateLimitServiceClient;
 use envoy_types::pb::envoy::service::ratelimit::v3::{RateLimitRequest, RateLimitResponse};
 use reqwest::{Client, ClientBuilder, Response};
-use tempfile::TempDir;
 use tonic::transport::Channel;
 use weirgate_testkit::{Server, WAIT_LIMIT, weirgate};
 
-pub struct Folder(TempDir);
-
-impl Folder {
-    pub fn new() -> Self {
-        Self(TempDir::new().unwrap())
-    }
-
-    pub fn path(&self) -> &Path {
-        self.0.path()
-    }
-
-    /// Writes a file in one step, so that no reload can see half of it.
-    pub fn write(&self, name: &str, text: impl AsRef<[u8]>) -> PathBuf {
-        let (path, temporary) = (self.path().join(name), self.path().join(".temporary"));
-        fs::create_dir_all(path.parent().unwrap()).unwrap();
-        fs::write(&temporary, text).unwrap();
-        fs::rename(temporary, &path).unwrap();
-        path
-    }
-}
-
-pub fn in_repository(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)
-}
+pub use weirgate_testkit::{Folder, in_repository};
 
 /// `weirgate`, which the variables that it shares with other programs do not reach.
 pub fn command(subcommand: &str) -> Command {

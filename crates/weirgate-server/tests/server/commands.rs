@@ -101,6 +101,6 @@ fn completions_know_the_flags() {
 
 #[test]
 fn the_published_schema_is_current() {
-    let published = fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/policy.schema.json")).unwrap();
+    let published = fs::read_to_string(weirgate_testkit::in_repository("docs/policy.schema.json")).unwrap();
     assert!(run(weirgate!("schema")).1 == published, "run: cargo run -- schema > docs/policy.schema.json");
 }

@@ -1,15 +1,13 @@
 //! Starting servers and talking to them.
 
-use std::fs;
 use std::time::Duration;
 
 use reqwest::{Client, ClientBuilder, Response};
 use serde_json::Value;
-use tempfile::TempDir;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
-use weirgate_testkit::{Server, WAIT_LIMIT, weirgate};
+use weirgate_testkit::{Folder, Server, WAIT_LIMIT, weirgate};
 
 pub const HIGH_LIMIT: &str = "rules: [{name: api, limit: 1000000/hour}]";
 pub const ONE_AT_A_TIME: &str = "rules: [{name: work, concurrency: 1, slot_timeout: 1h}]";
@@ -18,7 +16,7 @@ pub const WEBSOCKET: &str = "GET /socket HTTP/1.1\r\nHost: a\r\nConnection: Upgr
 /// A server, and the folder that holds its policy.
 pub struct Running {
     pub server: Server,
-    _folder: TempDir,
+    _folder: Folder,
 }
 
 impl std::ops::Deref for Running {
@@ -30,9 +28,8 @@ impl std::ops::Deref for Running {
 }
 
 fn start(arguments: &[&str], policy: &str, flags: &[&str]) -> Running {
-    let folder = TempDir::new().unwrap();
-    let file = folder.path().join("policy.yaml");
-    fs::write(&file, policy).unwrap();
+    let folder = Folder::new();
+    let file = folder.write("policy.yaml", policy);
     let mut command = weirgate!();
     command.args(arguments).arg("--policy").arg(file).args(flags);
     Running { server: Server::start(command), _folder: folder }

@@ -5,8 +5,8 @@ use std::sync::Once;
 use jsonwebtoken::{Algorithm, EncodingKey, Header};
 use parking_lot::Mutex;
 use serde_json::Value;
-use tempfile::TempDir;
 use weirgate::{Clock, Decision, Limiter, Policy, Request};
+use weirgate_testkit::Folder;
 
 /// In Unix seconds: 15 January 2026, 08:00 UTC.
 pub const START: u64 = 1_768_464_000;
@@ -34,14 +34,14 @@ pub fn log() -> String {
 }
 
 /// A folder with a policy and its files.
-pub struct Site(pub TempDir);
+pub struct Site(pub Folder);
 
 impl Site {
     pub fn new() -> Self {
         static LOGGING: Once = Once::new();
         LOGGING
             .call_once(|| tracing_subscriber::fmt().with_max_level(tracing::Level::DEBUG).with_writer(|| Log).init());
-        Self(TempDir::new().unwrap())
+        Self(Folder::new())
     }
 
     pub fn with(self, name: &str, content: impl AsRef<[u8]>) -> Self {
@@ -50,7 +50,7 @@ impl Site {
     }
 
     pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
-        std::fs::write(self.0.path().join(name), content).unwrap();
+        self.0.write(name, content);
     }
 
     /// A policy with a rule for each of `values`, such as `user: ann`, so that a decision shows which of them held.

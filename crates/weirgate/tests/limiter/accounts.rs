@@ -3,7 +3,7 @@ use weirgate::{Decision, Policy, Request, Settlement};
 use crate::support::*;
 
 fn login() -> Harness {
-    Harness::of(Policy::load(concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/policies/login.yaml")).unwrap())
+    Harness::of(Policy::load(weirgate_testkit::in_repository("examples/policies/login.yaml")).unwrap())
 }
 
 fn typing(account: &str) -> Request<'_> {

@@ -24,9 +24,9 @@ fn burst(node: &dyn Store, counter: Counter, tries: usize) -> usize {
 fn a_hot_key_seldom_reaches_redis() {
     let fleet = Fleet::of(4);
     for algorithm in LEASABLE {
-        let (counter, before) = (leased("hot", algorithm, "1000000/hour"), script_calls(&fleet.server));
+        let (counter, before) = (leased("hot", algorithm, "1000000/hour"), fleet.server.script_calls());
         assert!(fleet.nodes.iter().all(|node| node.admitted(counter, 10_000) == 10_000));
-        assert!(script_calls(&fleet.server) - before < 400, "{algorithm:?}");
+        assert!(fleet.server.script_calls() - before < 400, "{algorithm:?}");
     }
 }
 

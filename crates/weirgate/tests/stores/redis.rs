@@ -13,13 +13,13 @@ fn concurrent_plans_share_script_calls() {
     let server = Redis::start();
     let (store, counter) = (bare(&server.url(), &Clock::system()), bucket("hot", "700/365d"));
     store.check(counter);
-    let before = script_calls(&server);
+    let before = server.script_calls();
     server.freeze();
     let replies: Vec<_> = (0..1000).map(|_| store.apply(&plan(&[counter], 1))).collect();
     server.thaw();
     let admitted: Vec<bool> = replies.into_iter().map(|reply| reply.wait().unwrap().admitted()).collect();
     assert_eq!(admitted, [vec![true; 699], vec![false; 301]].concat());
-    assert!(script_calls(&server) - before <= 100);
+    assert!(server.script_calls() - before <= 100);
 }
 
 #[test]
@@ -36,9 +36,9 @@ fn a_flood_from_a_refused_key_stays_on_its_node() {
     for algorithm in RATE_ALGORITHMS {
         let (node, counter) = (&fleet.nodes[0], counter("flood", algorithm, "2/hour"));
         assert_eq!(node.admitted(counter, 2), 2);
-        let (first, before) = (node.check(counter), script_calls(&fleet.server));
+        let (first, before) = (node.check(counter), fleet.server.script_calls());
         assert!((0..1000).all(|_| node.check(counter) == first));
-        assert_eq!(script_calls(&fleet.server), before, "{algorithm:?}");
+        assert_eq!(fleet.server.script_calls(), before, "{algorithm:?}");
 
         // A node sees its own refund at once, and another's within a second.
         drop(node.apply(&forced(counter, -1)));

@@ -1,13 +1,7 @@
 //! Plans, stores and child processes for the tests.
 
-use std::{
-    any::Any,
-    process::Command,
-    sync::{Arc, Weak},
-    time::Duration,
-};
+use std::{any::Any, process::Command, sync::Arc, time::Duration};
 
-use parking_lot::Mutex;
 use tempfile::TempDir;
 use weirgate::{
     Algorithm, Clock, Counter, Decision, Group, Label, Limit, Micros, Plan, SECOND,
@@ -137,12 +131,8 @@ impl Rig {
         Self::shared(&settings(&server.url()), server)
     }
 
-    /// A cluster is slow to form, so tests that run at the same time share one, each under a prefix of its own.
     pub fn cluster() -> Self {
-        static SHARED: Mutex<Weak<Cluster>> = Mutex::new(Weak::new());
-        let mut shared = SHARED.lock();
-        let cluster = shared.upgrade().unwrap_or_else(|| Arc::new(Cluster::start()));
-        *shared = Arc::downgrade(&cluster);
+        let cluster = Cluster::shared();
         Self::shared(
             &StoreSettings { prefix: Some(fastrand::u64(..).to_string()), ..settings(&cluster.url()) },
             cluster,
@@ -219,13 +209,6 @@ pub fn wait_for_outage(store: &dyn Store) {
 #[track_caller]
 pub fn wait_for_recovery(store: &dyn Store) {
     wait_until("recovery", || store.get(RecordKind::Note, 0).wait().is_ok() && store.status().outage.is_none());
-}
-
-/// How many times a server has run a script.
-pub fn script_calls(server: &Redis) -> usize {
-    let stats = server.ask(&["info", "commandstats"]);
-    let scripts = stats.lines().filter(|line| line.starts_with("cmdstat_eval"));
-    scripts.map(|line| line.split(['=', ',']).nth(1).unwrap().parse::<usize>().unwrap()).sum()
 }
 
 /// Runs the calling test in a process of its own, and returns its output there. In that process it returns `None`.

@@ -150,13 +150,13 @@ fn a_batch_of_tickets_shares_its_calls() {
     let nodes = Nodes::new("rules: [{limit: 1000000/365d, estimate: 5, concurrency: 1000}]");
     let (node, server) = (&nodes.limiters[0], &nodes.fleet.server);
     nodes.fleet.relays[0].delay(5 * MILLISECOND);
-    let before = script_calls(server);
+    let before = server.script_calls();
     let replies: Vec<_> = (0..1000).map(|_| node.check(&Request::new().with("user", "ann"))).collect();
     let tickets: Vec<_> = replies.into_iter().map(|reply| reply.wait().unwrap().ticket.unwrap()).collect();
     let replies: Vec<_> =
         tickets.iter().map(|ticket| node.settle(ticket, &Settlement::new().cost("cost", 2))).collect();
     assert!(replies.into_iter().all(|reply| reply.wait().unwrap()));
-    assert!(script_calls(server) - before < 400, "{}", script_calls(server) - before);
+    assert!(server.script_calls() - before < 400, "{}", server.script_calls() - before);
     assert_eq!(
         nodes.witness.peek(&Request::new().with("user", "ann").with("cost", 0)).wait().unwrap().limits[0].remaining,
         998_000

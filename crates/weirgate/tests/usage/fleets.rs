@@ -17,22 +17,16 @@ fn tick(place: &Place, nodes: &[Node]) {
     nodes.iter().for_each(|node| node.tick());
 }
 
-fn script_calls(server: &Redis) -> usize {
-    let stats = server.ask(&["info", "commandstats"]);
-    let scripts = stats.lines().filter(|line| line.starts_with("cmdstat_eval"));
-    scripts.map(|line| line.split(['=', ',']).nth(1).unwrap().parse::<usize>().unwrap()).sum()
-}
-
 #[test]
 fn a_decision_takes_one_call() {
     let (server, receiver) = (Redis::start(), Receiver::start());
     let place = Place::at(server.url(), ());
     let node = place.node(&format!("limit: 500/month, history: true, {}", receiver.setting("80%")));
     node.give("ann", "5000");
-    let before = script_calls(&server);
+    let before = server.script_calls();
     assert_eq!(node.admits(2000, "user=ann"), 2000);
     // The others are the node's periodic ones, which follow real time.
-    assert!((2000..3000).contains(&(script_calls(&server) - before)));
+    assert!((2000..3000).contains(&(server.script_calls() - before)));
 }
 
 #[test]
@@ -42,9 +36,9 @@ fn what_nodes_admit_alone_reaches_the_history_and_raises_events() {
         let place = Place::at(server.url(), ());
         let nodes: [_; 2] =
             fleet(&place, &format!("limit: 100000/month, {setting}, history: true, {}", receiver.setting("3%, 4%")));
-        let before = script_calls(&server);
+        let before = server.script_calls();
         assert_eq!(nodes.iter().map(|node| node.admits(1999, "user=ann")).sum::<usize>(), 3998);
-        assert!(script_calls(&server) - before < 1500, "{setting}");
+        assert!(server.script_calls() - before < 1500, "{setting}");
         (0..2).for_each(|_| tick(&place, &nodes));
         assert_eq!(nodes[0].history(), ["ann 2027-01-01 3998/100000"], "{setting}");
         assert_eq!(accepted(&place, &receiver, 1), ["ann 2027-01 3%"], "{setting}");
@@ -131,9 +125,9 @@ fn an_unlimited_client_need_not_wait_for_redis_under_sync() {
     let server = Redis::start();
     let place = Place::at(server.url(), ());
     let nodes: [_; 1] = fleet(&place, "limit: 10/month, tiers: {staff: unlimited}, sync: 250ms, history: true");
-    let before = script_calls(&server);
+    let before = server.script_calls();
     assert_eq!(nodes[0].admits(2000, "user=ann tier=staff"), 2000);
-    assert!(script_calls(&server) - before < 1000);
+    assert!(server.script_calls() - before < 1000);
     tick(&place, &nodes);
     assert_eq!(nodes[0].history(), ["ann 2027-01-01 2000/unlimited"]);
 }

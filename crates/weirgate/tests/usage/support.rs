@@ -65,12 +65,8 @@ impl Place {
         Self::at(server.url(), server)
     }
 
-    /// A cluster is slow to form, so tests that run at the same time share one.
     pub fn cluster() -> Self {
-        static SHARED: Mutex<Weak<Cluster>> = Mutex::new(Weak::new());
-        let mut shared = SHARED.lock();
-        let cluster = shared.upgrade().unwrap_or_else(|| Arc::new(Cluster::start()));
-        *shared = Arc::downgrade(&cluster);
+        let cluster = Cluster::shared();
         Self::at(cluster.url(), cluster)
     }
 
