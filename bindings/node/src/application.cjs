@@ -7,7 +7,7 @@ const RUNNER = /[\\/]node_modules[\\/](\.bin[\\/])?(_?mocha|jasmine|ava)([\\/]|$
 /** The files that `node --test` picks, and those named as other runners' are. */
 const TEST_FILE = /[\\/](tests?|__tests__)[\\/]|[\\/._-](test|spec)\.\w+$|[\\/]test-[^\\/]*$/;
 
-/** A variable alone proves nothing: a server may have inherited it. */
+/** It never goes by an environment variable alone, because a real server may have inherited that from a test. */
 function isTestRun() {
   const script = process.argv[1] ?? '';
   // Jest runs each file in a realm of its own, to which Node's functions are foreign.

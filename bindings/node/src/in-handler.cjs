@@ -34,7 +34,7 @@ function refuseOnePerRequest(maker, options) {
 }
 
 /**
- * Once is no mistake: a serverless function may build its application during its first request.
+ * Throws only the second time, because a serverless function may build its application during its first request.
  * @type {(maker: string, options: string, res: object) => void}
  */
 function note(maker, options, res) {

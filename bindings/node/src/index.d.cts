@@ -4,8 +4,8 @@ import type { NextFunction, Request, RequestHandler, Response } from 'express';
 /** Named values for the policy to match and count by. `null` and `undefined` mean absent. */
 export type Attributes = Record<string, string | number | bigint | boolean | null | undefined>;
 
-/** An outcome, and the true value of each estimated cost: `{ tokens: 812 }`. */
-export type Settlement = { status?: number; success?: boolean } & Record<string, number | boolean | undefined>;
+/** An outcome, and the true value of each estimated cost: `{ tokens: 812 }` or `{ spend: '$0.25' }`. */
+export type Settlement = { status?: number; success?: boolean } & Record<string, number | string | boolean | undefined>;
 
 /** `policy`, or the keys of one rule and its policy, in camelCase. */
 export interface LimiterOptions {
@@ -26,14 +26,15 @@ export interface LimiterOptions {
   /** `false` stops the policy file from being reloaded. */
   watch?: boolean;
   algorithm?: 'token_bucket' | 'leaky_bucket' | 'fixed_window' | 'sliding_log' | 'sliding_window';
-  burst?: number;
-  queue?: number;
+  /** A number, or an amount in the limit's unit, such as `'1MB'` or `'$5'`. The same goes for `queue` and `estimate`. */
+  burst?: number | string;
+  queue?: number | string;
   concurrency?: number;
   distinct?: string;
   slotTimeout?: string;
   /** A number, or the attribute that holds it. */
   cost?: number | string;
-  estimate?: number;
+  estimate?: number | string;
   /** Which responses stay counted. */
   count?: 'failures' | 'successes' | number[];
   clearOnSuccess?: boolean;
@@ -155,7 +156,7 @@ export interface Balance {
   /** What has been used beyond the limit, if anything. */
   debt?: number;
   /** The cost of a request that was lately refused because it can never fit. */
-  oversized_cost?: number;
+  oversizedCost?: number;
   /** Present if the amounts are money. */
   unit?: 'nanodollars';
 }

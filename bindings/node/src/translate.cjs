@@ -5,6 +5,14 @@ const { fileURLToPath } = process.getBuiltinModule('node:url');
 /** The native part takes this for a name, and then the name of an attribute that has no value. */
 const NULL = 'null:';
 
+/**
+ * An `account` that is not one value. A client can send such a thing in a sign-in's body, so it gets 400, as it does from
+ * the proxy. Express, Fastify and NestJS all answer an error with its `statusCode`.
+ */
+class AccountError extends TypeError {
+  statusCode = 400;
+}
+
 /** @type {(options: object) => string} */
 function optionsJson(options) {
   const plain = Object.entries(options).map(([option, value]) => {
@@ -28,7 +36,7 @@ function attributeText(name, value) {
   // Lone surrogates would all become one replacement character, and so share a counter.
   if (typeof value === 'string' && value.isWellFormed()) return value;
   if (typeof value === 'bigint' || typeof value === 'boolean' || Number.isFinite(value)) return String(value);
-  throw new TypeError(`attribute \`${name}\` must be a well-formed string, a finite number or a boolean`);
+  throw new (name === 'account' ? AccountError : TypeError)(`attribute \`${name}\` must be a well-formed string, a finite number or a boolean`);
 }
 
 /** @type {(attributes: unknown) => string[] | undefined} */
@@ -62,4 +70,4 @@ function lengthOfTime(what, length) {
   throw new TypeError(`${what} must be a number of milliseconds, 0 or more, or text such as '30s'`);
 }
 
-module.exports = { attributeText, clientAttributes, expectOptions, flatten, lengthOfTime, optionsJson };
+module.exports = { AccountError, attributeText, clientAttributes, expectOptions, flatten, lengthOfTime, optionsJson };

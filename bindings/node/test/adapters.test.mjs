@@ -19,6 +19,16 @@ for (const [name, start] of Object.entries(ADAPTERS)) {
       }
     });
 
+    test("an account that is not one value is the client's mistake", async (t) => {
+      for (const account of [{ $ne: null }, ['ann@example.com'], '\ud800']) {
+        let hasRun = false;
+        const options = { limit: '5/15m', key: 'account', count: 'failures', attributes: () => ({ account }) };
+        const { url } = await start(t, options, () => String((hasRun = true)));
+        t.mock.method(console, 'error', () => {});
+        assert.deepEqual([await statuses(url, '/'), hasRun], [[400], false]);
+      }
+    });
+
     test('a slot is held while the response streams, and freed when it ends or its client leaves', async (t) => {
       const streams = [];
       const { url, controls } = await start(t, { concurrency: 1, attributes: ann }, () => {

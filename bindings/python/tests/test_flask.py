@@ -199,3 +199,12 @@ def test_a_limit_may_stand_above_the_route(app):
 
     app.register_blueprint(pages)
     assert (app.test_client().get("/").json, statuses(app, "/")) == ([0, 1, 2], [429])
+
+
+@pytest.mark.parametrize("account", [{"$ne": None}, ["ann"]])
+def test_an_account_that_is_not_one_value_is_the_clients_mistake(app, account):
+    limiter = RateLimiter(app)
+    limit = limiter.limit("5/15m", key="account", attributes=lambda request: {"account": request.json["email"]})
+    app.post("/login")(limit(ok))
+    assert statuses(app, "/login", method="POST", json={"email": account}) == [400]
+    assert statuses(app, "/login", method="POST", json={"email": "ann"}) == [200]

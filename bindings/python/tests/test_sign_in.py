@@ -69,6 +69,14 @@ def test_only_signing_in_clears_an_accounts_failures(client, users):
         assert sign_in(client, *["wrong"] * 4, "", "wrong", "secret") == [200] * 6 + [429]
 
 
+@both_servers
+@pytest.mark.parametrize("account", [{"$ne": None}, ["ann"]])
+def test_an_account_that_is_not_one_value_is_the_clients_mistake(client, account):
+    limit = rate_limit("5/15m", key="account", attributes=lambda _: {"account": account})
+    with site(limit(lambda _: HttpResponse()), client=client) as client:
+        assert statuses(client, "/") == [400]
+
+
 def own_form(request):
     return HttpResponse(authenticate(username="ann", password=request.GET["password"]))
 

@@ -17,8 +17,8 @@ class Stages {
   }
 
   /**
-   * Whether the late limits must wait. They never do for a password: a right guess would pass as its user, however many
-   * wrong ones its address had made.
+   * Whether the late limits must wait. A request with a password never waits: a correct guess would then count under its
+   * user, and pass however many wrong guesses its address had made.
    * @param {ServerExchange} exchange
    */
   mustWait(exchange) {

@@ -1,6 +1,7 @@
 'use strict';
 // Carries out an admission around a function that returns a web-standard `Response`.
 const { report } = require('../middleware/completion.cjs');
+const { AccountError } = require('../translate.cjs');
 const { measureRequest, whenRead } = require('./bodies.cjs');
 
 /** @import { Admission, Refusal } from '../index.cjs' */
@@ -17,7 +18,13 @@ const admissions = new WeakMap();
  * @returns {Promise<Response>}
  */
 async function respond(middleware, exchange, handle) {
-  const admission = await middleware.admit(exchange);
+  let admission;
+  try {
+    admission = await middleware.admit(exchange);
+  } catch (error) {
+    if (error instanceof AccountError) return exchange.adopt(new Response(error.message, { status: error.statusCode }));
+    throw error;
+  }
   if (!admission) return handle();
   const all = (exchange.decision && admissions.get(exchange.decision)) ?? [];
   const isOutermost = all.push(admission) === 1;

@@ -7,7 +7,7 @@ from contextvars import ContextVar
 
 from weirgate._errors import OptionError
 
-# What follows the running ASGI or WSGI request, if it has met our middleware.
+# The `Exchange` of the running ASGI or WSGI request, if it has passed through Weirgate's middleware.
 CURRENT_EXCHANGE: ContextVar[object] = ContextVar("weirgate_exchange", default=None)
 
 _made_in_requests: dict[Hashable, weakref.ref[object]] = {}
@@ -19,8 +19,8 @@ def is_in_request() -> bool:
 
 
 def refuse_remaking(limiter: object, identity: Hashable, call: str) -> None:
-    """To be made during a request is no mistake, since Django imports its views during the first one. To be made
-    there again, after the first was thrown away, is."""
+    """Raises if this limiter was already made during a request, and then thrown away. The first time is allowed,
+    because Django imports its views during the first request."""
     if not is_in_request():
         return
     earlier = _made_in_requests.get(identity)

@@ -2,11 +2,11 @@
 
 import asyncio
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from weirgate._actions import Actions
 from weirgate._admission import Admission, Refusal, holding
-from weirgate._errors import OptionError
+from weirgate._errors import InputError, OptionError
 from weirgate._functions import NAMES, Function, Functions, awaited
 from weirgate._native import PROBLEM_JSON, Decision, Engine
 from weirgate._process import application, is_server, is_test_run
@@ -38,6 +38,9 @@ class RequestLimiter(Actions):
 
     An adapter may override `user`, `auser`, `argument`, `call` and `acall`.
     """
+
+    # The exception for a client's mistake. An adapter names the one that its framework answers with 400.
+    _bad_request: ClassVar[type[Exception]] = InputError
 
     def __init__(self, limit: Rates | None = None, *, setup: Setup | None = None, **options: Any) -> None:
         self.configure({**options, "limit": limit}, setup or Setup())
@@ -86,7 +89,8 @@ class RequestLimiter(Actions):
             return Admission(UNLIMITED if earlier is None else earlier)
         given = user = None
         if attributes is not None or self._attributes is not None:
-            given = _joined(attributes, self._attributes and self.call(self._attributes, self.argument(request)))
+            returned = self._attributes and self.call(self._attributes, self.argument(request))
+            given = self._given(attributes, returned)
         if self._needs_user and (given is None or given.get("user") is None):
             user = self.user(request)
         decision: Any = None
@@ -117,7 +121,8 @@ class RequestLimiter(Actions):
             return Admission(UNLIMITED if earlier is None else earlier)
         given = user = None
         if attributes is not None or self._attributes is not None:
-            given = _joined(attributes, self._attributes and await self.acall(self._attributes, self.argument(request)))
+            returned = self._attributes and await self.acall(self._attributes, self.argument(request))
+            given = self._given(attributes, returned)
         if self._needs_user and (given is None or given.get("user") is None):
             user = await self.auser(request)
         decision: Any = None
@@ -184,6 +189,13 @@ class RequestLimiter(Actions):
 
     def _own_engine(self) -> Engine:
         return self._engine
+
+    def _given(self, passed: object, returned: object) -> dict[str, Attribute] | None:
+        given = _joined(passed, returned)
+        # A client can put one of these in a sign-in's JSON body.
+        if given and type(given.get("account")) in (list, dict):
+            raise self._bad_request("`account` must be one text or number, not a list or an object")
+        return given
 
     def _hold(self, request: Any, decision: Decision) -> Admission:
         judge = self._functions.was_successful

@@ -8,7 +8,7 @@ from typing import Any
 
 from asgiref.sync import async_to_sync, iscoroutinefunction, sync_to_async
 from django.conf import settings
-from django.core.exceptions import ImproperlyConfigured
+from django.core.exceptions import BadRequest, ImproperlyConfigured
 from django.core.signals import setting_changed
 from django.dispatch import receiver
 from django.http import HttpRequest, HttpResponseBase
@@ -33,6 +33,7 @@ class DjangoLimiter(RequestLimiter):
 
     user = staticmethod(user_key)
     auser = staticmethod(auser_key)
+    _bad_request = BadRequest
 
     def __init__(self, options: Mapping[str, Any] | None = None, setup: Setup = _SITE) -> None:
         self._options, self._setup = options, setup

@@ -5,6 +5,7 @@ import sys
 from typing import Any, cast
 
 from flask import Response, after_this_request, current_app, g, request
+from werkzeug.exceptions import BadRequest
 
 from weirgate._admission import Admission, report_sign_in
 from weirgate._functions import Function
@@ -15,6 +16,8 @@ from weirgate._wsgi_exchange import DECISION, Environ, Exchange, StartResponse
 
 
 class FlaskLimiter(RequestLimiter):
+    _bad_request = BadRequest
+
     def user(self, request: Environ) -> Attribute:
         user = _flask_login() and _flask_login().current_user
         return user.get_id() if user and user.is_authenticated else None
