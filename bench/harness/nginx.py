@@ -1,10 +1,16 @@
 """nginx with one worker, as a peer or an upstream. A suite installs it with `need_apt("nginx", "nginx-light")`."""
 
+from collections.abc import Mapping
+
 from harness.process import SERVER_CORE, Server, free_port
 from harness.sitting import Sitting
 
 LIMIT_ZONE = "limit_req_zone $http_x_user zone=users:16m rate=1000000r/s;"
 LIMIT = "limit_req zone=users burst=1000000 nodelay;"
+
+
+def add_headers(headers: Mapping[str, str]) -> str:
+    return "".join(f"add_header {name} '{value}';" for name, value in headers.items())
 
 
 def nginx(sitting: Sitting, location: str, http: str = "", core: int = SERVER_CORE) -> Server:

@@ -1,12 +1,13 @@
 """Pinned processes, and the CPU time that they use."""
 
 import contextlib
+import ctypes
 import os
 import signal
 import socket
 import subprocess
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from harness.tools import BenchError
@@ -17,6 +18,7 @@ _CORES = sorted(os.sched_getaffinity(0))
 SERVER_CORE = _CORES[0]
 LOAD_CORE = _CORES[1 % len(_CORES)]
 _START_SECONDS = 60
+_LIBC = ctypes.CDLL(None)
 
 
 def free_port() -> int:
@@ -47,6 +49,26 @@ def output_of(
     return done.stdout
 
 
+def interrupted_after(command: Command, seconds: float) -> str:
+    """Runs a load that prints "ready", sends it SIGINT `seconds` after that, and returns the rest of its output."""
+    with subprocess.Popen(_pinned(command, [LOAD_CORE]), stdout=subprocess.PIPE, text=True) as child:
+        assert child.stdout
+        if "ready\n" not in child.stdout:
+            raise BenchError(f"{command[0]} got no answers")
+        time.sleep(seconds)
+        child.send_signal(signal.SIGINT)
+        output: str = child.stdout.read()
+    if child.returncode:
+        raise BenchError(f"{command[0]} exited with {child.returncode}:\n{output}")
+    return output
+
+
+def _cpu_seconds(pid: int) -> float:
+    """By the process's own clock. The ticks in /proc are 10 ms long, which is too coarse for a short round."""
+    clock = ctypes.c_int()
+    return 0 if _LIBC.clock_getcpuclockid(pid, ctypes.byref(clock)) else time.clock_gettime(clock.value)
+
+
 class Server:
     """A server on a loopback port, in a process group of its own so that its workers count and end with it."""
 
@@ -74,15 +96,23 @@ class Server:
 
     def cpu_seconds(self) -> float:
         """User and system time so far, of every process in the group."""
-        ticks = 0
-        for stat in Path("/proc").glob("[0-9]*/stat"):
+        seconds = 0.0
+        for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
             with contextlib.suppress(OSError):
-                # The fields of proc(5), counted from the one after the program's name.
-                fields = stat.read_text().rpartition(")")[2].split()
-                group, user, system = int(fields[2]), int(fields[11]), int(fields[12])
-                if group == self.pid:
-                    ticks += user + system
-        return ticks / os.sysconf("SC_CLK_TCK")
+                if os.getpgid(pid) == self.pid:
+                    seconds += _cpu_seconds(pid)
+        return seconds
+
+    def cpu_for_each(self, send: Callable[[], int]) -> float:
+        """The CPU microseconds for each of the requests that `send` makes and counts."""
+        before = self.cpu_seconds()
+        requests = send()
+        if not requests:
+            raise self.error("no request was answered")
+        return (self.cpu_seconds() - before) * 1e6 / requests
+
+    def error(self, message: str) -> BenchError:
+        return BenchError(f"{message}\n{self.log.read_text()[-2000:]}")
 
     def stop(self) -> None:
         if self._child.returncode is None:

@@ -31,21 +31,9 @@ def need_apt(name: str, package: str) -> None:
     shell("need_apt", name, package)
 
 
-def need_conda(name: str, package: str) -> None:
-    shell("need_conda", name, package)
-
-
 def need_crate(name: str, version: str, built_with: Mapping[str, str] | None = None) -> None:
     """`built_with` maps each program that the crate's build needs to its Debian package."""
     if not shutil.which(name):
         for tool, package in (built_with or {}).items():
             need_apt(tool, package)
         shell("nice", "cargo", "install", "--root", TOOLS, "--version", version, name)
-
-
-def program(name: str) -> Path:
-    """The release build of `weirgate`, or of a program in bench/src/bin."""
-    path = ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "release" / name
-    if not path.exists():
-        raise BenchError(f"{path} is not built: run without --no-build")
-    return path

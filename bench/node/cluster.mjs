@@ -2,7 +2,7 @@
 import cluster from 'node:cluster';
 import { once } from 'node:events';
 import express from 'express';
-import { rateLimit } from '../../bindings/node/src/index.mjs';
+import { rateLimit } from 'weirgate';
 
 if (cluster.isPrimary) {
   const workers = Array.from({ length: 4 }, () => cluster.fork());

@@ -1,5 +1,5 @@
 // node crowd.mjs URL CLIENTS REQUESTS_EACH: prints the seconds taken, the successes and the refusals.
-import { createFetch } from '../../bindings/node/src/fetch/index.mjs';
+import { createFetch } from 'weirgate/fetch';
 
 const [url, clients, each] = process.argv.slice(2);
 const init = { method: 'POST', headers: { 'content-type': 'application/json' }, body: '{"user": "fetch"}' };

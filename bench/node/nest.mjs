@@ -1,10 +1,9 @@
-// node nest.mjs PORT bare|weirgate|peer [like]
-// It needs the copy of the package that suites/nest.py puts in node_modules.
+// node nest.mjs PORT bare|weirgate|peer [like|default [STORE]]
 import { Controller, Get, Module } from '@nestjs/common';
 import { APP_GUARD, NestFactory } from '@nestjs/core';
 import { weirgateOptions } from './options.mjs';
 
-const [port, limiter, like] = process.argv.slice(2);
+const [port, limiter, headers, store] = process.argv.slice(2);
 
 class Root {
   get() {
@@ -17,7 +16,7 @@ Controller()(Root);
 let [imports, guards] = [[], []];
 if (limiter === 'weirgate') {
   const { RateLimitGuard, RateLimitModule } = await import('weirgate/nest');
-  [imports, guards] = [[RateLimitModule.forRoot(weirgateOptions(like))], [RateLimitGuard]];
+  [imports, guards] = [[RateLimitModule.forRoot(weirgateOptions(headers, store))], [RateLimitGuard]];
 } else if (limiter === 'peer') {
   const { ThrottlerGuard, ThrottlerModule } = await import('@nestjs/throttler');
   const throttler = { ttl: 60_000, limit: 1_000_000, getTracker: (request) => request.headers['x-user'] };

@@ -1,6 +1,10 @@
-"""One Django view, bare and behind each limiter. Run it to time requests through the WSGI handler, or serve it."""
+"""One Django view, bare and behind each limiter. Run it to time requests through the WSGI handler, or serve it.
+
+Any arguments after the first name the views to time.
+"""
 
 import io
+import sys
 from typing import Any
 
 from django.conf import settings
@@ -46,4 +50,4 @@ def serve(name: str, addresses: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    print_times(("bare", "file", "memory", "peer"), serve)
+    print_times(sys.argv[2:] or ("bare", "file", "memory", "peer"), serve)

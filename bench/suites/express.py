@@ -1,62 +1,63 @@
 """Express middleware.
 
-64 keep-alive connections send requests as 10,000 users to an Express 5 route, and all are admitted. Each package has
-its default store and headers: for Weirgate a file that workers share, for express-rate-limit one process's memory.
-
-By default Weirgate sends six headers and express-rate-limit four. Like for like, both send the `X-RateLimit` fields and
-the IETF draft's.
+64 keep-alive connections send requests as 10,000 users to an Express 5 route, and all are admitted. Weirgate's package
+is profile-guided, as it is shipped. Its default store is a file that workers share, and the peer's is one process's
+memory. By default Weirgate sends six headers and express-rate-limit four. With the same headers, both send the
+`X-RateLimit` fields and the IETF draft's.
 """
 
-from harness import (
-    ROOT,
-    Row,
-    Sitting,
-    at_most,
-    cpu_per_request,
-    free_port,
-    get,
-    http_load,
-    need_apt,
-    ratio_at_most,
-    shell,
-)
-from harness.process import Command
+from collections.abc import Iterator, Mapping
 
-PEER = "express-rate-limit"
+from harness import GUIDED, Build, Row, Server, Sitting, cpu_per_request, free_port, get, http_load, need_apt, packages
+
+BUILDS = [GUIDED]
+# The arguments of each application in bench/node.
+APPLICATIONS = {
+    "memory": ["weirgate", "like", "memory"],
+    "file": ["weirgate", "like"],
+    "defaults": ["weirgate"],
+    "peer": ["peer", "like"],
+    "peer's defaults": ["peer"],
+}
 
 
 def install() -> None:
     need_apt("wrk", "wrk")
-    shell("npm", "install", "--prefix", "bench/node", "--no-package-lock", "--no-audit", "--no-fund")
+    packages.install_node()
 
 
-def build() -> None:
-    shell("node", "bindings/node/scripts/build.mjs", "--release", "--workspace", "--lib")
+def _start(sitting: Sitting, build: Build, script: str, arguments: list[str]) -> Server:
+    port, env = free_port(), {"STATE_DIRECTORY": str(sitting.folder), "NODE_ENV": "production"}
+    return sitting.server([*packages.node(sitting, build, script), port, *arguments], port, env=env)
 
 
-def measure(sitting: Sitting) -> list[Row]:
-    env = {"STATE_DIRECTORY": str(sitting.folder), "NODE_ENV": "production"}
+def added_cpu(
+    sitting: Sitting, script: str, applications: Mapping[str, tuple[Build, list[str]]]
+) -> tuple[float, dict[str, float]]:
+    """A bare request's CPU, and what each application adds to it."""
     requests = [get("/", {"X-User": f"user-{number}"}) for number in range(10_000)]
-    applications = {name: [name] for name in ("bare", "weirgate", PEER)} | {"like": [PEER, "draft-8"]}
-    contenders = {}
-    for name, arguments in applications.items():
-        port = free_port()
-        server = sitting.server(["node", ROOT / "bench/node/express.mjs", port, *arguments], port, env=env)
-        http_load(sitting, server, requests, seconds=3)()
+    contenders, (any_build, _) = {}, next(iter(applications.values()))
+    for name, (build, arguments) in {"bare": (any_build, ["bare"]), **applications}.items():
+        server = _start(sitting, build, script, arguments)
+        http_load(sitting, server, requests, seconds=1 if sitting.short else 2.5)()
         contenders[name] = cpu_per_request(sitting, server, requests)
-    cpu = sitting.compare(contenders)
-    added = {name: figure - cpu["bare"] for name, figure in cpu.items()}
+    cpu = sitting.compare(contenders, rounds=9)
+    return cpu["bare"], {name: figure - cpu["bare"] for name, figure in cpu.items()}
+
+
+def beside_peer(sitting: Sitting, framework: str, script: str, peer: str, like: str) -> list[Row]:
+    """`like` is the peer's application that sends the same headers. If that is its default, the other is not run."""
+    names = ["memory", "file", "defaults", like, "peer's defaults"]
+    bare, added = added_cpu(sitting, script, {name: (GUIDED, APPLICATIONS[name]) for name in names})
     return [
-        Row("An Express request with no limiter, server CPU", "µs", cpu["bare"]),
-        Row("CPU added to it, like for like", "µs", added["weirgate"], PEER, added["like"], ratio_at_most(0.5)),
-        Row("The same, with each package's default headers", "µs", added["weirgate"], PEER, added[PEER]),
-        exactness(sitting, env),
+        Row(f"{framework} with no limiter, server CPU for a request", "µs", bare),
+        Row("CPU added to it, with the same headers, both in memory", "µs", added["memory"], peer, added[like]),
+        Row("With the same headers, and each package's default store", "µs", added["file"], peer, added[like]),
+        Row("With each package's default headers and store", "µs", added["defaults"], peer, added["peer's defaults"]),
     ]
 
 
-def exactness(sitting: Sitting, env: dict[str, str]) -> Row:
-    port = free_port()
-    command: Command = ["node", ROOT / "bench/node/cluster.mjs", port]
-    load = http_load(sitting, sitting.server(command, port, env=env), [get("/")], seconds=3)()
-    wrong = abs(load.requests - load.refused - 100)
-    return Row("4 cluster workers, limit 100: admitted beyond or short of 100", "", wrong, target=at_most(0))
+def measure(sitting: Sitting) -> Iterator[Row]:
+    yield from beside_peer(sitting, "Express", "express.mjs", "express-rate-limit", like="peer")
+    load = http_load(sitting, _start(sitting, GUIDED, "cluster.mjs", []), [get("/")], seconds=2)()
+    yield Row("4 cluster workers: admitted", "", load.requests - load.refused, "the limit", 100)

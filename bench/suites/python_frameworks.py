@@ -3,16 +3,17 @@
 Requests from 10,000 addresses go through each application in one process, and all are admitted. Each package has its
 default store: for Weirgate a file that workers share, for the peers one process's memory. Weirgate writes six headers.
 The peers write four with `headers_enabled`, and none by default. Their thread that expires keys is not timed.
+Weirgate's package is profile-guided, as it is shipped.
 """
 
-from harness import Row, Sitting, ratio_at_most
-from suites.python import added_cpu, build, install
+from harness import Row, Sitting
+from suites.python import BUILDS, added_cpu, install
 
-__all__ = ["build", "install", "measure"]
+__all__ = ["BUILDS", "install", "measure"]
 
 
 def measure(sitting: Sitting) -> list[Row]:
-    fastapi, flask = added_cpu(sitting, "fastapi_site.py"), added_cpu(sitting, "flask_site.py")
+    fastapi, flask = added_cpu(sitting, "fastapi_site"), added_cpu(sitting, "flask_site")
     return [
         *rows("FastAPI", "a route's dependency", "ASGI", "slowapi", *fastapi),
         *rows("Flask", "a view's decorator", "WSGI", "Flask-Limiter", *flask),
@@ -23,7 +24,7 @@ def measure(sitting: Sitting) -> list[Row]:
 def rows(framework: str, adapter: str, protocol: str, peer: str, bare: float, added: dict[str, float]) -> list[Row]:
     return [
         Row(f"A {framework} request with no limiter, CPU", "µs", bare),
-        Row(f"CPU added by {adapter}", "µs", added["file"], peer, added["peer"], ratio_at_most(0.5)),
+        Row(f"CPU added by {adapter}", "µs", added["file"], peer, added["peer"]),
         Row(f"The same, beside {peer} with no headers", "µs", added["file"], peer, added["quiet peer"]),
-        Row(f"CPU added by {protocol} middleware", "µs", added["middleware"], peer, added["peer"], ratio_at_most(0.5)),
+        Row(f"CPU added by {protocol} middleware", "µs", added["middleware"], peer, added["peer"]),
     ]

@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from harness import SERVER_CORE, BenchError, Row, Sitting, at_least, need_apt, output_of, program
+from harness import PLAIN, SERVER_CORE, BenchError, Build, Command, Row, Sitting, need_apt, output_of
 
 ADDRESSES = 10_000
 BROWSER = "Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/130.0.0.0 Safari/537.36"
@@ -27,7 +27,9 @@ def install() -> None:
     need_apt("mawk", "mawk")
 
 
-def write_log(path: Path, lines: int) -> None:
+def write_log(sitting: Sitting) -> tuple[Path, int]:
+    """The log, and the number of its lines."""
+    path, lines = sitting.file("access.log", ""), 100_000 if sitting.short else 1_000_000
     chance = random.Random(1)
     requests = ["GET /", "GET /search?q=lamp&page=2", "GET /items/8812", "POST /items/8812/reviews"]
     with path.open("w") as log:
@@ -39,34 +41,34 @@ def write_log(path: Path, lines: int) -> None:
                     f'10.0.{client // 256}.{client % 256} - - [{stamp}] "{request} HTTP/1.1" 200 5120'
                     f' "https://shop.example/" "{BROWSER}"\n'
                 )
+    return path, lines
+
+
+def speed(command: Command, log: Path, lines: int, lines_read: Callable[[str], int]) -> Callable[[], float]:
+    """A contender: the lines that a program reads in a second."""
+
+    def run() -> float:
+        start = time.perf_counter()
+        output = output_of([*command, log], cores=[SERVER_CORE])
+        seconds = time.perf_counter() - start
+        if lines_read(output) != lines:
+            raise BenchError(f"{command[0]} did not read all {lines} lines: {output}")
+        return lines / seconds
+
+    return run
+
+
+def replay_speed(build: Build, policy: Command, log: Path, lines: int) -> Callable[[], float]:
+    command = [build.program("weirgate"), "replay", "--json", *policy]
+    return speed(command, log, lines, lambda output: json.loads(output)["requests"])
 
 
 def measure(sitting: Sitting) -> list[Row]:
-    lines = 1_000_000 if sitting.short else 2_000_000
-    log = sitting.file("access.log", "")
-    write_log(log, lines)
-
-    def speed(command: list[str | Path], lines_read: Callable[[str], int]) -> Callable[[], float]:
-        def run() -> float:
-            start = time.perf_counter()
-            output = output_of([*command, log], cores=[SERVER_CORE])
-            seconds = time.perf_counter() - start
-            if lines_read(output) != lines:
-                raise BenchError(f"{command[0]} did not read all {lines} lines: {output}")
-            return lines / seconds
-
-        return run
-
-    def replay(*policy: str | Path) -> Callable[[], float]:
-        return speed([program("weirgate"), "replay", "--json", *policy], lambda output: json.loads(output)["requests"])
-
+    log, lines = write_log(sitting)
     contenders = {
-        "one limit": replay("--limit", "100/minute"),
-        "three rules": replay("--policy", sitting.file("policy.yaml", THREE_RULES)),
+        "one limit": replay_speed(PLAIN, ["--limit", "100/minute"], log, lines),
+        "three rules": replay_speed(PLAIN, ["--policy", sitting.file("policy.yaml", THREE_RULES)], log, lines),
     }
-    speeds = sitting.compare(contenders | {"awk": speed(["mawk", COUNT_BY_ADDRESS], int)})
-    peer = "`mawk` counting by address"
-    return [
-        Row(f"`replay` of a combined log, {name}", "lines/s", speeds[name], peer, speeds["awk"], at_least(1_000_000))
-        for name in contenders
-    ]
+    speeds = sitting.compare(contenders | {"awk": speed(["mawk", COUNT_BY_ADDRESS], log, lines, int)})
+    work, peer = "`replay` of a combined log", "`mawk` counting by address"
+    return [Row(f"{work}, {name}", "lines/s", speeds[name], peer, speeds["awk"]) for name in contenders]

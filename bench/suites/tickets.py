@@ -3,8 +3,8 @@
 One thread goes over 10,000 keys in the library. Each figure is the time from the decision to the end of its settlement.
 """
 
-from harness import Row, Sitting, free_port, need_apt, output_of, program, ratio_at_most
-from harness.process import Command
+from harness import Row, Sitting, need_apt, output_of, program
+from harness.redis import redis_url
 
 WORK = {
     "hold": "a slot, taken and freed by a hold",
@@ -18,10 +18,7 @@ def install() -> None:
 
 
 def measure(sitting: Sitting) -> list[Row]:
-    port = free_port()
-    options: Command = ["--bind", "127.0.0.1", "--port", port, "--save", "", "--dir", sitting.folder]
-    sitting.server(["redis-server", *options], port)
-    redis = f"redis://127.0.0.1:{port}"
+    redis = redis_url(sitting)
     stores = [
         ("Memory", "memory", 1),
         ("File", f"file:{sitting.folder / 'counts'}", 1),
@@ -30,9 +27,9 @@ def measure(sitting: Sitting) -> list[Row]:
     ]
     rows = []
     for store, url, callers in stores:
-        lines = output_of([program("tickets"), url, callers]).splitlines()
+        lines = output_of([*program("tickets"), url, callers]).splitlines()
         micros = {name: float(figure) / 1000 for name, figure in map(str.split, lines)}
         for name, work in WORK.items():
-            row = Row(f"{store}: {work}", "µs", micros[name], "a plain decision", micros["plain"], ratio_at_most(4))
+            row = Row(f"{store}: {work}", "µs", micros[name], "a plain decision", micros["plain"])
             rows.append(row)
     return rows

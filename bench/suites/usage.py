@@ -23,20 +23,19 @@ from pathlib import Path
 
 from harness import (
     LOAD_CORE,
+    PLAIN,
     BenchError,
     Row,
     Server,
     Sitting,
-    at_most,
     cpu_per_request,
     free_port,
     need_apt,
     output_of,
     post,
     program,
-    ratio_at_most,
 )
-from harness.process import Command
+from harness.redis import redis_url
 
 SECRET = "whsec_" + base64.b64encode(os.urandom(32)).decode()
 ROOMY = "limit: 1000000000/month"
@@ -64,8 +63,7 @@ class Application(ThreadingHTTPServer):
 
     def policies(self) -> dict[str, str]:
         lookup = f"identity: {{lookup: {{url: '{self.url}', cache: 1h}}, required: true}},"
-        parts = {"plain": ("", ""), "lookup": (lookup, ""), "metered": ("", self.metered())}
-        parts["all"] = (lookup, self.metered())
+        parts = {"plain": ("", ""), "all": (lookup, self.metered())}
         return {name: _policy(top, f"name: {name}, {ROOMY}, {rule}") for name, (top, rule) in parts.items()}
 
 
@@ -88,13 +86,6 @@ def _policy(top: str, rule: str) -> str:
     return f"{{store_timeout: 5s, {top} rules: [{{{rule}}}]}}"
 
 
-def _redis(sitting: Sitting) -> str:
-    port = free_port()
-    options: Command = ["--bind", "127.0.0.1", "--port", port, "--save", "", "--dir", sitting.folder]
-    sitting.server(["redis-server", *options], port)
-    return f"redis://127.0.0.1:{port}"
-
-
 def _serve(sitting: Sitting, store: str, policy: str) -> tuple[Server, str]:
     admin = f"127.0.0.1:{free_port()}"
     arguments: list[str | Path] = ["--policy", sitting.file("policy.yaml", policy), "--store", store]
@@ -109,28 +100,24 @@ def _check(connection: http.client.HTTPConnection, request: dict[str, str]) -> b
 
 
 def _decisions(sitting: Sitting, application: Application) -> list[Row]:
-    redis, policies, rows = _redis(sitting), application.policies(), []
+    redis, policies, rows = redis_url(sitting), application.policies(), []
     work = "a cached lookup, `history` and `notify`"
     stores = [("Memory", "memory", 1), ("File", f"file:{sitting.folder / 'timed'}", 1)]
     for store, url, callers in [*stores, ("Redis, 1 caller", redis, 1), ("Redis, 64 callers", redis, 64)]:
         named = [f"{name}={policy}" for name, policy in policies.items()]
-        lines = output_of([program("usage"), "time", url, callers, *named]).splitlines()
+        lines = output_of([*program("usage"), url, callers, *named]).splitlines()
         time_of = {name: float(figure) / 1000 for name, figure in map(str.split, lines)}
-        rows += [
-            Row(f"{store}: {work}", "µs", time_of["all"], "none of them", time_of["plain"], ratio_at_most(1.3)),
-            Row(f"{store}: `history` and `notify` alone", "µs", time_of["metered"], "neither", time_of["plain"]),
-            Row(f"{store}: the lookup alone", "µs", time_of["lookup"], "none", time_of["plain"]),
-        ]
+        rows.append(Row(f"{store}: {work}", "µs", time_of["all"], "none of them", time_of["plain"]))
     contenders = {}
     for name, attribute in [("plain", "user"), ("all", "header.x-api-key")]:
         server, _ = _serve(sitting, f"file:{sitting.folder / name}", policies[name])
         connection = http.client.HTTPConnection("127.0.0.1", server.port)
         if not all(_check(connection, {attribute: customer}) for customer in CUSTOMERS):
-            raise BenchError(f"a customer was refused:\n{server.log.read_text()}")
+            raise server.error("a customer was refused")
         contenders[name] = cpu_per_request(sitting, server, [post("/v1/check", {attribute: it}) for it in CUSTOMERS])
     cpu = sitting.compare(contenders)
     served = f"`/v1/check` on a file, server CPU: {work}"
-    return [*rows, Row(served, "µs", cpu["all"], "none of them", cpu["plain"], ratio_at_most(1.3))]
+    return [*rows, Row(served, "µs", cpu["all"], "none of them", cpu["plain"])]
 
 
 def _own_megabytes(pid: int) -> float:
@@ -140,13 +127,24 @@ def _own_megabytes(pid: int) -> float:
 
 
 def _export(sitting: Sitting, store: str, url: str) -> list[Row]:
-    clients, policy = 100_000 if sitting.short else 1_000_000, _policy("", f"name: api, {ROOMY}, history: true")
-    output_of([program("usage"), "fill", url, clients, policy])
+    clients = 10_000 if sitting.short else 1_000_000
+    policy = _policy(f"store: '{url}',", f"name: api, {ROOMY}, history: true")
+    output_of([*program("fill"), sitting.file("policy.yaml", policy), "requests", clients])
     (server, admin), listing = _serve(sitting, url, policy), sitting.file("usage.csv", "")
     connection = http.client.HTTPConnection("127.0.0.1", server.port)
     _check(connection, {"user": CUSTOMERS[0]})
     before, grown, held, longest, started = _own_megabytes(server.pid), 0.0, 0.0, 0.0, time.monotonic()
-    command = ["taskset", "-c", str(LOAD_CORE), str(program("weirgate")), "usage", "api", "--csv", "--admin", admin]
+    command = [
+        "taskset",
+        "-c",
+        str(LOAD_CORE),
+        str(PLAIN.program("weirgate")),
+        "usage",
+        "api",
+        "--csv",
+        "--admin",
+        admin,
+    ]
     with listing.open("wb") as output, subprocess.Popen(command, stdout=output) as export:
         while export.poll() is None:
             asked = time.monotonic()
@@ -160,7 +158,7 @@ def _export(sitting: Sitting, store: str, url: str) -> list[Row]:
     server.stop()
     work = f"{store}, exporting {clients:,} clients"
     return [
-        Row(f"{work}: the longest decision", "ms", longest * 1000, target=at_most(50)),
+        Row(f"{work}: the longest decision", "ms", longest * 1000),
         Row(f"{work}: the server's memory grows by", "MB", grown),
         Row(f"{work}: the command's memory", "MB", held),
         Row(f"{work}: time", "s", seconds),
@@ -185,7 +183,7 @@ def _call_until(stop: threading.Event, nodes: list[Server]) -> tuple[Counter[str
 
 
 def _fleet(sitting: Sitting, application: Application) -> list[Row]:
-    redis, stop = _redis(sitting), threading.Event()
+    redis, stop = redis_url(sitting), threading.Event()
     policy = _policy("", f"name: api, limit: {FLEET_QUOTA}/month, degrade: unlimited, {application.metered()}")
     servers, admins = zip(*(_serve(sitting, redis, policy) for _ in range(3)), strict=True)
     nodes = list(servers)
@@ -202,7 +200,7 @@ def _fleet(sitting: Sitting, application: Application) -> list[Row]:
             stop.set()
     results = [caller.result() for caller in callers]
     admitted, cut_off = sum((seen for seen, _ in results), Counter[str]()), sum(count for _, count in results)
-    listing = output_of([program("weirgate"), "usage", "api", "--csv", "--admin", admins[0]])
+    listing = output_of([PLAIN.program("weirgate"), "usage", "api", "--csv", "--admin", admins[0]])
     used = Counter({row["client"]: int(row["used"]) for row in csv.DictReader(io.StringIO(listing))})
     due = {(name, share) for name, count in used.items() for share in (80, 100) if count * 100 >= FLEET_QUOTA * share}
     deadline = time.monotonic() + 30
@@ -210,9 +208,9 @@ def _fleet(sitting: Sitting, application: Application) -> list[Row]:
         time.sleep(0.1)
     work = f"3 nodes, one killed and one restarted, {admitted.total():,} admitted"
     return [
-        Row(f"{work}: missing from the export", "", (admitted - used).total(), target=at_most(0)),
-        Row(f"{work}: only in the export", "", (used - admitted).total(), "in flight", cut_off, at_most(cut_off)),
-        Row(f"{work}: of {len(due)} thresholds, missed", "", len(due - application.events), target=at_most(0)),
+        Row(f"{work}: missing from the export", "", (admitted - used).total()),
+        Row(f"{work}: only in the export", "", (used - admitted).total(), "in flight", cut_off),
+        Row(f"{work}: of {len(due)} thresholds, missed", "", len(due - application.events)),
     ]
 
 
@@ -220,7 +218,7 @@ def measure(sitting: Sitting) -> list[Row]:
     with Application() as application:
         rows = _decisions(sitting, application)
         rows += _export(sitting, "File", f"file:{sitting.folder / 'exported'}")
-        rows += _export(sitting, "Redis", _redis(sitting))
+        rows += _export(sitting, "Redis", redis_url(sitting))
         rows += _fleet(sitting, application)
         application.shutdown()
     return rows

@@ -8,7 +8,7 @@ const USERS: usize = 10_000;
 const PASSES: usize = 50;
 const ROUNDS: usize = 21;
 
-fn main() -> Result<(), Error> {
+pub fn run() -> Result<(), Error> {
     let users: Vec<String> = (0..USERS).map(|number| format!("user-{number}")).collect();
     for (rate, allowed) in [("1000000/s", true), ("1/hour", false)] {
         let limiter = |metrics| Limiter::builder(Policy::from_limit(rate)?).metrics(metrics).build();

@@ -6,9 +6,8 @@ use weirgate::{Limiter, Policy};
 use weirgate_client::RetryMiddleware;
 
 #[tokio::main(flavor = "current_thread")]
-async fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let arguments: Vec<String> = std::env::args().skip(1).collect();
-    let [url, store, limit, workers, each] = &arguments[..] else {
+pub async fn run(arguments: &[String]) -> Result<(), Box<dyn std::error::Error>> {
+    let [url, store, limit, workers, each] = arguments else {
         return Err("usage: paced_pool URL STORE LIMIT WORKERS REQUESTS_EACH".into());
     };
     let (workers, each): (u32, u32) = (workers.parse()?, each.parse()?);

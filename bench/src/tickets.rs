@@ -20,9 +20,8 @@ enum Work {
     Cost,
 }
 
-fn main() -> Result<(), Error> {
-    let arguments: Vec<String> = std::env::args().skip(1).collect();
-    let [store, callers] = &arguments[..] else { return Err(Error::Input("usage: tickets STORE CALLERS".into())) };
+pub fn run(arguments: &[String]) -> Result<(), Error> {
+    let [store, callers] = arguments else { return Err(Error::Input("usage: tickets STORE CALLERS".into())) };
     let callers: usize = callers.parse().map_err(|_| Error::Input("CALLERS is a number".into()))?;
     let users: Vec<String> = (0..USERS).map(|number| format!("user-{number}")).collect();
     let kinds = [

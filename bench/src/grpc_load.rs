@@ -1,4 +1,7 @@
-//! Calls Envoy's `ShouldRateLimit` on loopback: `grpc_load PORT SECONDS [CALLS_PER_SECOND]`.
+//! Calls Envoy's `ShouldRateLimit` on loopback: `grpc_load PORT SECONDS REQUESTS SETTLEMENT [CALLS_PER_SECOND]`.
+//!
+//! `REQUESTS` is a file of attributes, as for `door`, and each line is a call's descriptor. `SETTLEMENT` is `none`, or a
+//! JSON object that is posted to `/v1/settle` with each answer's ticket, as an application behind Envoy would.
 //!
 //! Without a rate it keeps 32 calls open on each of 8 connections. With one, calls start on a schedule and their time
 //! counts from that, so a stall is not hidden. It prints the calls, those not admitted, and the p99 in microseconds.
@@ -9,37 +12,58 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use envoy_types::pb::envoy::extensions::common::ratelimit::v3::{RateLimitDescriptor, rate_limit_descriptor::Entry};
-use envoy_types::pb::envoy::service::ratelimit::v3::RateLimitRequest;
+use envoy_types::pb::envoy::service::ratelimit::v3::{RateLimitRequest, RateLimitResponse};
 use h2::client::SendRequest;
 use http::{HeaderValue, Request};
 use prost::Message;
+use serde_json::Value;
 use tokio::net::TcpStream;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
+use crate::door::attributes;
+
 const CONNECTIONS: usize = 8;
 const STREAMS: usize = 32;
-const USERS: usize = 10_000;
 const TICK: Duration = Duration::from_millis(1);
 
 /// How long a call took, and whether it was admitted.
 type Call = (Duration, bool);
+type Failure = Box<dyn Error + Send + Sync>;
 
 struct Load {
     head: Request<()>,
     connections: Vec<SendRequest<Bytes>>,
     messages: Vec<Bytes>,
+    settler: Option<Settler>,
 }
 
-fn message(user: usize) -> Bytes {
-    let entries = vec![Entry { key: "user".into(), value: format!("user-{user}") }];
+struct Settler {
+    client: reqwest::Client,
+    url: String,
+    settlement: Value,
+}
+
+impl Settler {
+    async fn settle(&self, answer: &[u8]) -> Result<(), Failure> {
+        let headers = RateLimitResponse::decode(answer)?.request_headers_to_add;
+        let ticket = headers.into_iter().find(|header| header.key.eq_ignore_ascii_case("weirgate-ticket"));
+        let mut settlement = self.settlement.clone();
+        settlement["ticket"] = ticket.ok_or("an answer has no ticket")?.value.into();
+        self.client.post(&self.url).json(&settlement).send().await?.error_for_status()?.bytes().await?;
+        Ok(())
+    }
+}
+
+fn message(line: &str) -> Bytes {
+    let entries = attributes(line).map(|(name, value)| Entry { key: name.into(), value: value.into() }).collect();
     let descriptors = vec![RateLimitDescriptor { entries, ..Default::default() }];
     let message = RateLimitRequest { domain: "bench".into(), descriptors, hits_addend: 0 }.encode_to_vec();
     [&[0][..], &(message.len() as u32).to_be_bytes(), &message].concat().into()
 }
 
 impl Load {
-    async fn connect(port: u16, timeout: &'static str) -> Result<Self, Box<dyn Error>> {
+    async fn connect(port: u16, requests: &str, settlement: &str) -> Result<Self, Box<dyn Error>> {
         let mut connections = Vec::new();
         for _ in 0..CONNECTIONS {
             let socket = TcpStream::connect(("127.0.0.1", port)).await?;
@@ -52,27 +76,40 @@ impl Load {
         let head = Request::post("http://weirgate/envoy.service.ratelimit.v3.RateLimitService/ShouldRateLimit")
             .header("content-type", HeaderValue::from_static("application/grpc"))
             .header("te", HeaderValue::from_static("trailers"))
-            .header("grpc-timeout", HeaderValue::from_static(timeout))
+            // With Envoy's own 20 ms, a slow store would be answered for locally, and the figures would not show it.
+            .header("grpc-timeout", HeaderValue::from_static("2000m"))
             .body(())?;
-        Ok(Self { head, connections, messages: (0..USERS).map(message).collect() })
+        let settler = match settlement {
+            "none" => None,
+            json => Some(Settler {
+                client: reqwest::Client::builder().no_proxy().build()?,
+                url: format!("http://127.0.0.1:{port}/v1/settle"),
+                settlement: serde_json::from_str(json)?,
+            }),
+        };
+        Ok(Self { head, connections, messages: requests.lines().map(message).collect(), settler })
     }
 
-    async fn call(&self, connection: usize, user: usize, due: Instant) -> Result<Call, h2::Error> {
+    async fn call(&self, connection: usize, user: usize, due: Instant) -> Result<Call, Failure> {
         let mut sender = self.connections[connection % CONNECTIONS].clone().ready().await?;
         let (response, mut stream) = sender.send_request(self.head.clone(), false)?;
-        stream.send_data(self.messages[user % USERS].clone(), true)?;
-        let (mut body, mut start) = (response.await?.into_body(), Vec::new());
+        stream.send_data(self.messages[user % self.messages.len()].clone(), true)?;
+        let (mut body, mut answer) = (response.await?.into_body(), Vec::new());
         while let Some(data) = body.data().await.transpose()? {
             body.flow_control().release_capacity(data.len())?;
-            start.extend(data.iter().take(7));
+            answer.extend_from_slice(&data);
         }
         let succeeded =
             body.trailers().await?.is_some_and(|end| end.get("grpc-status").is_some_and(|code| code == "0"));
         // After the five bytes of framing comes the overall code: field 1, with 1 for OK.
-        Ok((due.elapsed(), succeeded && start.get(5..7) == Some(&[8, 1])))
+        let admitted = succeeded && answer.get(5..7) == Some(&[8, 1]);
+        if let Some(settler) = self.settler.as_ref().filter(|_| admitted) {
+            settler.settle(&answer[5..]).await?;
+        }
+        Ok((due.elapsed(), admitted))
     }
 
-    async fn flat_out(self: Arc<Self>, time: Duration) -> Result<Vec<Call>, h2::Error> {
+    async fn flat_out(self: Arc<Self>, time: Duration) -> Result<Vec<Call>, Failure> {
         let (end, mut callers) = (Instant::now() + time, JoinSet::new());
         for caller in 0..CONNECTIONS * STREAMS {
             let load = self.clone();
@@ -84,10 +121,10 @@ impl Load {
                 Ok(calls)
             });
         }
-        Ok(callers.join_all().await.into_iter().collect::<Result<Vec<_>, h2::Error>>()?.concat())
+        Ok(callers.join_all().await.into_iter().collect::<Result<Vec<_>, Failure>>()?.concat())
     }
 
-    async fn paced(self: Arc<Self>, time: Duration, rate: f64) -> Result<Vec<Call>, h2::Error> {
+    async fn paced(self: Arc<Self>, time: Duration, rate: f64) -> Result<Vec<Call>, Failure> {
         let (start, mut open, mut calls, mut started) = (Instant::now(), JoinSet::new(), Vec::new(), 0);
         for tick in 1..=time.div_duration_f64(TICK) as u32 {
             let due = start + TICK * tick;
@@ -106,18 +143,17 @@ impl Load {
 }
 
 #[tokio::main(flavor = "current_thread")]
-async fn main() -> Result<(), Box<dyn Error>> {
-    let arguments: Vec<String> = std::env::args().skip(1).collect();
-    let [port, seconds, rate @ ..] = &arguments[..] else {
-        return Err("usage: grpc_load PORT SECONDS [CALLS_PER_SECOND]".into());
+pub async fn run(arguments: &[String]) -> Result<(), Box<dyn Error>> {
+    let [port, seconds, requests, settlement, rate @ ..] = arguments else {
+        return Err("see the top of grpc_load.rs".into());
     };
-    // With Envoy's own 20 ms, a slow store would be answered for locally, and the figures would not show it.
-    let load = Arc::new(Load::connect(port.parse()?, "2000m").await?);
+    let load = Arc::new(Load::connect(port.parse()?, &std::fs::read_to_string(requests)?, settlement).await?);
     let time = Duration::try_from_secs_f64(seconds.parse()?)?;
     let mut calls = match rate.first() {
-        Some(rate) => load.paced(time, rate.parse()?).await?,
-        None => load.flat_out(time).await?,
-    };
+        Some(rate) => load.paced(time, rate.parse()?).await,
+        None => load.flat_out(time).await,
+    }
+    .map_err(|failure| failure as Box<dyn Error>)?;
     calls.sort_unstable();
     let p99 = calls.get(calls.len() * 99 / 100).ok_or("no call was made")?.0;
     println!("{} {} {}", calls.len(), calls.iter().filter(|(_, admitted)| !admitted).count(), p99.as_micros());

@@ -45,8 +45,7 @@ fn cpu_micros() -> Result<u64, Box<dyn Error>> {
 }
 
 #[tokio::main(flavor = "current_thread")]
-async fn main() -> Result<(), Box<dyn Error>> {
-    let arguments: Vec<String> = std::env::args().skip(1).collect();
+pub async fn run(arguments: &[String]) -> Result<(), Box<dyn Error>> {
     let numbers = arguments.iter().skip(2).map(|number| number.parse()).collect::<Result<Vec<usize>, _>>()?;
     let [clients, callers, keys, millis] = numbers[..] else { return Err("see the top of stores_load.rs".into()) };
 

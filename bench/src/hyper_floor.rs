@@ -18,8 +18,8 @@ async fn answer(request: Request<Incoming>) -> hyper::Result<Response<Full<Bytes
 }
 
 #[tokio::main(flavor = "current_thread")]
-async fn main() -> Result<(), Box<dyn Error>> {
-    let port: u16 = std::env::args().nth(1).ok_or("usage: hyper_floor PORT")?.parse()?;
+pub async fn run(arguments: &[String]) -> Result<(), Box<dyn Error>> {
+    let port: u16 = arguments.first().ok_or("usage: hyper_floor PORT")?.parse()?;
     let listener = TcpListener::bind(("127.0.0.1", port)).await?;
     loop {
         let (stream, _) = listener.accept().await?;

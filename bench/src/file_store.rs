@@ -10,8 +10,8 @@ use weirgate::{Clock, Limiter, MILLISECOND, Policy, Request};
 
 const BATCH: u64 = 100;
 
-fn main() -> Result<(), Box<dyn Error>> {
-    let [_, policy, keys, milliseconds] = &std::env::args().collect::<Vec<_>>()[..] else {
+pub fn run(arguments: &[String]) -> Result<(), Box<dyn Error>> {
+    let [policy, keys, milliseconds] = arguments else {
         return Err("usage: file_store POLICY KEYS MILLISECONDS".into());
     };
     let (keys, duration) = (keys.parse::<u64>()?, milliseconds.parse::<u64>()? * MILLISECOND);

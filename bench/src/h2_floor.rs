@@ -32,8 +32,8 @@ async fn serve(socket: TcpStream) -> Result<(), h2::Error> {
 }
 
 #[tokio::main(flavor = "current_thread")]
-async fn main() -> Result<(), Box<dyn Error>> {
-    let port: u16 = std::env::args().nth(1).ok_or("usage: h2_floor PORT")?.parse()?;
+pub async fn run(arguments: &[String]) -> Result<(), Box<dyn Error>> {
+    let port: u16 = arguments.first().ok_or("usage: h2_floor PORT")?.parse()?;
     let listener = TcpListener::bind(("127.0.0.1", port)).await?;
     loop {
         let (socket, _) = listener.accept().await?;

@@ -32,9 +32,8 @@ impl Middleware for Tally {
 }
 
 #[tokio::main(flavor = "current_thread")]
-async fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let arguments: Vec<String> = std::env::args().skip(1).collect();
-    let [url, clients, each] = &arguments[..] else {
+pub async fn run(arguments: &[String]) -> Result<(), Box<dyn std::error::Error>> {
+    let [url, clients, each] = arguments else {
         return Err("usage: client_crowd URL CLIENTS REQUESTS_EACH".into());
     };
     let (clients, each): (u32, u32) = (clients.parse()?, each.parse()?);

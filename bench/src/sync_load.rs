@@ -57,8 +57,7 @@ struct Tally {
 }
 
 #[tokio::main(worker_threads = 1)]
-async fn main() -> Result<(), Box<dyn Error>> {
-    let arguments: Vec<String> = std::env::args().skip(1).collect();
+pub async fn run(arguments: &[String]) -> Result<(), Box<dyn Error>> {
     let numbers: Vec<usize> = arguments.iter().filter_map(|number| number.parse().ok()).collect();
     let [port, limit, round_trip, keys, per_milli, millis] = numbers[..] else {
         return Err("see the top of sync_load.rs".into());

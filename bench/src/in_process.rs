@@ -1,6 +1,6 @@
 //! Times the library beside governor. It prints one JSON object: for each case, each contender's median figure.
 
-use std::{collections::BTreeMap, env, hint::black_box, num::NonZeroU32, process::Command, thread};
+use std::{collections::BTreeMap, env, error::Error, hint::black_box, num::NonZeroU32, process::Command, thread};
 
 use governor::{Quota, RateLimiter};
 use weirgate::{Clock, KeyedLimiter, Limiter, Policy, Request};
@@ -88,6 +88,7 @@ fn three_rules(rounds: usize) -> Figures {
             ("three", Box::new(request), &keys),
             ("one", Box::new(one), &keys),
             ("governor", keyed("governor"), &keys),
+            ("ahash", keyed("ahash"), &keys),
         ],
         1,
         rounds,
@@ -127,15 +128,17 @@ fn bytes_for_each_key(name: &str) -> f64 {
     samples.iter().sum::<f64>() / samples.len() as f64
 }
 
-fn main() {
-    let arguments: Vec<String> = env::args().collect();
-    let rounds = match &arguments[1..] {
-        [what, name] if what == "memory" => return println!("{}", bytes_for_each_key(name)),
-        [_, rounds] => rounds.parse().unwrap(),
-        _ => panic!("usage: in_process keyed|policy ROUNDS"),
+pub fn run(arguments: &[String]) -> Result<(), Box<dyn Error>> {
+    let rounds = match arguments {
+        [what, name] if what == "memory" => {
+            println!("{}", bytes_for_each_key(name));
+            return Ok(());
+        }
+        [_, rounds] => rounds.parse()?,
+        _ => return Err("usage: in_process keyed|policy ROUNDS".into()),
     };
     let mut cases = BTreeMap::new();
-    if arguments[1] == "policy" {
+    if arguments[0] == "policy" {
         cases.extend([("rules".to_owned(), three_rules(rounds)), ("paths".to_owned(), many_rules(rounds))]);
     } else {
         for (count, threads) in [1, 10_000, 1_000_000].into_iter().flat_map(|count| [(count, 1), (count, 2)]) {
@@ -145,10 +148,12 @@ fn main() {
         }
         // Each has a fresh process, so that neither reuses what the other freed.
         let in_own_process = |name| {
-            let output = Command::new(env::current_exe().unwrap()).args(["memory", name]).output().unwrap();
+            let output =
+                Command::new(env::current_exe().unwrap()).args(["in_process", "memory", name]).output().unwrap();
             (name, String::from_utf8_lossy(&output.stdout).trim().parse().unwrap())
         };
         cases.insert("memory".into(), ["weirgate", "governor"].map(in_own_process).into());
     }
     println!("{}", serde_json::json!(cases));
+    Ok(())
 }

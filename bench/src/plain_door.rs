@@ -1,6 +1,8 @@
-//! door library|tower POLICY KEYS: one caller's microseconds for each decision.
+//! `plain_door library|tower POLICY KEYS`: one caller's microseconds for each decision.
+//!
+//! The `previous` suite sets it beside the program `door` of release 0.1.0, so its loops must stay the same as those.
 
-use std::{convert::Infallible, env, error::Error, fs};
+use std::{convert::Infallible, error::Error, fs};
 
 use bytes::Bytes;
 use http_body_util::Empty;
@@ -24,8 +26,8 @@ async fn time(keys: &str, decide: impl AsyncFn(&str)) -> f64 {
 }
 
 #[tokio::main(flavor = "current_thread")]
-async fn main() -> Result<(), Box<dyn Error>> {
-    let [_, door, policy, keys] = &env::args().collect::<Vec<_>>()[..] else { return Err("see the usage".into()) };
+pub async fn run(arguments: &[String]) -> Result<(), Box<dyn Error>> {
+    let [door, policy, keys] = arguments else { return Err("see the usage".into()) };
     let (limiter, keys) = (Limiter::new(Policy::load(policy)?)?, fs::read_to_string(keys)?);
     let answer = service_fn(async |_| Ok::<_, Infallible>(http::Response::new(Empty::<Bytes>::new())));
     let service = RateLimitLayer::new(limiter.clone()).layer(answer);

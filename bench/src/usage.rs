@@ -1,5 +1,4 @@
-//! `usage time STORE CALLERS NAME=POLICY...` prints the nanoseconds of a decision under each policy, as `name figure`
-//! lines. `usage fill STORE CLIENTS POLICY` makes one request for each of that many clients.
+//! `usage STORE CALLERS NAME=POLICY...` prints the nanoseconds of a decision under each policy, as `name figure` lines.
 
 use std::hint::black_box;
 
@@ -8,18 +7,11 @@ use weirgate::{Clock, Error, Limiter, MILLISECOND, Micros, Policy, Request};
 const USERS: usize = 2_000;
 const ROUNDS: usize = 9;
 const ROUND_TIME: Micros = 60 * MILLISECOND;
-const FILLED_AT_ONCE: usize = 256;
 
-fn main() -> Result<(), Error> {
-    let arguments: Vec<String> = std::env::args().skip(1).collect();
-    let misuse = || Error::Input("usage: usage time STORE CALLERS NAME=POLICY... | fill STORE CLIENTS POLICY".into());
-    let [mode, store, count, policies @ ..] = &arguments[..] else { return Err(misuse()) };
-    let count = count.parse().map_err(|_| misuse())?;
-    match (mode.as_str(), policies) {
-        ("time", _) => time(store, count, policies.iter().filter_map(|named| named.split_once('='))),
-        ("fill", [policy]) => fill(&Limiter::builder(Policy::parse(policy)?).store_url(store).build()?, count),
-        _ => Err(misuse()),
-    }
+pub fn run(arguments: &[String]) -> Result<(), Error> {
+    let misuse = || Error::Input("usage: usage STORE CALLERS NAME=POLICY...".into());
+    let [store, callers, policies @ ..] = arguments else { return Err(misuse()) };
+    time(store, callers.parse().map_err(|_| misuse())?, policies.iter().filter_map(|named| named.split_once('=')))
 }
 
 fn time<'a>(store: &str, callers: usize, policies: impl Iterator<Item = (&'a str, &'a str)>) -> Result<(), Error> {
@@ -74,11 +66,4 @@ fn decide(limiter: &Limiter, attribute: &str, users: &[String]) -> Result<(), Er
     }
     let replies: Vec<_> = users.iter().map(check).collect();
     replies.into_iter().try_for_each(|reply| reply.wait().map(|decision| assert!(decision.allowed)))
-}
-
-fn fill(limiter: &Limiter, clients: usize) -> Result<(), Error> {
-    (0..clients).step_by(FILLED_AT_ONCE).try_for_each(|first| {
-        let numbers = first..clients.min(first + FILLED_AT_ONCE);
-        decide(limiter, "user", &numbers.map(|number| format!("customer-{number}")).collect::<Vec<_>>())
-    })
 }

@@ -1,1 +1,0 @@
-//! What the benchmark programs share.
