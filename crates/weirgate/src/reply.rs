@@ -11,9 +11,12 @@ use std::{
 #[must_use = "await the reply, or call `wait`"]
 pub struct Reply<T>(Inner<T>);
 
+/// A reply that is not ready.
+pub(crate) type Later<T> = Pin<Box<dyn Future<Output = T> + Send>>;
+
 enum Inner<T> {
     Ready(T),
-    Pending(Pin<Box<dyn Future<Output = T> + Send>>),
+    Pending(Later<T>),
     Taken,
 }
 
@@ -47,6 +50,17 @@ impl<T> Reply<T> {
         }
     }
 
+    /// [`ready`](Self::ready), for a future that will await the reply. A `Reply` has room for the answer, and would
+    /// add that to the future's size twice.
+    #[inline]
+    pub(crate) fn ready_or_later(self) -> Result<T, Later<T>> {
+        match self.0 {
+            Inner::Ready(value) => Ok(value),
+            Inner::Pending(future) => Err(future),
+            Inner::Taken => panic!("a reply was used after it had finished"),
+        }
+    }
+
     /// The answer if it is already here. Unlike [`ready`](Self::ready), it moves nothing.
     #[cfg(any(feature = "file", feature = "redis"))]
     #[inline]
@@ -70,7 +84,7 @@ impl<T> Reply<T> {
     where
         T: Send + 'static,
     {
-        match self.ready() {
+        match self.ready_or_later() {
             Ok(value) => Reply::now(convert(value)),
             Err(pending) => Reply::later(async move { convert(pending.await) }),
         }
@@ -82,7 +96,7 @@ impl<T> Reply<T> {
     where
         T: Send + 'static,
     {
-        match self.ready() {
+        match self.ready_or_later() {
             Ok(value) => next(value),
             Err(pending) => Reply::later(async move { next(pending.await).await }),
         }

@@ -29,6 +29,7 @@ use super::{
 use crate::{
     Reply,
     clock::Clock,
+    reply::Later,
     store::{
         forced::forced,
         interface::{Attempt, CLOSE_TIMEOUT, Presence, Store, StoreReply},
@@ -85,7 +86,7 @@ pub(super) struct Node {
 struct Awaited {
     node: Arc<Node>,
     sequence: u64,
-    call: Option<(Arc<Plan>, Reply<Attempt>)>,
+    call: Option<(Arc<Plan>, Later<Attempt>)>,
 }
 
 impl Future for Awaited {
@@ -93,7 +94,7 @@ impl Future for Awaited {
 
     fn poll(mut self: Pin<&mut Self>, context: &mut task::Context<'_>) -> task::Poll<Self::Output> {
         let (_, reply) = self.call.as_mut().expect("a reply is not polled after it has finished");
-        let attempt = task::ready!(Pin::new(reply).poll(context));
+        let attempt = task::ready!(reply.as_mut().poll(context));
         let (plan, _) = self.call.take().expect("it was just polled");
         task::Poll::Ready(Ok(self.node.conclude(self.sequence, &plan, attempt, true)))
     }
@@ -104,7 +105,7 @@ impl Drop for Awaited {
     fn drop(&mut self) {
         if let Some((plan, reply)) = self.call.take().filter(|(plan, _)| plan.commit && is_unconditional(plan)) {
             let purpose = Purpose::Request(Box::new((Arc::unwrap_or_clone(plan), None)));
-            let reply = reply.then(Attempt::into_result);
+            let reply = Reply::later(reply).then(Attempt::into_result);
             self.node.ledger().follow(Call {
                 sequence: self.sequence,
                 sent_at: self.node.store().now(),
@@ -151,7 +152,7 @@ impl Node {
             return Reply::now(Ok(self.decide_unsent(plan)));
         }
         let plan = Arc::new(plan.clone());
-        match store.attempt_shared(&plan).ready() {
+        match store.attempt_shared(&plan).ready_or_later() {
             Ok(attempt) => Reply::now(Ok(self.conclude(sequence, &plan, attempt, false))),
             Err(reply) => Reply::later(Awaited { node: self.clone(), sequence, call: Some((plan, reply)) }),
         }
