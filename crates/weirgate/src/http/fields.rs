@@ -172,7 +172,11 @@ impl Values {
     #[inline]
     fn number(&mut self, prefix: &str, number: u64) -> &mut Self {
         self.text.push_str(prefix);
-        self.text.push_str(itoa::Buffer::new().format(number));
+        match number {
+            // Times are mostly one digit, which needs no call.
+            0..10 => self.text.push(char::from(b'0' + number as u8)),
+            _ => self.text.push_str(itoa::Buffer::new().format(number)),
+        }
         self
     }
 

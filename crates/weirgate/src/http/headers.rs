@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use http::header::{ACCESS_CONTROL_EXPOSE_HEADERS, Entry, GetAll, RETRY_AFTER};
-use http::{HeaderMap, HeaderValue};
+use http::{HeaderMap, HeaderName, HeaderValue};
 use weirgate_core::Decision;
 
 use super::fields::{Field, Kind, POLICY, REMAINING, STATE, Values, X_REMAINING};
@@ -24,20 +24,23 @@ pub fn each_header(decision: &Decision, forms: &HeaderForms, mut visit: impl FnM
 /// What an upstream has written is never loosened: lists of limits are joined, and the headers that
 /// describe one limit are left to whichever has less remaining.
 pub fn write_headers(decision: &Decision, forms: &HeaderForms, headers: &mut HeaderMap) {
-    let Values { text, fields } = Values::new(decision, forms);
+    let Values { text, ref fields } = Values::new(decision, forms);
     if fields.is_empty() {
         return;
     }
     // Few responses have any, and one pass over the names is cheaper than hashing ours.
-    let has_limits = headers.keys().any(|name| name.as_str().trim_start_matches("x-").starts_with("ratelimit"));
+    let has_limits = headers
+        .keys()
+        .map(HeaderName::as_str)
+        .any(|name| name.starts_with("x-ratelimit") || name.starts_with("ratelimit"));
     let is_looser = has_limits && is_looser(decision, headers);
     let (text, has_lists) = (Bytes::from(text), has_limits && has_lists(headers));
     let _ = headers.try_reserve(fields.len() + 1);
     for (field, range) in fields {
         let value = match field.kind {
-            Kind::List if has_lists => join(&text[range], headers.get_all(&field.name)),
+            Kind::List if has_lists => join(&text[range.clone()], headers.get_all(&field.name)),
             Kind::List | Kind::Binding if is_looser => continue,
-            _ => text.slice(range),
+            _ => text.slice(range.clone()),
         };
         if let Ok(value) = HeaderValue::from_maybe_shared(value) {
             let _ = headers.try_insert(&field.name, value);
