@@ -10,7 +10,6 @@ use hyper::body::Incoming;
 use tokio::time::Instant;
 
 use super::download::Carrier;
-
 use super::pool::Pool;
 use super::rewind::rewindable;
 use super::transfer::{Failure, StallTimer, Upload};
@@ -46,6 +45,7 @@ pub async fn http1(
             Err(failure) => return Err(failed(failure, Some(request), false)),
         },
     };
+    stall.alarm = std::mem::take(&mut connection.alarm);
     let changes_nothing = request.method().is_safe() && request.body().is_end_stream();
     let copy = changes_nothing.then(|| (request.method().clone(), request.uri().clone(), request.headers().clone()));
     let mut error = match stall.guard(pin!(connection.sender.try_send_request(request))).await {

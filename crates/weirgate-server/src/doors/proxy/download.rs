@@ -49,7 +49,8 @@ impl Body for Download {
 
 impl Drop for Download {
     fn drop(&mut self) {
-        if let Some(Carrier::Http1(connection)) = self.carrier.take() {
+        if let Some(Carrier::Http1(mut connection)) = self.carrier.take() {
+            connection.alarm = std::mem::take(&mut self.stall.alarm);
             self.lease.put(connection);
         }
     }

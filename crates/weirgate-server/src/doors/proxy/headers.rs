@@ -34,7 +34,7 @@ pub fn normalize(head: &mut Parts, has_body: bool) -> Result<Kind, Problem> {
     if has_body && tokens(headers, TRANSFER_ENCODING).any(|coding| !coding.eq_ignore_ascii_case(b"chunked")) {
         return Err(Problem::new(StatusCode::NOT_IMPLEMENTED, "the only transfer coding taken is chunked"));
     }
-    let kind = if head.version == Version::HTTP_2 && headers.get(CONTENT_TYPE).is_some_and(is_grpc) {
+    let kind = if head.version == Version::HTTP_2 && headers.get(CONTENT_TYPE).is_some_and(is_native_grpc) {
         Kind::Grpc
     } else if head.version == Version::HTTP_11 && head.method == Method::GET && !has_body && is_websocket(headers) {
         // No other upgrade is passed on: h2c, for one, would carry requests that the limiter never sees.
@@ -68,7 +68,8 @@ fn take_host(head: &mut Parts) -> Result<Option<HeaderValue>, Problem> {
     Ok(Some(host))
 }
 
-fn is_grpc(content_type: &HeaderValue) -> bool {
+/// Not gRPC-Web, which needs no HTTP/2.
+fn is_native_grpc(content_type: &HeaderValue) -> bool {
     matches!(content_type.as_bytes().strip_prefix(b"application/grpc"), Some([] | [b'+' | b';', ..]))
 }
 
@@ -86,26 +87,30 @@ fn has_token(headers: &HeaderMap, name: HeaderName, token: &str) -> bool {
 
 fn remove_where(headers: &mut HeaderMap, unwanted: impl Fn(&HeaderName) -> bool) {
     let names: SmallVec<[HeaderName; 4]> = headers.keys().filter(|name| unwanted(name)).cloned().collect();
-    for name in names {
+    for name in &names {
         headers.remove(name);
     }
 }
 
+fn is_hop_by_hop(name: &HeaderName) -> bool {
+    matches!(name.as_str(), "connection" | "keep-alive" | "proxy-connection" | "te" | "transfer-encoding" | "upgrade")
+}
+
+/// Most messages have one such header or none, so one pass over the names costs less than a lookup of each.
 pub fn remove_hop_by_hop(headers: &mut HeaderMap) {
-    if headers.contains_key(TRANSFER_ENCODING) {
-        headers.remove(CONTENT_LENGTH);
+    let mut unwanted = SmallVec::<[HeaderName; 4]>::new();
+    for name in headers.keys().filter(|name| is_hop_by_hop(name)) {
+        unwanted.push(name.clone());
+        if name == TRANSFER_ENCODING {
+            unwanted.push(CONTENT_LENGTH);
+        } else if name == CONNECTION {
+            let named = tokens(headers, CONNECTION).filter(|token| !token.eq_ignore_ascii_case(b"keep-alive"));
+            unwanted.extend(named.filter_map(|token| HeaderName::from_bytes(token).ok()));
+        }
     }
-    let named = tokens(headers, CONNECTION).filter(|token| !token.eq_ignore_ascii_case(b"keep-alive"));
-    let named: SmallVec<[HeaderName; 2]> = named.filter_map(|token| HeaderName::from_bytes(token).ok()).collect();
-    for name in named {
+    for name in &unwanted {
         headers.remove(name);
     }
-    remove_where(headers, |name| {
-        matches!(
-            name.as_str(),
-            "connection" | "keep-alive" | "proxy-connection" | "te" | "transfer-encoding" | "upgrade"
-        )
-    });
 }
 
 pub fn add_upgrade(headers: &mut HeaderMap) {
@@ -142,7 +147,10 @@ pub fn add_forwarding(head: &mut Parts, client: &Client, trusted: bool) {
         remove_where(headers, |name| name == FORWARDED || is_forwarding(name.as_str()));
     }
     join(headers, X_FORWARDED_FOR, b", ", client.address());
-    let scheme = HeaderValue::from_static(if client.is_secure() { "https" } else { "http" });
+    let scheme = match client.is_secure() {
+        true => const { HeaderValue::from_static("https") },
+        false => const { HeaderValue::from_static("http") },
+    };
     headers.entry(X_FORWARDED_PROTO).or_insert(scheme);
     if let Some(host) = headers.get(HOST).cloned() {
         headers.entry(X_FORWARDED_HOST).or_insert(host);

@@ -103,9 +103,7 @@ impl Handler for Proxy {
             }
             None => (None, Either::Left(TrackedBody::new(body, client))),
         };
-        let attributes = weirgate::Request::http(&head.method, &head.uri, &head.headers, client.peer());
-        let trusted = self.limiter.policy().trusted_proxies().trusts(&attributes);
-        drop(attributes);
+        let trusted = self.limiter.policy().trusted_proxies().trusts_peer(client.peer());
 
         let handoff = tunnel.as_ref().map(|tunnel| tunnel.handoff.clone());
         let context = RequestContext { client: client.clone(), trusted, kind, handoff };
@@ -115,12 +113,13 @@ impl Handler for Proxy {
             if let Some(headers) = &self.upstream_headers {
                 headers.apply(&mut head, &self.limiter.policy());
             }
-            async move {
+            // Boxed, or this large future would be copied each time that the layer's is moved.
+            Box::pin(async move {
                 logged.inspect(|entry| entry.forwarding());
                 let response = self.forwarder.forward(head, Upload::new(body), context).await;
                 logged.inspect(|entry| entry.read_fields(response.headers()));
                 Ok::<_, Infallible>(response)
-            }
+            })
         });
         let Ok(response) = self.layer.run(Request::from_parts(head, body), client.peer(), forward).await;
 

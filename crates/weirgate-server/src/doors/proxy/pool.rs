@@ -18,7 +18,7 @@ use tokio::time::Instant;
 use super::http2::{Http2Pool, Stream};
 use super::metrics::Recorder;
 use super::target::{Endpoint, Target};
-use super::transfer::{Failure, Upload};
+use super::transfer::{Alarm, Failure, Upload};
 use crate::net::upstream::Protocol;
 
 /// A request fails if it is sent just as the upstream closes an idle connection. gunicorn does that after two seconds,
@@ -32,6 +32,7 @@ pub struct Connection {
     pub sender: http1::SendRequest<Upload>,
     /// When its last response began. The upstream may have been idle since then, however long the client took to read.
     pub answered_at: Instant,
+    pub alarm: Alarm,
     /// Its errors need no handling, because they also reach the response or its body.
     task: JoinHandle<hyper::Result<()>>,
 }
@@ -84,7 +85,8 @@ impl Pool {
         let mut builder = http1::Builder::new();
         let (sender, connection) =
             Box::pin(builder.writev(for_bodies).max_buf_size(MAX_BUFFER_BYTES).handshake(io)).await?;
-        Ok(Connection { sender, answered_at: Instant::now(), task: spawn_local(connection.with_upgrades()) })
+        let task = spawn_local(connection.with_upgrades());
+        Ok(Connection { sender, answered_at: Instant::now(), alarm: Alarm::default(), task })
     }
 
     pub async fn http2_stream(&self) -> Result<Stream, Failure> {

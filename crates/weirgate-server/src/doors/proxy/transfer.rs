@@ -12,7 +12,7 @@ use bytes::Bytes;
 use http::StatusCode;
 use http_body::{Body, SizeHint};
 use http_body_util::BodyExt;
-use tokio::time::{Instant, Sleep};
+use tokio::time::{Instant, Sleep, sleep_until};
 use tower::BoxError;
 
 use crate::net::body::{BoxBody, PollFrame};
@@ -100,13 +100,20 @@ impl Body for Upload {
 pub struct StallTimer {
     timeout: Duration,
     upload: Option<Rc<Progress>>,
-    /// Runs only while the proxy waits for the upstream, not while a response waits for its client.
-    timer: Option<Pin<Box<Sleep>>>,
+    /// Set only while the proxy waits for the upstream, not while a response waits for its client.
+    waiting_since: Option<Instant>,
+    pub alarm: Alarm,
 }
+
+/// Fires no later than a [`StallTimer`] is due, and is put off only once it has fired. It passes from one exchange of a
+/// connection to the next, which saves setting and cancelling a timer for every request and every streamed frame.
+#[derive(Default)]
+pub struct Alarm(Option<Pin<Box<Sleep>>>);
 
 impl StallTimer {
     pub fn new(timeout: Duration, upload: &Upload) -> Self {
-        Self { timeout, upload: upload.0.as_ref().map(|(_, progress)| progress.clone()), timer: None }
+        let upload = upload.0.as_ref().map(|(_, progress)| progress.clone());
+        Self { timeout, upload, waiting_since: None, alarm: Alarm::default() }
     }
 
     /// Awaits `work`, and fails if the exchange stalls first.
@@ -117,19 +124,48 @@ impl StallTimer {
     /// Returns `poll`, or a failure if it has been pending for a whole timeout.
     pub fn check<T>(&mut self, poll: Poll<T>, context: &mut Context<'_>) -> Poll<Result<T, Failure>> {
         if poll.is_ready() {
-            self.timer = None;
+            self.waiting_since = None;
             return poll.map(Ok);
         }
-        let timer = self.timer.get_or_insert_with(|| Box::pin(tokio::time::sleep(self.timeout)));
+        self.poll_stalled(context).map(Err)
+    }
+
+    fn poll_stalled(&mut self, context: &mut Context<'_>) -> Poll<Failure> {
+        let since = *self.waiting_since.get_or_insert_with(Instant::now);
+        let alarm = self.alarm.0.get_or_insert_with(|| Box::pin(sleep_until(since + self.timeout)));
         loop {
-            ready!(timer.as_mut().poll(context));
+            ready!(alarm.as_mut().poll(context));
+            let due = self.upload.as_ref().map_or(since, |upload| upload.last_frame_at.get().max(since)) + self.timeout;
             match &self.upload {
-                Some(upload) if upload.last_frame_at.get() + self.timeout > timer.deadline() => {
-                    timer.as_mut().reset(upload.last_frame_at.get() + self.timeout);
-                }
-                Some(upload) if upload.awaits_client.get() => return Poll::Ready(Err(Failure::ClientStalled)),
-                _ => return Poll::Ready(Err(Failure::UpstreamStalled)),
+                _ if due > alarm.deadline() => alarm.as_mut().reset(due),
+                Some(upload) if upload.awaits_client.get() => return Poll::Ready(Failure::ClientStalled),
+                _ => return Poll::Ready(Failure::UpstreamStalled),
             }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::future::pending;
+    use std::pin::pin;
+
+    use tokio::time::sleep;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn an_alarm_from_an_earlier_exchange_does_not_shorten_the_timeout() {
+        let timeout = Duration::from_secs(10);
+        for pause in [Duration::ZERO, timeout * 3] {
+            let mut first = StallTimer::new(timeout, &Upload::default());
+            first.guard(pin!(sleep(timeout / 2))).await.unwrap();
+            sleep(pause).await;
+
+            let mut second = StallTimer { alarm: first.alarm, ..StallTimer::new(timeout, &Upload::default()) };
+            let started = Instant::now();
+            assert!(matches!(second.guard(pin!(pending::<()>())).await, Err(Failure::UpstreamStalled)));
+            assert_eq!(started.elapsed(), timeout);
         }
     }
 }
