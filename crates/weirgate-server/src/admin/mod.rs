@@ -65,7 +65,7 @@ impl Admin {
     }
 
     async fn respond(&self, request: Request<Incoming>, client: &Client) -> Result<Response<Body>, Problem> {
-        let (head, body) = request.into_parts();
+        let (head, mut body) = request.into_parts();
         let path = head.uri.path();
         let reads =
             || matches!(head.method, Method::GET | Method::HEAD).then_some(()).ok_or(Problem::wrong_method("GET"));
@@ -89,7 +89,7 @@ impl Admin {
             if head.method != Method::POST {
                 return Err(Problem::wrong_method("POST"));
             }
-            (action, client.read(body, MAX_BODY_BYTES).await?)
+            (action, client.read(&mut body, MAX_BODY_BYTES).await?)
         } else {
             let detail = "there is nothing at this path of the admin listener; /openapi.yaml lists what there is";
             return Err(Problem::new(StatusCode::NOT_FOUND, detail));

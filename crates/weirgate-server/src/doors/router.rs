@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use http::{Request, Response, StatusCode};
 use hyper::body::Incoming;
+use weirgate::http::is_grpc;
 
 use super::api::Api;
 use super::envoy::{self, Envoy};
@@ -23,17 +24,18 @@ pub struct Router {
 }
 
 impl Handler for Router {
-    async fn handle(&self, request: Request<Incoming>, client: &Rc<Client>) -> Response<Body> {
-        // This future is as large as its largest branch, and is made for every request, so rare branches are boxed.
+    async fn handle(&self, mut request: Request<Incoming>, client: &Rc<Client>) -> Response<Body> {
+        // This future is as large as its largest branch, and is made for every request, so rare branches are boxed,
+        // and the others borrow the request.
         match request.uri().path() {
             envoy::SHOULD_RATE_LIMIT => {
-                self.envoy.should_rate_limit(request, client).await.unwrap_or_else(envoy::failure)
+                self.envoy.should_rate_limit(&mut request, client).await.unwrap_or_else(envoy::failure)
             }
-            "/json" => Box::pin(self.envoy.json(request, client)).await.unwrap_or_else(Problem::into_response),
+            "/json" => Box::pin(self.envoy.json(&mut request, client)).await.unwrap_or_else(Problem::into_response),
             "/healthz" => json::healthy(),
             "/healthcheck" => envoy::healthcheck(),
-            path if !path.starts_with("/v1/") && envoy::is_grpc(request.headers()) => {
-                Box::pin(envoy::other_grpc(request, client)).await
+            path if !path.starts_with("/v1/") && is_grpc(request.headers()) => {
+                Box::pin(envoy::other_grpc(&mut request, client)).await
             }
             _ if !self.has_policy => {
                 let detail = "this server has --envoy-config and no policy: call it by gRPC, or POST to /json";
@@ -43,7 +45,7 @@ impl Handler for Router {
                 let answer = self.forward_auth.answer(request.into_parts().0.headers, client.peer(), endpoint);
                 answer.await.unwrap_or_else(Problem::into_response)
             }
-            _ => self.api.handle(request, client).await,
+            _ => self.api.respond(&mut request, client).await.unwrap_or_else(Problem::into_response),
         }
     }
 }

@@ -3,8 +3,6 @@
 mod batch;
 mod decision;
 
-use std::rc::Rc;
-
 use http::{HeaderMap, Method, Request, Response, StatusCode};
 use hyper::body::Incoming;
 use serde::Deserialize;
@@ -14,7 +12,7 @@ use weirgate::{Decision, Limiter, Settlement};
 use crate::net::auth::{Token, authorize_post};
 use crate::net::body::Body;
 use crate::net::json::{self, parse};
-use crate::net::listen::{Client, Handler};
+use crate::net::listen::Client;
 use crate::net::problem::Problem;
 
 const MAX_BODY_BYTES: usize = 256 << 10;
@@ -64,33 +62,27 @@ pub struct Api {
     token: Option<Token>,
 }
 
-impl Handler for Api {
-    async fn handle(&self, request: Request<Incoming>, client: &Rc<Client>) -> Response<Body> {
-        self.respond(request, client).await.unwrap_or_else(Problem::into_response)
-    }
-}
-
 impl Api {
     pub fn new(limiter: Limiter, token: Option<Token>) -> Self {
         Self { limiter, token }
     }
 
-    async fn respond(&self, request: Request<Incoming>, client: &Client) -> Result<Response<Body>, Problem> {
+    pub async fn respond(&self, request: &mut Request<Incoming>, client: &Client) -> Result<Response<Body>, Problem> {
         let endpoint = Endpoint::at(request.uri().path())?;
         if request.method() != Method::POST {
             return Err(Problem::wrong_method("POST"));
         }
         authorize_post(self.token.as_ref(), request.headers())?;
-        let (http::request::Parts { mut headers, .. }, body) = request.into_parts();
+        let limit = if endpoint == Endpoint::Batch { batch::MAX_BYTES } else { MAX_BODY_BYTES };
+        let body = client.read(request.body_mut(), limit).await?;
         // The response reuses the request's header map, to save an allocation.
+        let mut headers = std::mem::take(request.headers_mut());
         headers.clear();
-        let body =
-            client.read(body, if endpoint == Endpoint::Batch { batch::MAX_BYTES } else { MAX_BODY_BYTES }).await?;
         match endpoint {
             Endpoint::Check | Endpoint::Peek => {
                 let decide = if endpoint == Endpoint::Check { Limiter::check } else { Limiter::peek };
-                let reply = decide(&self.limiter, &parse(&body)?);
-                Ok(self.decision_response(&reply.await?, headers))
+                let mut reply = decide(&self.limiter, &parse(&body)?);
+                Ok(self.decision_response(&(&mut reply).await?, headers))
             }
             Endpoint::Batch => Ok(json::response(Box::pin(batch::decide(&self.limiter, &body)).await?, headers)),
             Endpoint::Settle => {

@@ -54,15 +54,7 @@ impl Planner {
         let mut matches: Matches<'_> =
             call.descriptors.iter().map(|descriptor| self.find(&config, call, descriptor, limiter)).collect();
         drop_replaced(&mut matches);
-        let mut plan = Plan::new();
-        plan.patience = patience;
-        let (fallback, sync) = (limiter.policy().on_store_failure(), limiter.policy().sync());
-        matches.iter_mut().flat_map(|found| &mut found.counter).for_each(|counter| counter.sync = sync);
-        for (descriptor, found) in call.descriptors.iter().zip(&matches) {
-            let hits = call.stated_hits(descriptor).unwrap_or(1) as i64;
-            self.add_group(&mut plan, found, if descriptor.is_negative_hits { -hits } else { hits }, fallback);
-        }
-        let decision = limiter.check_plan(plan).await?;
+        let decision = limiter.check_plan(self.plan(call, &mut matches, limiter, patience)).await?;
         // A failed file store refuses whatever the groups say, and SHADOW_MODE must never refuse.
         let over = !decision.allowed && !self.settings.shadow_mode;
         self.count_hits(call, &matches, &decision);
@@ -75,6 +67,18 @@ impl Planner {
             response.dynamic_metadata = Some(metadata::describe(call, passed));
         }
         Ok(response)
+    }
+
+    fn plan(&self, call: &Call, matches: &mut Matches<'_>, limiter: &Limiter, patience: Option<Micros>) -> Plan {
+        let mut plan = Plan::new();
+        plan.patience = patience;
+        let (fallback, sync) = (limiter.policy().on_store_failure(), limiter.policy().sync());
+        matches.iter_mut().flat_map(|found| &mut found.counter).for_each(|counter| counter.sync = sync);
+        for (descriptor, found) in call.descriptors.iter().zip(&*matches) {
+            let hits = call.stated_hits(descriptor).unwrap_or(1) as i64;
+            self.add_group(&mut plan, found, if descriptor.is_negative_hits { -hits } else { hits }, fallback);
+        }
+        plan
     }
 
     fn find<'a>(&self, config: &'a Config, call: &Call, descriptor: &Descriptor, limiter: &Limiter) -> Match<'a> {

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use weirgate::http::{RefusalResponse, RefusedRequest, each_header, each_request_header};
 use weirgate::request::Identified;
 use weirgate::{
-    Ask, Decision, Error, LimitStatus, Limiter, MILLISECOND, Micros, Policy, Rate, Request, Together, parse_address,
+    Ask, Decision, Error, LimitStatus, Limiter, Micros, Policy, Rate, Reply, Request, Together, parse_address,
 };
 
 use super::call::{Call, Descriptor, text};
@@ -15,43 +15,54 @@ use super::response::{self, DescriptorStatus, Output, RateLimitResponse};
 use crate::doors::unseen_body;
 use crate::net::problem::Problem;
 
+/// The work is in plain functions, so that a call that waits for its store holds little but the reply.
 pub async fn decide<O: Output>(call: &Call, limiter: &Limiter, patience: Option<Micros>) -> Result<O, Problem> {
-    let (reply, caller) = {
-        // A `Request` is large, so each is filled in place and never moved.
-        let mut requests: Vec<_> = call.descriptors.iter().map(|_| Request::new()).collect();
-        requests.iter_mut().zip(&call.descriptors).for_each(|(request, descriptor)| fill(request, call, descriptor));
-        share_body_attributes(&mut requests, call, &limiter.policy());
-        let callers = requests.iter_mut().filter_map(|request| limiter.identify(request));
-        let caller = callers.reduce(|first, next| if first.get("user").is_some() { first } else { next });
-        let asks = requests.iter().zip(&call.descriptors).map(|(request, descriptor)| Ask {
-            request,
-            refund: descriptor.is_negative_hits,
-            limit: descriptor.own_limit().map(|(count, unit)| Rate::new(count.into(), unit.period())),
-        });
-        // Envoy ignores the answer to an `apply_on_stream_done` call, and nothing marks one but the use that it reports.
-        let reports_use = call.descriptors.iter().all(|it| it.hits_addend.is_some_and(|hits| hits > 0));
-        let decide = if reports_use { Limiter::charge_together } else { Limiter::check_together };
-        (decide(limiter, &asks.collect::<SmallVec<[_; 2]>>(), patience), caller)
+    let mut caller = None;
+    let (output, delay_ms) = match &ask(call, limiter, patience, &mut caller).await {
+        Ok(together) => (translate(together, call, caller.as_ref(), &limiter.policy()), together.decision.delay_ms),
+        Err(error) => return answer_error(error, call, &limiter.policy()).map(O::from),
     };
-    let result = reply.await;
-    let together = match &result {
-        Ok(together) => together,
-        Err(Error::Input(cause)) => return Ok(refuse(call, 400, cause, &limiter.policy()).into()),
-        Err(Error::BodyNotSeen { rule, attribute, .. }) => {
-            static LOGGED: Once = Once::new();
-            let remedy = "send it as a descriptor's entry, or limit this route with `weirgate proxy` or middleware";
-            let cause = unseen_body::report(rule, attribute, remedy, &LOGGED);
-            return Ok(refuse(call, 500, &cause, &limiter.policy()).into());
-        }
-        Err(error) => return Err(error.clone().into()),
-    };
-    let output = translate(together, call, caller.as_ref(), &limiter.policy());
     // Envoy cannot delay a request, so a leaky bucket's delay is served here. It is never longer than `patience`.
-    let delay = together.decision.delay_ms * MILLISECOND;
-    if delay > 0 {
-        Box::pin(tokio::time::sleep(Duration::from_micros(delay))).await;
+    if delay_ms > 0 {
+        Box::pin(tokio::time::sleep(Duration::from_millis(delay_ms))).await;
     }
     Ok(output)
+}
+
+/// Also sets `caller` to whoever the policy's `identity` says has sent the request.
+fn ask(
+    call: &Call,
+    limiter: &Limiter,
+    patience: Option<Micros>,
+    caller: &mut Option<Identified>,
+) -> Reply<Result<Together, Error>> {
+    // A `Request` is large, so each is filled in place and never moved.
+    let mut requests: Vec<_> = call.descriptors.iter().map(|_| Request::new()).collect();
+    requests.iter_mut().zip(&call.descriptors).for_each(|(request, descriptor)| fill(request, call, descriptor));
+    share_body_attributes(&mut requests, call, &limiter.policy());
+    let callers = requests.iter_mut().filter_map(|request| limiter.identify(request));
+    *caller = callers.reduce(|first, next| if first.get("user").is_some() { first } else { next });
+    let asks = requests.iter().zip(&call.descriptors).map(|(request, descriptor)| Ask {
+        request,
+        refund: descriptor.is_negative_hits,
+        limit: descriptor.own_limit().map(|(count, unit)| Rate::new(count.into(), unit.period())),
+    });
+    // Envoy ignores the answer to an `apply_on_stream_done` call, and nothing marks one but the use that it reports.
+    let reports_use = call.descriptors.iter().all(|it| it.hits_addend.is_some_and(|hits| hits > 0));
+    let decide = if reports_use { Limiter::charge_together } else { Limiter::check_together };
+    decide(limiter, &asks.collect::<SmallVec<[_; 2]>>(), patience)
+}
+
+fn answer_error(error: &Error, call: &Call, policy: &Policy) -> Result<RateLimitResponse, Problem> {
+    match error {
+        Error::Input(cause) => Ok(refuse(call, 400, cause, policy)),
+        Error::BodyNotSeen { rule, attribute, .. } => {
+            static LOGGED: Once = Once::new();
+            let remedy = "send it as a descriptor's entry, or limit this route with `weirgate proxy` or middleware";
+            Ok(refuse(call, 500, &unseen_body::report(rule, attribute, remedy, &LOGGED), policy))
+        }
+        _ => Err(error.clone().into()),
+    }
 }
 
 fn fill<'a>(request: &mut Request<'a>, call: &'a Call, descriptor: &'a Descriptor) {

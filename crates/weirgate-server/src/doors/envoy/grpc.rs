@@ -22,10 +22,6 @@ const INITIAL_CAPACITY: usize = 448;
 const GRPC: &str = "application/grpc";
 static TIMEOUT: HeaderName = HeaderName::from_static("grpc-timeout");
 
-pub fn is_grpc(headers: &HeaderMap) -> bool {
-    headers.get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(GRPC.as_bytes()))
-}
-
 /// How long the caller will wait, if it says.
 pub fn timeout(headers: &HeaderMap) -> Option<Micros> {
     let (unit, digits) = headers.get(&TIMEOUT)?.as_bytes().split_last()?;
@@ -42,7 +38,7 @@ pub fn timeout(headers: &HeaderMap) -> Option<Micros> {
 }
 
 /// Reads a call's one message.
-pub async fn receive<M: Message + Default>(body: Incoming, client: &Client) -> Result<M, Problem> {
+pub async fn receive<M: Message + Default>(body: &mut Incoming, client: &Client) -> Result<M, Problem> {
     decode(client.read(body, PREFIX_BYTES + MAX_MESSAGE_BYTES).await?)
 }
 

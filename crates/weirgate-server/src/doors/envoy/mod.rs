@@ -29,7 +29,6 @@ use weirgate::{Limiter, Micros};
 pub use self::by_config::Planner;
 use self::call::Call;
 use self::grpc::EncodedMessage;
-pub use self::grpc::is_grpc;
 pub use self::replacement::{Args, Replacement};
 use self::response::{Output, RateLimitResponse};
 use self::stats::Event;
@@ -57,26 +56,25 @@ impl Envoy {
 
     pub async fn should_rate_limit(
         &self,
-        request: Request<Incoming>,
+        request: &mut Request<Incoming>,
         client: &Client,
     ) -> Result<Response<Body>, Problem> {
-        self.authorize(&request)?;
-        let (head, body) = request.into_parts();
+        self.authorize(request)?;
         // The store gets half of the call's deadline, which leaves time for the response to reach Envoy.
-        let patience = grpc::timeout(&head.headers).map(|timeout| timeout / 2);
-        let call = grpc::receive(body, client).await?;
+        let patience = grpc::timeout(request.headers()).map(|timeout| timeout / 2);
+        let call = grpc::receive(request.body_mut(), client).await?;
         let timed = self.planner.as_ref().map(|planner| (planner, self.limiter.clock().now()));
         let answer = self.decide::<EncodedMessage>(&call, patience).await;
         if let Some((planner, started)) = timed {
             planner.stats.time_call(self.limiter.clock().now().saturating_sub(started));
         }
-        Ok(answer?.into_response(head.headers))
+        Ok(answer?.into_response(std::mem::take(request.headers_mut())))
     }
 
     /// `POST /json`.
-    pub async fn json(&self, request: Request<Incoming>, client: &Client) -> Result<Response<Body>, Problem> {
-        self.authorize(&request)?;
-        let call = json::read(&client.read(request.into_body(), grpc::MAX_MESSAGE_BYTES).await?)?;
+    pub async fn json(&self, request: &mut Request<Incoming>, client: &Client) -> Result<Response<Body>, Problem> {
+        self.authorize(request)?;
+        let call = json::read(&client.read(request.body_mut(), grpc::MAX_MESSAGE_BYTES).await?)?;
         let message: RateLimitResponse = self.decide(&call, None).await?;
         let mut response = crate::net::json::response(json::write(&message), HeaderMap::new());
         if message.overall_code == response::code(true) {
@@ -95,10 +93,10 @@ impl Envoy {
     async fn decide<O: Output>(&self, call: &Call, patience: Option<Micros>) -> Result<O, Problem> {
         call.check()
             .inspect_err(|_| self.planner.iter().for_each(|planner| planner.stats.count(Event::ServiceError)))?;
-        // These futures are large. Boxing them saves a copy each time that the stream's future is moved.
         match &self.planner {
+            // Boxing this large future saves a copy each time that the stream's future is moved.
             Some(planner) => Box::pin(planner.decide(call, &self.limiter, patience)).await.map(O::from),
-            None => Box::pin(by_policy::decide(call, &self.limiter, patience)).await,
+            None => by_policy::decide(call, &self.limiter, patience).await,
         }
     }
 }
@@ -109,12 +107,12 @@ pub fn failure(problem: Problem) -> Response<Body> {
 }
 
 /// Every other gRPC method. Like `/healthz`, the health check says that the process serves, and needs no token.
-pub async fn other_grpc(request: Request<Incoming>, client: &Client) -> Response<Body> {
+pub async fn other_grpc(request: &mut Request<Incoming>, client: &Client) -> Response<Body> {
     if request.uri().path() != CHECK_HEALTH {
         return Status::unimplemented(format!("the methods here are {SHOULD_RATE_LIMIT} and {CHECK_HEALTH}"))
             .into_http();
     }
-    match grpc::receive::<HealthCheckRequest>(request.into_body(), client).await {
+    match grpc::receive::<HealthCheckRequest>(request.body_mut(), client).await {
         Ok(asked) if ["", "ratelimit", SERVICE].contains(&asked.service.as_str()) => {
             EncodedMessage::from(HealthCheckResponse { status: ServingStatus::Serving.into() })
                 .into_response(HeaderMap::new())

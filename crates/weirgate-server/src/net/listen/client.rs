@@ -132,12 +132,12 @@ impl Client {
     }
 
     /// Reads a whole request body of at most `limit` bytes.
-    pub async fn read(&self, mut body: Incoming, limit: usize) -> Result<Bytes, Problem> {
+    pub async fn read(&self, body: &mut Incoming, limit: usize) -> Result<Bytes, Problem> {
         if body.size_hint().lower() > limit as u64 {
             return Err(too_large(limit));
         }
         // Nearly every body arrives in one piece with its headers, and needs no copy and no timer.
-        let first = match Pin::new(&mut body).poll_frame(&mut Context::from_waker(Waker::noop())) {
+        let first = match Pin::new(&mut *body).poll_frame(&mut Context::from_waker(Waker::noop())) {
             Poll::Ready(Some(frame)) => frame.map_err(unreadable)?.into_data().unwrap_or_default(),
             Poll::Ready(None) => return Ok(Bytes::new()),
             Poll::Pending => Bytes::new(),
@@ -225,7 +225,7 @@ impl Drop for BusyChange<'_> {
     }
 }
 
-async fn read_rest(first: Bytes, mut body: Incoming, limit: usize) -> Result<Bytes, Problem> {
+async fn read_rest(first: Bytes, body: &mut Incoming, limit: usize) -> Result<Bytes, Problem> {
     let mut whole = BytesMut::from(first);
     while whole.len() <= limit {
         let Some(frame) = body.frame().await else { return Ok(whole.freeze()) };
