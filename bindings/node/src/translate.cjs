@@ -7,10 +7,12 @@ const NULL = 'null:';
 
 /**
  * An `account` that is not one value. A client can send such a thing in a sign-in's body, so it gets 400, as it does from
- * the proxy. Express, Fastify and NestJS all answer an error with its `statusCode`.
+ * the proxy. It has the fields of an `http-errors` error, which Express, Fastify and NestJS all answer with its status.
  */
 class AccountError extends TypeError {
+  status = 400;
   statusCode = 400;
+  expose = true;
 }
 
 /** @type {(options: object) => string} */
@@ -36,7 +38,8 @@ function attributeText(name, value) {
   // Lone surrogates would all become one replacement character, and so share a counter.
   if (typeof value === 'string' && value.isWellFormed()) return value;
   if (typeof value === 'bigint' || typeof value === 'boolean' || Number.isFinite(value)) return String(value);
-  throw new (name === 'account' ? AccountError : TypeError)(`attribute \`${name}\` must be a well-formed string, a finite number or a boolean`);
+  const Mistake = name === 'account' ? AccountError : TypeError;
+  throw new Mistake(`attribute \`${name}\` must be a well-formed string, a finite number or a boolean`);
 }
 
 /** @type {(attributes: unknown) => string[] | undefined} */
