@@ -3,6 +3,9 @@
 //! A ticket carries its own items, and the store keeps only that each is open: a slot by its holder, and anything else
 //! by a marker. Both are named by a hash of the item and of a random number. So the plan that charges a request opens
 //! its ticket too, and an item that was altered or made up names nothing that the store has.
+//!
+//! What an item drew from credits is known only from the store's answer. Such an item's marker is then exchanged for
+//! one whose name covers that too, or a refund could be steered from a quota into credits.
 
 use std::cell::RefCell;
 
@@ -40,15 +43,24 @@ impl Salt {
 
     /// The counter to charge 1, so that `pending` is open.
     pub fn opener(&self, pending: &Pending) -> Counter {
-        let hash = blake3::hash(&encode(&(self, pending)));
-        // The first half of a hash is how clients' keys are named.
-        let name = u128::from_be_bytes(*hash.as_bytes().last_chunk().expect("a hash has 32 bytes"));
+        let name = name_of(&(self, pending));
         if let Pending::Slot(saved) = pending {
             return Counter { holder: name as u64, ..saved.counter() };
         }
         let limit = Limit { algorithm: Algorithm::TokenBucket, capacity: 1, count: 1, period: Period::fixed(self.ttl) };
         Counter::new(key_beside(pending.client_key(), name), limit, &Label::TICKET)
     }
+}
+
+/// The marker that takes the place of `opener`, if its item drew on credits.
+pub(super) fn credit_marker(opener: Counter, item: &Item) -> Option<Counter> {
+    let key = || key_beside(opener.key, name_of(&(opener.key, &item.drawn)));
+    item.drawn.iter().any(|drawn| *drawn > 0).then(|| Counter { key: key(), ..opener })
+}
+
+fn name_of(value: &impl Serialize) -> u128 {
+    // The first half of a hash is how clients' keys are named.
+    u128::from_be_bytes(*blake3::hash(&encode(value)).as_bytes().last_chunk().expect("a hash has 32 bytes"))
 }
 
 /// The guard of an item that `opener` opened.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 use weirgate_core::{Counter, Micros};
 
 use super::{
@@ -13,7 +13,7 @@ use super::{
     settlement::Settlement,
     spellings,
     tasks::Spawner,
-    ticket::{Salt, Ticket, guard_of},
+    ticket::{Salt, Ticket, credit_marker, guard_of},
 };
 use crate::{
     Error, Reply,
@@ -49,8 +49,19 @@ impl Tickets {
 
     /// The text of a ticket for items that a plan has opened, if there are any.
     pub fn issue(&self, salt: Option<Salt>, items: Vec<Item>) -> Option<String> {
+        let salt = salt.filter(|_| !items.is_empty())?;
         let issuer = items.iter().any(|item| item.unconfirmed).then_some(self.outbox.id);
-        Some(Ticket { salt: salt.filter(|_| !items.is_empty())?, issuer, items }.to_text())
+        for item in items.iter().filter(|item| !item.drawn.is_empty()) {
+            self.exchange_marker(item, salt.opener(&item.pending), issuer);
+        }
+        Some(Ticket { salt, issuer, items }.to_text())
+    }
+
+    /// Gives an item its [`credit_marker`], if it needs one, without waiting.
+    fn exchange_marker(&self, item: &Item, opener: Counter, issuer: Option<u32>) {
+        let Some(marker) = credit_marker(opener, item) else { return };
+        let (charges, expires_at) = (smallvec![(guard_of(opener, item), 1), (marker, 1)], lapses_at(item, &opener));
+        self.outbox.post(&mut smallvec![Step { charges, points: None, overrun: None, expires_at, issuer }]);
     }
 
     pub fn settle(self: &Arc<Self>, ticket: &str, settlement: &Settlement) -> Reply<Result<bool, Error>> {
@@ -140,6 +151,8 @@ impl Tickets {
         if let Pending::Slot(_) = item.pending {
             return Step::for_slot(opener, true, issuer, self.store.now());
         }
+        // The exchange may still be on its way, even from this node. A step that names another issuer waits for it.
+        let (opener, issuer) = credit_marker(opener, item).map_or((opener, issuer), |it| (it, Some(!self.outbox.id)));
         let mut charges = SmallVec::new();
         charges.push((guard_of(opener, item), i64::from(item.is_closed_by(settlement))));
         item.corrections(settlement).for_each(|correction| charges.push(correction));

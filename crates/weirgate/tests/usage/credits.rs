@@ -1,5 +1,6 @@
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use weirgate::{Adjustment, DOLLAR, Expiry, Grant, MILLISECOND, SECOND, Settlement};
-use weirgate_testkit::wait_until;
+use weirgate_testkit::{redis::Redis, wait_until};
 
 use crate::support::*;
 
@@ -9,6 +10,7 @@ on_every_store!(
     an_id_grants_once,
     those_that_end_soonest_are_spent_first,
     a_settlement_goes_back_to_where_it_came_from,
+    an_altered_ticket_cannot_choose_where_a_refund_goes,
     a_cost_above_its_estimate_is_drawn_from_them,
     a_refund_goes_back_to_where_it_came_from,
     racing_nodes_spend_exactly_what_there_is,
@@ -99,6 +101,30 @@ fn a_settlement_goes_back_to_where_it_came_from(place: &Place) {
     wait_until("the cancellation", || left(&one) == (100, 190));
 }
 
+fn an_altered_ticket_cannot_choose_where_a_refund_goes(place: &Place) {
+    let [one, other] = [(); 2].map(|()| place.node("limit: 100/month, estimate: 60"));
+    one.give("ann", "200");
+    let tickets = [0, 20, 60].map(|drawn| (one.ask("user=ann").ticket.unwrap(), drawn));
+    assert_eq!(left(&one), (0, 120));
+    for (ticket, drawn) in &tickets {
+        for claimed in [0, 1, 20, 60].into_iter().filter(|claimed| claimed != drawn) {
+            // What the credits paid is the last byte before the checksum.
+            let mut bytes = URL_SAFE_NO_PAD.decode(ticket).unwrap();
+            bytes.truncate(bytes.len() - 4);
+            assert_eq!(std::mem::replace(bytes.last_mut().unwrap(), claimed), *drawn);
+            bytes.extend((xxhash_rust::xxh3::xxh3_64(&bytes) as u32).to_be_bytes());
+            other.settle(&URL_SAFE_NO_PAD.encode(bytes), &Settlement::new().cost("cost", 0)).wait().unwrap();
+            assert_eq!(left(&one), (0, 120), "{claimed} in place of {drawn}");
+        }
+    }
+    for node in [&other, &one] {
+        for (ticket, _) in &tickets {
+            node.settle(ticket, &Settlement::new().cost("cost", 30)).wait().unwrap();
+        }
+        assert_eq!(left(&one), (40, 170));
+    }
+}
+
 fn a_cost_above_its_estimate_is_drawn_from_them(place: &Place) {
     let node = place.node("limit: 100/month, estimate: 10, history: true");
     node.give("ann", "50");
@@ -144,6 +170,50 @@ fn a_quota_of_nothing_makes_a_prepaid_plan(place: &Place) {
     assert_eq!(node.give("ann", "$20").credits, 39 * DOLLAR / 2);
     assert_eq!(serde_json::to_value(&node.rows(None, None)[0]).unwrap()["unit"], "nanodollars");
     assert_eq!(node.history(), ["ann 2027-01-01 3000000000/0"]);
+}
+
+#[test]
+fn a_ticket_that_credits_paid_for_is_refunded_under_sync_and_through_an_outage() {
+    for setting in ["lease: false", "sync: 250ms"] {
+        let mut server = Redis::start();
+        let place = Place::at(server.url(), ());
+        let rule = format!("limit: 10/month, estimate: 10, {setting}");
+        place.node(&rule).give("ann", "10000");
+        let nodes = [(); 2].map(|()| place.node(&rule));
+        let tick = || {
+            place.pass(SECOND);
+            nodes.iter().for_each(|node| node.tick());
+        };
+        (0..3).for_each(|_| tick());
+        assert!(nodes.iter().all(|node| node.ask("user=ann cost=10").allowed));
+        let witness = place.node(&rule);
+        let wait_for = |left| {
+            wait_until("the refunds", || {
+                tick();
+                witness.tick();
+                witness.peek(&request("user=ann cost=0")).wait().unwrap().limits[0].remaining == left
+            });
+        };
+        let tickets = || [(); 3].map(|()| nodes[0].ask("user=ann").ticket.unwrap());
+        let settle = |[own, other, _]: &[String; 3]| {
+            nodes[0].settle_at(own, 1);
+            nodes[1].settle_at(other, 2);
+        };
+        settle(&tickets());
+        wait_for(9977);
+
+        server.ask(&["save"]);
+        server.kill();
+        let is_down =
+            |node: &Node| node.peek(&request("user=x")).wait().is_ok() && node.store().status().outage.is_some();
+        wait_until("the outage", || nodes.iter().all(is_down));
+        let issued = tickets();
+        settle(&issued);
+        server.restart();
+        wait_for(9964);
+        nodes[1].settle_at(&issued[2], 3);
+        wait_for(9971);
+    }
 }
 
 #[test]
