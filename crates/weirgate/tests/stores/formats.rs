@@ -2,12 +2,13 @@
 
 use redis::{Commands, Connection};
 use weirgate::{
-    Algorithm, Clock, Counter, SECOND,
+    Algorithm, Anchor, Clock, Counter, SECOND,
     store::{RecordKind, Store},
 };
+use weirgate_core::Reading;
 use weirgate_testkit::redis::Redis;
 
-use crate::support::*;
+use crate::{redis_rows, support::*};
 
 const REDIS_1: &str = include_str!("fixtures/redis-1.txt");
 
@@ -35,6 +36,20 @@ fn fill(store: &dyn Store, clock: &Clock) {
 pub fn assert_counters_filled(store: &dyn Store) {
     assert_eq!(counters().map(|counter| store.remaining(counter)), [6, 6, 6, 6, 6, 8]);
     assert_eq!(store.remaining(bucket("parked", "10/hour")), 2);
+}
+
+/// A monthly quota whose period began this many days before the start.
+pub fn anchored(days_ago: u64) -> Counter {
+    let anchor = Some(Anchor::at(START - days_ago * 86_400 * SECOND));
+    Counter { anchor, ..counter("anchored", Algorithm::FixedWindow, "10/month") }
+}
+
+/// For a store in which `anchored(3)` has used 4. Under another anchor, only the store can say when the period began.
+pub fn assert_anchored(store: &dyn Store) {
+    let mut peek = plan(&[anchored(9)], 0);
+    peek.commit = false;
+    let Reading::Window(window) = store.apply(&peek).wait().unwrap().readings[0] else { panic!("it is no window") };
+    assert_eq!((window.start, window.current), (START - 3 * 86_400 * SECOND, 4));
 }
 
 fn assert_filled(store: &dyn Store) {
@@ -119,4 +134,15 @@ fn redis_in_a_newer_format_is_refused_by_name_and_left_alone() {
     );
     assert_eq!(redis_rows(&server), rows);
     assert_eq!(store.admitted(ours, 2), 1);
+}
+
+#[test]
+fn the_start_of_an_anchored_window_is_written_and_read() {
+    let (server, fixture) = (Redis::start(), include_str!("fixtures/redis-2-anchored.txt"));
+    bare(&server.url(), &Clock::manual(START)).decide(&plan(&[anchored(3)], 4));
+    let written = redis_rows::rows(&server, |key| !key.contains("probe"), false);
+    assert!(written == fixture, "the store wrote:\n{written}");
+    server.ask(&["flushall"]);
+    redis_rows::restore(&server, fixture);
+    assert_anchored(&bare(&server.url(), &Clock::manual(START + SECOND)));
 }

@@ -9,3 +9,4 @@ mod inspect;
 #[path = "../stores/redis_rows.rs"]
 mod redis_rows;
 mod support;
+mod ticket_format;

@@ -12,7 +12,7 @@ use weirgate_testkit::Process;
 
 use super::{HEADER_BYTES, ROW_BYTES, child_in, open_bare, pause};
 use crate::{
-    formats::{assert_counters_filled, fill_counters},
+    formats::{anchored, assert_anchored, assert_counters_filled, fill_counters},
     support::*,
 };
 
@@ -81,6 +81,14 @@ fn totals_entries_and_grants_are_written_and_read() {
     assert_eq!(store.get(RecordKind::Grant, 8).wait(), Ok(Some(b"record".to_vec())));
     // Only the grant counts against the cap.
     assert_eq!(store.status().bytes, Some(ROW_BYTES as u64));
+}
+
+#[test]
+fn the_start_of_an_anchored_window_is_written_and_read() {
+    let old = written_as(include_str!("../fixtures/file-2-anchored.txt"), |store, _| {
+        store.decide(&plan(&[anchored(3)], 4));
+    });
+    assert_anchored(&open_bare(old.path(), &Clock::manual(START + SECOND)));
 }
 
 #[test]
