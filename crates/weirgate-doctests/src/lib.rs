@@ -1,4 +1,5 @@
-//! The manual's Rust examples, as doctests. `build.rs` copies them here, each named after its page and line.
+//! The manual's Rust examples, as doctests. The build script copies them here, with those of release 0.1.0.
+//! Each is named after its page and line.
 
 #[cfg(doctest)]
 include!(concat!(env!("OUT_DIR"), "/examples.rs"));

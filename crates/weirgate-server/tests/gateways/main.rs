@@ -10,6 +10,7 @@ mod haproxy;
 mod lookup;
 mod nginx;
 mod programs;
+mod released;
 mod support;
 mod through;
 mod tls;

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use axum::extract::Request;
@@ -30,13 +31,14 @@ pub struct Gateway {
 
 /// Copies a gateway's example files.
 struct Examples<'a> {
+    source: PathBuf,
     folder: &'a Folder,
     changes: Vec<(String, String)>,
 }
 
 impl Examples<'_> {
     fn copy(&self, file: &str) -> String {
-        let text = fs::read_to_string(in_repository(&format!("examples/gateways/{file}"))).unwrap();
+        let text = fs::read_to_string(self.source.join(file)).unwrap();
         let text = self.changes.iter().fold(text, |text, (old, new)| text.replace(old, new));
         let with_token = |line: &str| match line.contains("TOKEN") {
             true => line.replacen("# ", "", 1).replace("TOKEN", TOKEN) + "\n",
@@ -50,7 +52,12 @@ impl Examples<'_> {
 impl Gateway {
     /// `edits` are replaced in the example's text.
     pub async fn start(program: Program, weirgate: SocketAddr, edits: &[(&str, &str)]) -> Self {
-        let mut gateway = Self::spawn(program, weirgate, edits).await;
+        Self::start_from(&in_repository(""), program, weirgate, edits).await
+    }
+
+    /// With the examples of the checkout in `root`.
+    pub async fn start_from(root: &Path, program: Program, weirgate: SocketAddr, edits: &[(&str, &str)]) -> Self {
+        let mut gateway = Self::spawn(root, program, weirgate, edits).await;
         gateway.process.wait_for_port(&gateway.port);
         gateway.wait_for_routes().await;
         gateway
@@ -58,7 +65,7 @@ impl Gateway {
 
     /// Why the program refuses to start.
     pub async fn failure(program: Program, weirgate: SocketAddr, edits: &[(&str, &str)]) -> String {
-        let mut gateway = Self::spawn(program, weirgate, edits).await;
+        let mut gateway = Self::spawn(&in_repository(""), program, weirgate, edits).await;
         assert!(!gateway.process.wait_for_exit().success());
         gateway.process.log()
     }
@@ -67,7 +74,7 @@ impl Gateway {
         format!("http://{}{target}", self.port.address())
     }
 
-    async fn spawn(program: Program, weirgate: SocketAddr, edits: &[(&str, &str)]) -> Self {
+    async fn spawn(root: &Path, program: Program, weirgate: SocketAddr, edits: &[(&str, &str)]) -> Self {
         let (folder, port, app) = (Folder::new(), Port::reserve(), start_app().await);
         let mut changes: Vec<_> = edits.iter().map(|(old, new)| (old.to_string(), new.to_string())).collect();
         for (usual, actual) in [(8000, port.number()), (8080, weirgate.port()), (3000, app.port())] {
@@ -78,7 +85,8 @@ impl Gateway {
         changes.extend([(":0", ":"), ("port_value: 0", "port_value: ")].map(|(old, new)| (old.into(), new.into())));
         // On a loaded machine a call can take longer than Envoy's default timeout.
         changes.push(("timeout: 0.02s".into(), "timeout: 60s".into()));
-        let mut command = command(program, &Examples { folder: &folder, changes }, &port);
+        let examples = Examples { source: root.join("examples/gateways"), folder: &folder, changes };
+        let mut command = command(program, &examples, &port);
         command.current_dir(folder.path()).env("HOME", folder.path());
         Self { process: Process::spawn(&mut command), program, port, _folder: folder }
     }
@@ -109,9 +117,10 @@ fn command(program: Program, examples: &Examples<'_>, port: &Port) -> Command {
             command.args(["--disable-hot-restart", "--concurrency", "1", "-c", &examples.copy("envoy/envoy.yaml")])
         }
         Program::Nginx => {
-            let files =
-                ["site", "weirgate", "weirgate-upstream", "weirgate-server", "weirgate-headers", "weirgate-proxy"];
-            let [site, ..] = files.map(|file| examples.copy(&format!("nginx/{file}.conf")));
+            for file in fs::read_dir(examples.source.join("nginx")).unwrap() {
+                examples.copy(&format!("nginx/{}", file.unwrap().file_name().display()));
+            }
+            let site = examples.copy("nginx/site.conf");
             examples.folder.write("passwords", "ann:{PLAIN}sesame\n");
             let scratch =
                 ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(|kind| format!("{kind}_temp_path tmp;"));

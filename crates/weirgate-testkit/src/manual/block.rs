@@ -33,6 +33,11 @@ impl Block {
         self.marks.iter().any(|word| word == mark)
     }
 
+    /// The page that it is on.
+    pub fn page(&self) -> &str {
+        self.place.rsplit_once(':').map_or(&self.place, |(page, _)| page)
+    }
+
     /// The value of `name=value` in the fence.
     pub fn value(&self, name: &str) -> Option<&str> {
         self.marks.iter().find_map(|word| word.strip_prefix(name)?.strip_prefix('='))

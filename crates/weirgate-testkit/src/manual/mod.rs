@@ -1,7 +1,9 @@
 //! The project's Markdown pages, for the tests that hold them to the product.
 //!
-//! Every YAML block must load as a policy, every `weirgate` command must parse, and every Rust block must compile. A
-//! block that needs other treatment says so after its language, where readers do not see it:
+//! Every YAML block must load as a policy, and every block of code or commands is run. A test finds the [`Case`] that
+//! runs a block by a piece of its text, and fails if there is none. The packages' suites do the same for JavaScript,
+//! TypeScript, Python and Java. A block that needs other treatment says so after its language, where readers do not
+//! see it:
 //!
 //! | Fence | The block |
 //! |---|---|
@@ -13,6 +15,8 @@
 //! The tutorial has a few more words, which its test in `weirgate-server/tests/manual` explains.
 
 mod block;
+mod case;
+mod released;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -20,6 +24,8 @@ use std::path::{Path, PathBuf};
 use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
 
 pub use self::block::{Block, Typed};
+pub use self::case::{Case, with_cases};
+pub use self::released::{Released, assert_listed};
 
 /// The repository's root.
 pub const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
@@ -39,16 +45,25 @@ pub struct Page {
 
 /// The README and every page in `docs`.
 pub fn pages() -> Vec<Page> {
-    let files = fs::read_dir(Path::new(ROOT).join("docs")).expect("the folder docs");
-    let names = files.map(|file| format!("docs/{}", file.expect("a file in docs").file_name().display()));
-    let mut names: Vec<_> = names.filter(|name| name.ends_with(".md")).chain(["README.md".into()]).collect();
-    names.sort();
-    names.iter().map(|name| Page::read(name)).collect()
+    pages_in(Path::new(ROOT), "")
 }
 
 /// The blocks of [`pages`] in these languages, less the fragments.
 pub fn examples(languages: &[&str]) -> Vec<Block> {
-    let blocks = pages().into_iter().flat_map(|page| page.blocks);
+    examples_of(pages(), languages)
+}
+
+fn pages_in(root: &Path, prefix: &str) -> Vec<Page> {
+    let files = fs::read_dir(root.join("docs")).expect("the folder docs");
+    let names = files.map(|file| format!("docs/{}", file.expect("a file in docs").file_name().display()));
+    let mut names: Vec<_> = names.filter(|name| name.ends_with(".md")).chain(["README.md".into()]).collect();
+    names.sort();
+    let read = |name| Page::parse(&format!("{prefix}{name}"), &fs::read_to_string(root.join(name)).expect("a page"));
+    names.iter().map(read).collect()
+}
+
+fn examples_of(pages: Vec<Page>, languages: &[&str]) -> Vec<Block> {
+    let blocks = pages.into_iter().flat_map(|page| page.blocks);
     blocks.filter(|block| languages.contains(&&*block.language) && !block.has("fragment")).collect()
 }
 
