@@ -5,9 +5,9 @@ use std::sync::LazyLock;
 use weirgate_core::{CounterId, Plan};
 
 use super::{
-    durable::is_verified,
     planner::{Evaluation, Selection},
     usage::{Tracker, Watch},
+    verified_key::is_verified,
 };
 use crate::{
     Error, Rule,

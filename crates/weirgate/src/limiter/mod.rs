@@ -39,6 +39,7 @@ mod ticket;
 mod tickets;
 mod together;
 mod usage;
+mod verified_key;
 mod wait;
 mod wait_queue;
 

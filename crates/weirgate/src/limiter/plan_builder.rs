@@ -61,6 +61,7 @@ struct Unsettled {
 }
 
 /// The charges of one rule.
+#[derive(Default)]
 struct RuleCharges {
     /// To each of its template's counters.
     own: SmallVec<[Option<Charge>; 8]>,
@@ -183,7 +184,8 @@ impl PlanBuilder {
         let (rule, amount) = (selection.rule, cost.amount.min(MAX_USE));
         let slot = evaluation.distinct_holder(rule).map_or(Demand::OwnSlot, Demand::Slot);
         let demand = |template: &CounterTemplate| if template.is_slots() { slot } else { Demand::Fit(amount as i64) };
-        let charges = self.add_counters(evaluation, selection, demand);
+        let mut charges = RuleCharges::default();
+        self.add_counters(evaluation, selection, demand, &mut charges);
         let stays_open = cost.estimated || rule.count.is_some() || rule.clear_on_success;
         if self.settler == Settler::Nobody || !(stays_open || self.settler == Settler::ProvisionalHold) {
             return self.add_options(selection, &charges, |_, _| {});
@@ -230,19 +232,22 @@ impl PlanBuilder {
         selection: &Selection<'_>,
         demand: impl Fn(&CounterTemplate) -> Demand,
     ) {
-        let charges = self.add_counters(evaluation, selection, demand);
+        let mut charges = RuleCharges::default();
+        self.add_counters(evaluation, selection, demand, &mut charges);
         self.add_options(selection, &charges, |_, _| {});
     }
 
+    /// `charges` must be empty. Returning them would copy them, at a tenth of a decision.
     fn add_counters(
         &mut self,
         evaluation: &Evaluation<'_>,
         selection: &Selection<'_>,
         demand: impl Fn(&CounterTemplate) -> Demand,
-    ) -> RuleCharges {
-        let backed = add_credits(&mut self.plan, evaluation, selection);
+        charges: &mut RuleCharges,
+    ) {
+        charges.backed = add_credits(&mut self.plan, evaluation, selection);
         let may_refund = self.may_refund(selection.rule);
-        let add = |template| {
+        for template in &selection.template.counters {
             let mut counter = selection.counter(template);
             if may_refund && matches!(counter.limit.algorithm, Algorithm::TokenBucket | Algorithm::LeakyBucket) {
                 counter.role = Role::Refundable;
@@ -252,12 +257,15 @@ impl PlanBuilder {
                 Demand::Force(cost) => (cost, true, 0),
                 Demand::Slot(holder) => (1, false, holder),
                 Demand::OwnSlot => (1, false, self.take_slot(&counter, evaluation)),
-                Demand::Nothing => return None,
+                Demand::Nothing => {
+                    charges.own.push(None);
+                    continue;
+                }
             };
-            Some(Charge { counter: self.plan.counter(Counter { holder, ..counter }), cost, forced })
-        };
-        let own = selection.template.counters.iter().map(add).collect();
-        RuleCharges { own, total: self.add_total(evaluation, selection, demand), backed }
+            counter.holder = holder;
+            charges.own.push(Some(Charge { counter: self.plan.counter(counter), cost, forced }));
+        }
+        charges.total = self.add_total(evaluation, selection, demand);
     }
 
     #[inline]
