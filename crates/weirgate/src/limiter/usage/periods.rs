@@ -1,8 +1,8 @@
 //! Names the periods of calendar quotas, and the keys under which their use is kept.
 
-use std::{cell::Cell, fmt, hash::BuildHasher, ops::Range, str::FromStr};
+use std::{cell::RefCell, fmt, ops::Range, str::FromStr};
 
-use foldhash::fast::FixedState;
+use foldhash::HashMap;
 use jiff::{Span, civil::Date};
 use serde::{Deserialize, Serialize};
 use weirgate_core::{Anchor, Calendar, Counter, Label, Micros, Period, SECOND, Zone};
@@ -165,23 +165,30 @@ pub(super) struct ClientPeriod {
     pub zone: Zone,
 }
 
-/// Most clients of a rule share a few calendars, and finding a month's bounds takes longer than a decision.
-type Remembered = Cell<Option<(Calendar, Option<Anchor>, ClientPeriod)>>;
-const REMEMBERED: usize = 64;
+/// The latest period of each calendar that a thread has met, since finding one takes longer than the rest of a decision.
+type Remembered = RefCell<HashMap<(Calendar, Option<Anchor>), ClientPeriod>>;
+
+/// Past this many, which take about 300 kB, all are forgotten.
+const MAX_REMEMBERED: usize = 3_500;
 
 impl ClientPeriod {
     #[inline]
     pub fn at(now: Micros, unit: Calendar, anchor: Option<Anchor>) -> Self {
-        thread_local!(static LATEST: [Remembered; REMEMBERED] = const { [const { Cell::new(None) }; REMEMBERED] });
-        let place = anchor.map_or(0, |anchor| FixedState::default().hash_one(anchor) as usize) ^ unit as usize;
-        LATEST.with(|latest| match latest[place % REMEMBERED].get() {
-            Some((u, a, period)) if (u, a) == (unit, anchor) && (period.start..period.end).contains(&now) => period,
-            _ => {
-                let period = Self::find(now, unit, anchor);
-                latest[place % REMEMBERED].set(Some((unit, anchor, period)));
-                period
+        thread_local!(static LATEST: Remembered = Remembered::default());
+        let find = || Self::find(now, unit, anchor);
+        let recall = |latest: &Remembered| {
+            let mut latest = latest.borrow_mut();
+            if latest.len() >= MAX_REMEMBERED {
+                latest.clear();
             }
-        })
+            let period = latest.entry((unit, anchor)).or_insert_with(find);
+            if !(period.start..period.end).contains(&now) {
+                *period = find();
+            }
+            *period
+        };
+        // A thread that is ending may have dropped its map.
+        LATEST.try_with(recall).unwrap_or_else(|_| find())
     }
 
     #[inline(never)]
