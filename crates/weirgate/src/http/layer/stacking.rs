@@ -24,7 +24,7 @@ pub(super) enum Destination {
 #[derive(Clone)]
 struct OuterLayers {
     limiters: SmallVec<[usize; 2]>,
-    decision: MergedDecision,
+    decision: Arc<MergedDecision>,
 }
 
 /// A response extension: an inner layer has written the headers, and they cover the outer layers' limits too.
@@ -33,20 +33,23 @@ struct HeadersWritten;
 
 /// A layer's decision, merged with those of the outer layers.
 pub(super) struct LayerDecision {
-    pub merged: MergedDecision,
+    /// Shared with the inner layers, which saves a clone, and a large copy each time that the response's future is moved.
+    pub merged: Arc<MergedDecision>,
     has_outer: bool,
 }
 
 impl LayerDecision {
     #[inline]
     pub(super) fn new(decision: Decision, head: &Parts, limiter: &Limiter, destination: Destination) -> Self {
-        let outer = outer_layers(head, destination).map(|outer| &outer.decision);
-        Self { merged: MergedDecision::new(outer, decision, limiter.policy().headers()), has_outer: outer.is_some() }
+        let outer = outer_layers(head, destination).map(|outer| &*outer.decision);
+        let merged = Arc::new(MergedDecision::new(outer, decision, limiter.policy().headers()));
+        Self { merged, has_outer: outer.is_some() }
     }
 
     pub(super) fn add_extensions(&self, head: &mut Parts, hold: Option<&Arc<Hold>>, limiter: &Limiter) {
         let extensions = &mut head.extensions;
-        let mut limiters = extensions.get::<OuterLayers>().map(|outer| outer.limiters.clone()).unwrap_or_default();
+        let outer = if self.has_outer { extensions.get::<OuterLayers>() } else { None };
+        let mut limiters = outer.map(|outer| outer.limiters.clone()).unwrap_or_default();
         limiters.push(id_of(limiter));
         extensions.insert(OuterLayers { limiters, decision: self.merged.clone() });
         extensions.insert(self.merged.decision.clone());
