@@ -268,7 +268,7 @@ impl Decider {
         builder: &mut PlanBuilder,
         senders: &dyn Senders,
     ) -> Reply<Result<T, Error>> {
-        match self.store.apply(&builder.plan).ready() {
+        match self.store.apply(&builder.plan).ready_or_later() {
             Ok(Ok(ref outcome)) => self.conclude(started, builder, senders, outcome),
             Ok(Err(_)) => Reply::now(Ok(self.without_store(builder.plan.commit))),
             Err(pending) => {
@@ -283,7 +283,8 @@ impl Decider {
                     if let Some(slots) = slots {
                         slots.disarm();
                     }
-                    decider.conclude(started, &mut builder, &senders, &outcome).await
+                    // It is ready. An await would keep it and the outcome in this future, which is copied into its box.
+                    decider.conclude(started, &mut builder, &senders, &outcome).wait()
                 })
             }
         }
