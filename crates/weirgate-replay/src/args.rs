@@ -88,8 +88,7 @@ impl ReplayArgs {
 
 fn duration(text: &str) -> Result<Micros, String> {
     let seconds = text.parse().ok().and_then(|seconds| time::duration_of(seconds, SECOND as f64));
-    let typed = || time::duration_from_text(text, 1.0).map_or_else(|| weirgate::parse_duration(text), Ok);
-    seconds.map_or_else(typed, Ok).map_err(|error| error.to_string())
+    seconds.map_or_else(|| time::duration_with_unit(text), Ok)
 }
 
 fn share(text: &str) -> Result<f64, &'static str> {

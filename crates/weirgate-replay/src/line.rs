@@ -7,6 +7,7 @@ use foldhash::quality::FixedState;
 use weirgate::{Headers, Peer, Request, Settlement, Value, parse_address};
 
 use super::entry::{Completion, Entry, EntryKind, Field, Wanted};
+use super::format::is_no_address;
 
 #[derive(Clone, Copy)]
 pub struct Line<'a> {
@@ -98,10 +99,7 @@ impl<'a> Line<'a> {
 
     /// The client's name, if the server looked one up and logged it in place of the address.
     pub fn host_name(&self) -> Option<&'a str> {
-        self.entry
-            .values
-            .get(Field::Peer)
-            .filter(|peer| parse_address(peer).is_none() && !matches!(*peer, "-" | "unix:"))
+        self.entry.values.get(Field::Peer).filter(|peer| parse_address(peer).is_none() && !is_no_address(peer))
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
-use weirgate::{Clock, Decision, Error, Limiter, Micros, Policy, Request, SECOND, Settlement};
+use weirgate::{Clock, Decision, Error, Limiter, MILLISECOND, Micros, Policy, Request, SECOND, Settlement};
 
 use super::entry::{EntryKind, Field};
 use super::format::share_of;
@@ -92,7 +92,7 @@ impl Simulation {
 
     fn start(&mut self, duration: Micros, decision: &Decision, ticket: String, settlement: Settlement) {
         let now = self.now();
-        let ends = now + decision.delay_ms * 1000 + duration;
+        let ends = now + decision.delay_ms * MILLISECOND + duration;
         let shortest_timeout = self.applied(decision).filter_map(|rule| rule.slot_timeout).min();
         let renewal = shortest_timeout.map_or(Micros::MAX, |timeout| timeout.div_ceil(2));
         self.admitted += 1;

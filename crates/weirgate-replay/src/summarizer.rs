@@ -1,11 +1,11 @@
 //! Adds decisions up by rule, by client and by time.
 
-use jiff::Timestamp;
 use weirgate::{Decision, Micros, Policy, Request};
 
 use super::client::ClientId;
 use super::client_counts::{ClientCounts, ClientTotals, MAX_CLIENTS};
 use super::entry::Location;
+use super::format::time::timestamp;
 use super::input::Input;
 use super::line::Line;
 use super::output::count;
@@ -191,5 +191,5 @@ fn refused_more(counts: &ClientCounts, among: fn(&ClientTotals) -> bool) -> impl
 }
 
 fn to_the_second(time: Micros) -> String {
-    format!("{:.0}", Timestamp::from_microsecond(time as i64).unwrap_or_default())
+    format!("{:.0}", timestamp(time))
 }

@@ -1,6 +1,5 @@
 //! A case that has been checked against its policy.
 
-use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use serde_saphyr::{Location, Spanned};
@@ -10,7 +9,8 @@ use super::attributes::Attributes;
 use super::expectation::Expectation;
 use super::spec::{CaseSpec, StepSpec, Written};
 use super::values::{amount, duration, instant, optional, text};
-use crate::format::{share_of, time::MAX_TIME};
+use crate::format::share_of;
+use crate::format::time::{MAX_TIME, timestamp};
 
 /// Monday 1 January 2024, in UTC. It starts every calendar period, so no quota turns over unless a case waits for it.
 const DEFAULT_START: Micros = 1_704_067_200 * SECOND;
@@ -105,10 +105,7 @@ impl When {
             Self::After(wait) if now.saturating_add(wait) >= MAX_TIME => Err("this is past the year 2199".into()),
             Self::After(wait) => Ok(now + wait),
             Self::At(time) if time >= now => Ok(time),
-            Self::At(_) => {
-                let reached = Timestamp::from_microsecond(now as i64).unwrap_or_default();
-                Err(format!("`at` is in the past: the case has already reached {reached}"))
-            }
+            Self::At(_) => Err(format!("`at` is in the past: the case has already reached {}", timestamp(now))),
         }
     }
 }

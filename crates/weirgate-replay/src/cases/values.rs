@@ -45,8 +45,7 @@ pub fn duration(value: &Value) -> Result<Micros, String> {
     match text.trim().parse::<f64>() {
         Ok(0.0) => Ok(0),
         Ok(_) => Err(format!("give {text} a unit, such as {text}s or {text}ms")),
-        Err(_) => time::duration_from_text(&text, 1.0)
-            .map_or_else(|| weirgate::parse_duration(&text).map_err(|error| error.to_string()), Ok),
+        Err(_) => time::duration_with_unit(&text),
     }
 }
 

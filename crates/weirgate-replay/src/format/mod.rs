@@ -33,6 +33,7 @@ pub use self::share::share_of;
 use self::split_lines::SplitLines;
 use self::table::Table;
 use self::writer::FieldWriter;
+pub use self::writer::is_no_address;
 use super::entry::{Entry, SkipReason, Wanted};
 
 const NOT_UTF8: &str = "this is not UTF-8 text";

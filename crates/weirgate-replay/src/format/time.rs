@@ -55,6 +55,15 @@ pub fn duration_from_text(text: &str, unit: f64) -> Option<Micros> {
     }
 }
 
+/// A duration with its unit, as a log or a policy would write it. Unlike a policy's, it may be 0.
+pub fn duration_with_unit(text: &str) -> Result<Micros, String> {
+    duration_from_text(text, 1.0).map_or_else(|| weirgate::parse_duration(text).map_err(|error| error.to_string()), Ok)
+}
+
+pub fn timestamp(time: Micros) -> Timestamp {
+    Timestamp::from_microsecond(time as i64).unwrap_or_default()
+}
+
 /// Remembers the last time read, since a busy log repeats each for many lines. That saves 15% of a replay.
 #[derive(Default)]
 pub struct RecentTime {

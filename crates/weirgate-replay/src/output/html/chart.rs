@@ -2,10 +2,11 @@
 
 use std::fmt::{self, Write};
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::SignedDuration;
 use weirgate::{Micros, SECOND};
 
 use super::Escaped;
+use crate::format::time::timestamp;
 use crate::output::count;
 use crate::timeline::{Step, Timeline};
 
@@ -53,7 +54,7 @@ fn label(time: Micros, step_width: Micros) -> String {
         60..86_400 => "%b %-d %H:%M",
         _ => "%Y-%m-%d",
     };
-    Timestamp::from_microsecond(time as i64).unwrap_or_default().strftime(format).to_string()
+    timestamp(time).strftime(format).to_string()
 }
 
 /// The least round, even number that is no smaller.
