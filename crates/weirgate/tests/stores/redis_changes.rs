@@ -179,8 +179,8 @@ fn a_node_enforces_the_bans_and_overrides_of_format_1() {
     let node = node(&url_with_acl(&server, OLD_ACL), &Clock::manual(start), 30 * SECOND);
     assert!(!allows(&node, "42"));
     assert_eq!(limit_of(&node, "acme"), 6);
-    assert_eq!(node.unban_target("42").wait().unwrap().len(), 1);
-    assert!(node.clear_target("api", "acme").wait().unwrap().is_some());
+    assert_eq!(node.unban_target("42").wait().unwrap().lifted.len(), 1);
+    assert!(node.clear_target("api", "acme").wait().unwrap().cleared.is_some());
     node.tick();
     assert_eq!((allows(&node, "42"), limit_of(&node, "acme")), (true, 2));
 }
@@ -208,8 +208,8 @@ fn an_answer_says_what_the_store_had_even_if_this_node_had_not_heard() {
     let [first, second] = [(); 2].map(|()| node(&server.url(), &clock, 30 * SECOND));
     first.ban(Client::User("ann"), HOUR).wait().unwrap();
     first.set_override("api", "bob", Adjustment::Unlimited, None).wait().unwrap();
-    assert_eq!(second.unban_target("ann").wait().unwrap().len(), 1);
-    assert!(second.clear_target("api", "bob").wait().unwrap().is_some());
+    assert_eq!(second.unban_target("ann").wait().unwrap().lifted.len(), 1);
+    assert!(second.clear_target("api", "bob").wait().unwrap().cleared.is_some());
     assert_eq!(first.unban_target("ann").wait().unwrap().lifted, []);
     assert_eq!(first.clear_target("api", "bob").wait().unwrap().cleared, None);
 }

@@ -1,8 +1,4 @@
 //! What the changes that an operator makes return. These serialize as the admin API's JSON.
-//!
-//! Each dereferences to its first field, which is what was changed. If that is a list, a loop goes through it.
-
-use std::ops::Deref;
 
 use serde::Serialize;
 use weirgate_core::Unit;
@@ -112,46 +108,3 @@ pub struct ClearAnswer {
     #[serde(flatten)]
     pub interpretation: Interpretation,
 }
-
-macro_rules! dereferences {
-    ($($answer:ty => $field:ident: $changed:ty),*) => {$(
-        impl Deref for $answer {
-            type Target = $changed;
-
-            fn deref(&self) -> &$changed {
-                &self.$field
-            }
-        }
-    )*};
-}
-dereferences!(
-    ResetAnswer => reset: [Cleared],
-    RefundAnswer => refunded: [Cleared],
-    BanAnswer => ban: Ban,
-    UnbanAnswer => lifted: [Ban],
-    OverrideAnswer => set: Override,
-    ClearAnswer => cleared: Option<Override>
-);
-
-macro_rules! iterates {
-    ($($answer:ty => $field:ident: $item:ty),*) => {$(
-        impl IntoIterator for $answer {
-            type Item = $item;
-            type IntoIter = std::vec::IntoIter<$item>;
-
-            fn into_iter(self) -> Self::IntoIter {
-                self.$field.into_iter()
-            }
-        }
-
-        impl<'a> IntoIterator for &'a $answer {
-            type Item = &'a $item;
-            type IntoIter = std::slice::Iter<'a, $item>;
-
-            fn into_iter(self) -> Self::IntoIter {
-                self.$field.iter()
-            }
-        }
-    )*};
-}
-iterates!(ResetAnswer => reset: Cleared, RefundAnswer => refunded: Cleared, UnbanAnswer => lifted: Ban);
