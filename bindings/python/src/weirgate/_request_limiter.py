@@ -193,7 +193,7 @@ class RequestLimiter(Actions):
     def _given(self, passed: object, returned: object) -> dict[str, Attribute] | None:
         given = _joined(passed, returned)
         # A client can put one of these in a sign-in's JSON body.
-        if given and type(given.get("account")) in (list, dict):
+        if given and isinstance(given.get("account"), (list, dict)):
             raise self._bad_request("`account` must be one text or number, not a list or an object")
         return given
 

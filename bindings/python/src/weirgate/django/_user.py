@@ -9,8 +9,8 @@ from weirgate._values import Attribute
 
 
 def user_key(request: Any) -> Attribute:
-    """Django sends `Vary: Cookie` if the session was read. A limiter's reading does not change the page, so it is
-    put off until the application itself uses `request.user`."""
+    """Django sends `Vary: Cookie` if the session was read. The limiter's read does not change the page, so the
+    session is marked as read only when the application itself uses `request.user`."""
     user = getattr(request, "user", None)
     if user is None:
         return None

@@ -31,7 +31,7 @@ public final class Limiter extends ClientActions {
     }
 
     private static void refuseIfMadeForEachRequest(Map<String, ?> options) {
-        // Once is no mistake: a static field or a lazy bean is made during the first request that needs it.
+        // The first time is allowed, because a static field or a lazy bean may be made during a request.
         if (Program.isInHandler() && !MADE_IN_HANDLERS.add(Values.json(options))) {
             throw new IllegalStateException("Limiter.of() is called inside a handler, so each request makes a new "
                     + "limiter. Make it once, and keep it in a field or a bean");

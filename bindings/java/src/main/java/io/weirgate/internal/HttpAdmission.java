@@ -109,7 +109,7 @@ public final class HttpAdmission implements Admission {
         return raw.encoded();
     }
 
-    /** A form that is sent back for a blank field is one, so it is no proof that anyone has signed in. */
+    /** Such a response does not prove a sign-in: it may be the form again, sent back for a blank field. */
     private static boolean isPageOrRedirect(Outcome outcome) {
         String type = Objects.toString(outcome.contentType(), "");
         return outcome.status() / 100 == 3 || type.toLowerCase(Locale.ROOT).startsWith("text/html");

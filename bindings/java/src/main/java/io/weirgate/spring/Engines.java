@@ -90,7 +90,7 @@ final class Engines implements SmartInitializingSingleton, DisposableBean {
         return forFilter;
     }
 
-    boolean isFilters(Engine engine) {
+    boolean belongsToFilter(Engine engine) {
         return engine == filterEngine;
     }
 

@@ -62,7 +62,7 @@ final class Meters implements MeterBinder, ApplicationListener<ContextRefreshedE
     private Map<Series, Double> read() {
         Map<Series, Double> values = new HashMap<>();
         for (Engine engine : engines.all()) {
-            String limiter = engines.isFilters(engine) ? "filter" : "annotations";
+            String limiter = engines.belongsToFilter(engine) ? "filter" : "annotations";
             SAMPLE.matcher(engine.metrics()).results().forEach(sample -> {
                 Series series = series(sample, limiter);
                 double value = Double.parseDouble(sample.group(3));

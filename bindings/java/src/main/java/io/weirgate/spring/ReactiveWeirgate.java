@@ -18,7 +18,7 @@ public final class ReactiveWeirgate extends ClientActions {
 
     /** What the limits have decided about a request so far. If it met none, it is allowed and has no limits. */
     public static Decision decision(ServerWebExchange exchange) {
-        return Unlimited.unless(ReactiveAdapter.latest(exchange));
+        return Unlimited.decisionOf(ReactiveAdapter.latest(exchange));
     }
 
     /** Takes an action off the event loop, as in {@code weirgate.call(it -> it.reset("ann"))}. */

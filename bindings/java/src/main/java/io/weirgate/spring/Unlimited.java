@@ -15,7 +15,7 @@ record Unlimited(int status, boolean degraded, long delayMs, OptionalLong retryA
             200, false, 0, OptionalLong.of(0), List.of(), List.of(), Optional.empty(), Optional.empty());
 
     /** The admission's decision, or this one if the admission is null. */
-    static Decision unless(Admission admission) {
+    static Decision decisionOf(Admission admission) {
         return admission == null ? DECISION : admission.decision();
     }
 

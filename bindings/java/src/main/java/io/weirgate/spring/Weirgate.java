@@ -15,7 +15,7 @@ public final class Weirgate extends ClientActions {
 
     /** What the limits have decided about a request so far. If it met none, it is allowed and has no limits. */
     public static Decision decision(ServletRequest request) {
-        return Unlimited.unless(ServletAdapter.latest(request));
+        return Unlimited.decisionOf(ServletAdapter.latest(request));
     }
 
     /** The metrics of {@code weirgate.policy} or {@code weirgate.limit}, in Prometheus's text format. */
