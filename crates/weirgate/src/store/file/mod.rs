@@ -327,7 +327,7 @@ impl Store for FileStore {
         StoreStatus {
             name: self.name.clone(),
             keys: Some(table.total(shard::COUNTERS)),
-            bytes: Some(table.used_rows() * BLOCK_BYTES),
+            bytes: Some(table.used_rows().saturating_mul(BLOCK_BYTES)),
             evicted: table.header(Header::Evicted).load(Relaxed),
             errors: self.health.errors(),
             late: 0,

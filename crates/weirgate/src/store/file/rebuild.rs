@@ -107,7 +107,7 @@ pub(super) fn rebuild(table: &Table, existed: bool, wait: &Wait) -> Result<(), F
     let (mut identity, mut cap) = (random(), 0);
     if (header(Header::Magic), header(Header::Format)) == (MAGIC, format_word(FORMAT)) {
         (identity, cap) = (header(Header::Identity), table.cap());
-        damage.missing_rows = table.rows().end.saturating_sub(length.max(FIRST_ROW)).into();
+        damage.missing_rows = table.first_new_row().saturating_sub(length.max(FIRST_ROW)).into();
     } else {
         damage.header |= existed;
     }

@@ -14,7 +14,8 @@ pub(super) const KEYS_IN_RING: u64 = KEYS_IN_BLOCK * RING_BLOCKS as u64;
 
 /// How many changes a shard's ring has been given.
 pub(super) fn ring_end(table: &Table, shard: u32) -> u64 {
-    RecordKind::FOLLOWED.iter().map(|kind| table.shard(shard)[shard::VERSIONS + *kind as usize].load(Relaxed)).sum()
+    let version = |kind: &RecordKind| table.shard(shard)[shard::VERSIONS + *kind as usize].load(Relaxed);
+    RecordKind::FOLLOWED.iter().map(version).fold(0, u64::wrapping_add)
 }
 
 /// The block and the first word of the key of a shard's change with this number.

@@ -183,9 +183,15 @@ impl Table {
         self.total(shard::USED_ROWS)
     }
 
-    /// The rows that may be in use. Rows past them have never been.
+    /// The first row that has never been in use. Only damage puts it past the end of the file.
+    pub fn first_new_row(&self) -> BlockId {
+        self.header(Header::Allocated).load(Relaxed).clamp(FIRST_ROW.into(), MAX_BLOCKS.into()) as u32
+    }
+
+    /// The rows of the file that may be in use.
     pub fn rows(&self) -> std::ops::Range<BlockId> {
-        FIRST_ROW..self.header(Header::Allocated).load(Relaxed).clamp(FIRST_ROW.into(), MAX_BLOCKS.into()) as u32
+        let end = self.first_new_row();
+        FIRST_ROW..if end <= self.mapped() || self.map_up_to(end - 1) { end } else { self.mapped() }
     }
 
     pub fn cap(&self) -> u64 {

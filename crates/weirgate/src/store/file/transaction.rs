@@ -6,7 +6,7 @@ use std::{
     sync::atomic::Ordering::{Relaxed, Release},
 };
 
-use weirgate_core::Micros;
+use weirgate_core::{END_OF_TIME, Micros};
 
 use super::{
     fault::Fault,
@@ -102,7 +102,9 @@ impl<'t> Transaction<'t> {
     /// The time before which the locked shards must not go.
     #[inline]
     pub fn swept_to(&self) -> Micros {
-        members(self.locked.get()).map(|id| self.table.shard(id)[shard::SWEPT_TO].load(Relaxed)).max().unwrap_or(0)
+        let times = members(self.locked.get()).map(|id| self.table.shard(id)[shard::SWEPT_TO].load(Relaxed));
+        // A later time is damage, and would stop the shard's clock for good.
+        times.filter(|time| *time <= END_OF_TIME).max().unwrap_or(0)
     }
 
     /// Whether it has taken a row, so that the table may be over its cap.
@@ -287,8 +289,12 @@ fn lock_undo_log(holder: Holder<'_>) -> Result<BlockId, Fault> {
 
 /// Makes sure that the file has `count` rows that were never used, and returns the first.
 pub(super) fn reserve_new_rows(table: &Table, count: u32, wait: &Wait) -> Result<BlockId, Fault> {
-    let first = table.rows().end;
+    let first = table.first_new_row();
     if first + count > table.mapped() && first + count > table.map_all()? {
+        // Growing to meet a damaged number could fill the disk.
+        if first > table.mapped() {
+            return Err(Fault::Damaged);
+        }
         Holder::of(table, wait)?.lock(GROWTH_LOCK, wait)?;
         let grown = table.grow(first + count);
         unlock(table, GROWTH_LOCK);
@@ -304,7 +310,7 @@ fn take_new_rows(table: &Table, count: u32, wait: &Wait) -> Result<BlockId, Faul
         match table.header(Header::Allocated).compare_exchange(first.into(), (first + count).into(), Release, Relaxed) {
             Ok(_) => return Ok(first),
             // No other thread has taken them, so the word is out of range.
-            Err(_) if table.rows().end == first => return Err(Fault::Damaged),
+            Err(_) if table.first_new_row() == first => return Err(Fault::Damaged),
             Err(_) => {}
         }
     }

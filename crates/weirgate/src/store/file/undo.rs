@@ -42,6 +42,11 @@ fn stamp_word(index: u32) -> usize {
     2 + 2 * index as usize
 }
 
+/// The block of a page that holds its copy number `index`. A damaged link can make `page` any number.
+fn copy_in(table: &Table, page: BlockId, index: u32) -> &Block {
+    table.block(page.saturating_add(1 + index))
+}
+
 fn copy_all_but_checksum(from: &Block, to: &Block) {
     for word in (0..from.len()).filter(|word| *word != CHECKSUM) {
         to[word].store(from[word].load(Relaxed), Relaxed);
@@ -80,7 +85,7 @@ impl Cursor {
             (self.page, self.copies) = (next.load(Relaxed) as BlockId, 0);
         }
         let (original, stamps, word) = (table.block(target), table.block(self.page), stamp_word(self.copies));
-        copy_all_but_checksum(original, table.block(self.page + 1 + self.copies));
+        copy_all_but_checksum(original, copy_in(table, self.page, self.copies));
         stamps[word + 1].store(original[CHECKSUM].load(Relaxed), Relaxed);
         // A process can be killed between any two instructions: the copy must precede its stamp, and that the change.
         stamps[word].store(stamp(self.sequence, target), Release);
@@ -118,7 +123,7 @@ pub(super) fn roll_back(table: &Table, log: BlockId) {
     // A block may have been copied twice, and the earlier copy must win.
     for &(target, page, index) in copies.iter().rev() {
         let original = table.block(target);
-        copy_all_but_checksum(table.block(page + 1 + index), original);
+        copy_all_but_checksum(copy_in(table, page, index), original);
         original[CHECKSUM].store(table.block(page)[stamp_word(index) + 1].load(Relaxed), Relaxed);
     }
     commit(table, log);

@@ -146,3 +146,33 @@ fn a_file_that_is_damaged_while_in_use_is_replaced() {
     assert_eq!((store.status().outage, copies(folder.path()).len()), (None, 1));
     assert!((0..KEYS).all(|index| store.remaining(named(index)) == if index == 0 { 100 } else { 99 }));
 }
+
+/// Charges new counters in a table whose header has `word` written at each of `offsets`, and then recovers it.
+fn damage_the_header_in_use(offsets: impl Iterator<Item = u64>, word: u64) {
+    let (folder, clock) = (TempDir::new().unwrap(), Clock::manual(START));
+    let store = open_bare(folder.path(), &clock);
+    assert!(store.check(named(0)).allowed);
+    let file = fs::File::options().write(true).open(folder.path().join("table")).unwrap();
+    let length = file.metadata().unwrap().len();
+    offsets.for_each(|offset| file.write_all_at(&word.to_ne_bytes(), offset).unwrap());
+    (1..KEYS).for_each(|index| drop(store.apply(&plan(&[named(index)], 1)).wait()));
+    assert!(file.metadata().unwrap().len() < 2 * length);
+    store.maintain();
+    assert_eq!((store.remaining(named(0)), store.status().outage), (99, None));
+    let hourly = bucket("hourly", "1/hour");
+    assert_eq!(store.admitted(hourly, 2), 1);
+    clock.advance(Duration::from_secs(3600));
+    assert_eq!(store.admitted(hourly, 2), 1);
+}
+
+#[test]
+fn a_damaged_count_of_rows_neither_grows_the_file_nor_stalls_its_replacement() {
+    for rows in [1 << 18, u64::MAX] {
+        damage_the_header_in_use([ROW_BYTES as u64].into_iter(), rows);
+    }
+}
+
+#[test]
+fn a_damaged_time_of_the_last_sweep_does_not_stop_the_clock() {
+    damage_the_header_in_use((4..68).map(|shard| shard * ROW_BYTES as u64 + 5 * 8), u64::MAX);
+}
