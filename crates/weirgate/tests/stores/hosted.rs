@@ -76,7 +76,9 @@ fn numbers_may_come_as_text() {
 #[test]
 fn a_server_whose_replies_cannot_be_read_stops_start_up() {
     let server = Redis::start();
-    assert!(startup_error(&settings(&imitate(&server, numbers_as_nil))).contains("does not run scripts as Redis does"));
+    for answer in [numbers_as_nil, numbers_too_large] {
+        assert!(startup_error(&settings(&imitate(&server, answer))).contains("does not run scripts as Redis does"));
+    }
 }
 
 #[test]

@@ -62,6 +62,10 @@ pub fn numbers_as_nil(_: &[Vec<u8>], pass_on: &mut dyn FnMut() -> Value) -> Vec<
     encode(&pass_on(), |_| Value::Nil)
 }
 
+pub fn numbers_too_large(_: &[Vec<u8>], pass_on: &mut dyn FnMut() -> Value) -> Vec<u8> {
+    encode(&pass_on(), |_| Value::Int(i64::MAX))
+}
+
 /// Redis Enterprise places a key by the pattern `.*\{(?<tag>.*)\}.*`, which finds its last tag.
 pub fn shards_behind_one_endpoint(words: &[Vec<u8>], pass_on: &mut dyn FnMut() -> Value) -> Vec<u8> {
     let text = |word: &Vec<u8>| String::from_utf8_lossy(word).into_owned();

@@ -20,7 +20,7 @@
 
 use std::{collections::HashMap, hash::Hash};
 
-use bytes::{Buf, BufMut};
+use bytes::BufMut;
 use foldhash::fast::RandomState;
 use redis::{Cmd, Value};
 use smallvec::SmallVec;
@@ -33,7 +33,7 @@ use weirgate_core::{
 use super::{
     durable::Candidates,
     keys::Keys,
-    script::{CommonArgs, FORMAT, MALFORMED, RUN, integer, number, unknown_format},
+    script::{CommonArgs, FORMAT, MALFORMED, RUN, integer, number, take_stored_number, unknown_format},
 };
 
 /// In place of a counter's role.
@@ -347,15 +347,15 @@ impl Replay<'_> {
 
 pub(super) fn decode(bytes: &[u8], limit: Limit) -> Option<State> {
     let mut bytes = bytes.get(1..)?;
-    let mut three = || Some([bytes.try_get_f64_le().ok()?, bytes.try_get_f64_le().ok()?, bytes.try_get_f64_le().ok()?]);
-    let mut three = || three().map(|numbers| numbers.map(|number| number as u64));
+    let mut next = || take_stored_number(&mut bytes);
+    let mut three = || Some([next()?, next()?, next()?]);
     if matches!(limit.algorithm, Algorithm::FixedWindow | Algorithm::SlidingWindow) {
         return Some(State { limit, shape: Shape::Window(Window::from_words(limit.algorithm, three()?)) });
     }
     let [units, fraction, at] = three()?;
     let [capacity, count @ 1..=u64::MAX, micros @ 1..=u64::MAX] = three()? else { return None };
     let bucket = Bucket { level: u128::from(units) * u128::from(micros) + u128::from(fraction), at };
-    let history = History::from_words([(); 8].map(|()| bytes.try_get_f64_le().map_or(0, |word| word as u64)));
+    let history = History::from_words([(); 8].map(|()| next().unwrap_or(0)));
     let limit = Limit { capacity, count, period: Period::fixed(micros), ..limit };
     Some(State { limit, shape: Shape::Bucket(bucket, history) })
 }

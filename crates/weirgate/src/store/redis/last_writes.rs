@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 
-use bytes::Buf;
 use redis::Value;
 use weirgate_core::{Algorithm, Counter, Limit, Micros};
 
@@ -10,7 +9,7 @@ use super::{
     batch::decode,
     keys::{Keys, tag_of},
     records::RecordCall,
-    script::{FORMAT, UPKEEP},
+    script::{FORMAT, UPKEEP, take_stored_number},
 };
 use crate::{
     Reply,
@@ -57,7 +56,7 @@ pub(super) fn read(
 }
 
 fn parse(bytes: &[u8], limit: Limit, now: Micros) -> Option<LastWrite> {
-    let number_at = |position: usize| Some(bytes.get(position..)?.try_get_f64_le().ok()? as u64);
+    let number_at = |position: usize| take_stored_number(&mut bytes.get(position..)?);
     let limit = match limit.algorithm {
         _ if bytes.first() != Some(&FORMAT) => return None,
         Algorithm::TokenBucket | Algorithm::LeakyBucket => limit,

@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use bytes::Buf;
 use redis::{Cmd, Value};
 use weirgate_core::Micros;
 
@@ -89,6 +90,15 @@ pub(super) fn integer(value: &Value) -> Option<i64> {
     }
 }
 
+/// No script writes a number much past 2^53, and the arithmetic that follows relies on that.
+const LARGEST_NUMBER: u64 = 1 << 55;
+
 pub(super) fn number(value: Option<&Value>) -> Result<u64, &'static str> {
-    value.and_then(integer).and_then(|number| number.try_into().ok()).ok_or(MALFORMED)
+    let number = value.and_then(integer).and_then(|number| number.try_into().ok());
+    number.filter(|number| *number <= LARGEST_NUMBER).ok_or(MALFORMED)
+}
+
+/// Takes a number from the front of a stored value.
+pub(super) fn take_stored_number(bytes: &mut &[u8]) -> Option<u64> {
+    Some((bytes.try_get_f64_le().ok()? as u64).min(LARGEST_NUMBER))
 }
