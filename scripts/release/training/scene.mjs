@@ -40,15 +40,18 @@ for (const folder of ['policies', '../../../examples/policies']) {
   cpSync(join(import.meta.dirname, folder), 'policies', { recursive: true });
 }
 
-/** @param {string} name every request comes from this machine, so the policy must believe it about the client */
-function trustingLoopback(name) {
-  const file = resolve('policies', `${name}.trusting.yaml`);
-  writeFileSync(file, `${readFileSync(join('policies', `${name}.yaml`))}\ntrusted_proxies: [127.0.0.1]\n`);
+// Every request comes from this machine, which is believed about the client. If it is busy, that is no outage.
+const SETTINGS = 'trusted_proxies: [127.0.0.1]\nstore_timeout: 10s\n';
+
+/** @param {string} name */
+function withSettings(name) {
+  const file = resolve('policies', `${name}.training.yaml`);
+  writeFileSync(file, `${readFileSync(join('policies', `${name}.yaml`))}\n${SETTINGS}`);
   return file;
 }
 
 /**
- * Does the work, and fails unless it saw both admissions and refusals.
+ * Does the work, and fails if the policy did not both admit and refuse.
  * @param {Work} work
  * @param {string} policy the name of a file in policies/ or examples/policies
  * @param {Store} store
@@ -61,7 +64,7 @@ export async function play(work, policy, store, count) {
   const tally = new Tally();
   const env = { ...process.env, JWT_SECRET, LIMIT: String(Math.ceil(scaled(count) / 50)) };
   /** @param {string} url */
-  const on = (url) => work({ policy: trustingLoopback(policy), store: url, count: scaled(count), tally, env });
+  const on = (url) => work({ policy: withSettings(policy), store: url, count: scaled(count), tally, env });
   if (store === 'redis') await withRedis(on);
   else await on(store === 'file' ? `file:${resolve(mkdtempSync('store-'))}` : store);
 
