@@ -39,9 +39,9 @@ def added_cpu(
     contenders, (any_build, _) = {}, next(iter(applications.values()))
     for name, (build, arguments) in {"bare": (any_build, ["bare"]), **applications}.items():
         server = _start(sitting, build, script, arguments)
-        http_load(sitting, server, requests, seconds=1 if sitting.short else 2.5)()
+        http_load(sitting, server, requests, seconds=1 if sitting.short else 2)()
         contenders[name] = cpu_per_request(sitting, server, requests)
-    cpu = sitting.compare(contenders, rounds=9)
+    cpu = sitting.compare(contenders, rounds=7)
     return cpu["bare"], {name: figure - cpu["bare"] for name, figure in cpu.items()}
 
 

@@ -19,7 +19,6 @@ BOTH_CORES = (0, 1)
 LIMIT = "limit: 1000000/365d"
 RULES = {
     "token_bucket": LIMIT,
-    "sliding_window": f"algorithm: sliding_window, {LIMIT}",
     "sliding_log": f"algorithm: sliding_log, {LIMIT}",
     "concurrency": "concurrency: 1000",
 }

@@ -113,7 +113,7 @@ async def _run(sitting: Sitting, policy: str, seconds: int) -> Run:
 
 
 def measure(sitting: Sitting) -> list[Row]:
-    seconds = 20 if sitting.short else 40
+    seconds = 10 if sitting.short else 30
     fixed, adaptive = asyncio.run(_run(sitting, FIXED, 5)), asyncio.run(_run(sitting, ADAPTIVE, seconds))
     adaptive.show(seconds)
     median, peer = statistics.median, "the same limit without `load`"

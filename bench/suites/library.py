@@ -13,7 +13,7 @@ PEERS = {"ahash": "governor with ahash", "governor": "governor with its default 
 
 
 def _cases(part: str, sitting: Sitting) -> dict[str, dict[str, float]]:
-    command = [*program("in_process"), part, "1" if sitting.short else "9"]
+    command = [*program("in_process"), part, "1" if sitting.short else "7"]
     cases: dict[str, dict[str, float]] = json.loads(subprocess.check_output(command))
     return cases
 

@@ -14,6 +14,7 @@ import resource
 import socket
 import sys
 import time
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -165,7 +166,7 @@ def _kilobytes_for_stream(server: Server) -> float:
         return (resident() - before) / STREAMS / 1000
 
 
-def measure(sitting: Sitting) -> list[Row]:
+def measure(sitting: Sitting) -> Iterator[Row]:
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     fixed = nginx(sitting, f"default_type application/json; return 200 '{json.dumps(ANSWER)}';", core=LOAD_CORE)
@@ -179,14 +180,12 @@ def measure(sitting: Sitting) -> list[Row]:
     whole = _cpu(sitting, {**pair(fixed), "file": on_file}, CHAT, seconds=0.4)
     streamed = _cpu(sitting, pair(mock), f"/stream{CHAT}", seconds=1)
     memory = {name: _kilobytes_for_stream(server) for name, server in pair(mock).items()}
-    budget = _shared_budget(sitting, mock)
-    litellm = _cpu_of_slow(_litellm(sitting, fixed))
     chat, plain = "A 4 kB chat request with a JSON answer, CPU", "the plain proxy"
-    return [
-        Row(chat, "µs", whole["llm"], plain, whole["plain"]),
-        Row(chat, "µs", whole["llm"], "LiteLLM 1.108's proxy, which also translates", litellm),
-        Row("The same on the file store, a budget's default", "µs", whole["file"], plain, whole["plain"]),
-        Row("A stream of 1,000 events, CPU", "µs", streamed["llm"], plain, streamed["plain"]),
-        *budget,
-        Row("2,000 open streams, memory for each", "kB", memory["llm"], plain, memory["plain"]),
-    ]
+    yield Row(chat, "µs", whole["llm"], plain, whole["plain"])
+    yield Row("The same on the file store, a budget's default", "µs", whole["file"], plain, whole["plain"])
+    with sitting.part("LiteLLM"):
+        litellm = _cpu_of_slow(_litellm(sitting, fixed))
+        yield Row(chat, "µs", whole["llm"], "LiteLLM 1.108's proxy, which also translates", litellm)
+    yield Row("A stream of 1,000 events, CPU", "µs", streamed["llm"], plain, streamed["plain"])
+    yield Row("2,000 open streams, memory for each", "kB", memory["llm"], plain, memory["plain"])
+    yield from _shared_budget(sitting, mock)

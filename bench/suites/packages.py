@@ -19,7 +19,7 @@ def measure(sitting: Sitting) -> Iterator[Row]:
     def store() -> dict[str, str]:
         return {"store": f"file:{sitting.new_folder()}"}
 
-    work = Work("one rule", [AMPLE], skewed())
+    work = Work("one rule", [AMPLE], skewed(), warm_up_seconds=0.2)
     for door in ("Node", "Python", "Java"):
         time = sitting.compare({build.name: Doors(sitting, work, store, build).contender(door) for build in BUILDS})
         yield Row(f"{door}'s `Limiter`, profile-guided", "µs", time[GUIDED.name], "the plain build", time[PLAIN.name])

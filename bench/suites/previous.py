@@ -23,7 +23,7 @@ from harness import (
     program,
 )
 from harness.builds import unpack_previous_source
-from harness.doors import Contender, Doors, Work, new_stores
+from harness.doors import SEE_A_HEAD, Contender, Doors, Work, new_stores
 from harness.redis import redis_url
 from suites import express, python, replay, spring
 from suites.doors import AMPLE, skewed
@@ -56,7 +56,9 @@ def _in_rust(sitting: Sitting, door: str, store: Store) -> dict[str, float]:
 
 
 def _through(sitting: Sitting, door: str, store: Store) -> dict[str, float]:
-    work = Work(door, [AMPLE], skewed())
+    # With `identity`, this version would also tell the application who was verified, which is a new feature.
+    key = "header.x-user" if door in SEE_A_HEAD else "user"
+    work = Work(door, [{**AMPLE, "key": key}], [{key: it["user"]} for it in skewed()], warm_up_seconds=0.2)
     contenders = {build.name: Doors(sitting, work, store, build).contender(door) for build in BUILDS}
     return sitting.compare(contenders, rounds=5 if door in ("Node", "Python", "Java") else 7)
 

@@ -39,7 +39,7 @@ def measure(sitting: Sitting) -> list[Row]:
 
 
 def added_cpu(
-    sitting: Sitting, module: str, build: Build = GUIDED, passes: int = 3, names: Sequence[str] = ()
+    sitting: Sitting, module: str, build: Build = GUIDED, passes: int = 2, names: Sequence[str] = ()
 ) -> tuple[float, dict[str, float]]:
     """The microseconds of the module's bare request, and what each of its other requests adds to that."""
     command = [*packages.python(sitting, build, module), 1 if sitting.short else passes, *names]

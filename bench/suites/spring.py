@@ -69,7 +69,7 @@ def warm_applications(
 def added_cpu(sitting: Sitting, stack: str, *more: str) -> tuple[float, dict[str, float]]:
     """A bare request's CPU, and what each profile adds to it."""
     profiles = ["bare", "file", "one-header", *more, "bucket4j"]
-    cpu = sitting.compare(warm_applications(sitting, GUIDED, profiles, stack), rounds=11)
+    cpu = sitting.compare(warm_applications(sitting, GUIDED, profiles, stack), rounds=9)
     return cpu["bare"], {name: figure - cpu["bare"] for name, figure in cpu.items()}
 
 

@@ -17,6 +17,7 @@ import subprocess
 import threading
 import time
 from collections import Counter
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -40,6 +41,8 @@ from harness.redis import redis_url
 SECRET = "whsec_" + base64.b64encode(os.urandom(32)).decode()
 ROOMY = "limit: 1000000000/month"
 CUSTOMERS = [f"customer-{number}" for number in range(2_000)]
+# One of those that `fill` makes, so that its requests add no row to an export.
+FILLED_CLIENT = "user-0"
 CALLERS = 6
 FLEET_QUOTA = 20
 
@@ -132,7 +135,7 @@ def _export(sitting: Sitting, store: str, url: str) -> list[Row]:
     output_of([*program("fill"), sitting.file("policy.yaml", policy), "requests", clients])
     (server, admin), listing = _serve(sitting, url, policy), sitting.file("usage.csv", "")
     connection = http.client.HTTPConnection("127.0.0.1", server.port)
-    _check(connection, {"user": CUSTOMERS[0]})
+    _check(connection, {"user": FILLED_CLIENT})
     before, grown, held, longest, started = _own_megabytes(server.pid), 0.0, 0.0, 0.0, time.monotonic()
     command = [
         "taskset",
@@ -148,7 +151,7 @@ def _export(sitting: Sitting, store: str, url: str) -> list[Row]:
     with listing.open("wb") as output, subprocess.Popen(command, stdout=output) as export:
         while export.poll() is None:
             asked = time.monotonic()
-            _check(connection, {"user": CUSTOMERS[0]})
+            _check(connection, {"user": FILLED_CLIENT})
             longest = max(longest, time.monotonic() - asked)
             grown, held = max(grown, _own_megabytes(server.pid) - before), max(held, _own_megabytes(export.pid))
     seconds = time.monotonic() - started
@@ -214,11 +217,13 @@ def _fleet(sitting: Sitting, application: Application) -> list[Row]:
     ]
 
 
-def measure(sitting: Sitting) -> list[Row]:
+def measure(sitting: Sitting) -> Iterator[Row]:
     with Application() as application:
-        rows = _decisions(sitting, application)
-        rows += _export(sitting, "File", f"file:{sitting.folder / 'exported'}")
-        rows += _export(sitting, "Redis", redis_url(sitting))
-        rows += _fleet(sitting, application)
+        with sitting.part("decisions"):
+            yield from _decisions(sitting, application)
+        with sitting.part("exports"):
+            yield from _export(sitting, "File", f"file:{sitting.folder / 'exported'}")
+            yield from _export(sitting, "Redis", redis_url(sitting))
+        with sitting.part("fleet"):
+            yield from _fleet(sitting, application)
         application.shutdown()
-    return rows
