@@ -97,9 +97,11 @@ impl DefaultName {
         if lasts && is_long(self.window) && self.rank.number > 1 {
             return Err(Error::Option(format!(
                 "{} has the same key and window as another limit with no name, so an edit could swap their counts. \
-                 Add {} to the one that has been running, which keeps its counts, and any other name to the other",
+                 Add {} to the one that has been running, which keeps its counts, and any other name to the other. \
+                 If it ran under 0.1.0, add {} to this one instead, which keeps the counts of that version",
                 self.description,
                 spelling.assign("name", &self.first_name),
+                spelling.assign("name", &self.former_name),
             )));
         }
         self.rank.confirm();
