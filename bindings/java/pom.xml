@@ -172,6 +172,7 @@
             <directory>example</directory>
             <directory>scenario-app/src</directory>
             <directory>scenario-app/webflux/src</directory>
+            <directory>../scenarios/release-0.1.0</directory>
             <directory>../../bench/java/src</directory>
           </sourceDirectories>
         </configuration>

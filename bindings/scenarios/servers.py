@@ -27,10 +27,11 @@ class Response:
     body: bytes
 
 
-def send(port: int, request: str, headers: Mapping[str, str], body: str | None = None) -> Response:
-    """Sends a request such as "GET /path" on a new connection."""
+def send(port: int, request: str, headers: Mapping[str, str], body: str | None = None, source: str = "") -> Response:
+    """Sends a request such as "GET /path" on a new connection, from the address `source` if that is given."""
     method, target = request.split()
-    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port, timeout=PATIENCE_SECONDS)) as connection:
+    connection = http.client.HTTPConnection("127.0.0.1", port, PATIENCE_SECONDS, (source, 0) if source else None)
+    with contextlib.closing(connection):
         connection.request(method, target, body, headers=dict(headers))
         response = connection.getresponse()
         fields = {name.lower(): response.getheader(name, "") for name in response.headers}

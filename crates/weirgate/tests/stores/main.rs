@@ -27,4 +27,5 @@ mod tickets;
 mod tls;
 mod totals;
 mod trials;
+mod upgrade;
 mod waiting;
