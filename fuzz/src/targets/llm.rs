@@ -35,8 +35,8 @@ pub fn run(input: &[u8]) {
     let [whole, cut] = [usize::MAX, size].map(|size| {
         let limiter = simulated(&POLICY);
         let response = exchange(&limiter, path, &prompt, &answer, size);
-        let rules = limiter.inspect("all", None).wait().unwrap().rules;
-        (response, rules.iter().map(|rule| rule.limits[0].remaining).collect::<Vec<_>>())
+        let remaining = |rule| limiter.inspect("all", Some(rule)).wait().unwrap().rules[0].limits[0].remaining;
+        (response, ["input", "output", "budget"].map(remaining))
     });
     // How much of a corrupt stream can be read does depend on where it is cut.
     assert!(whole == cut || matches!(coding, Coding::Claimed(_)), "{whole:?} whole, and {cut:?} in pieces");

@@ -3,12 +3,16 @@
 
 use proxy_header::{Error, ParseConfig, ProxyHeader};
 
+/// The protocol allows no longer line. The library may refuse one or not, depending on how it arrives.
+const LONGEST_LINE: usize = 107;
+
 pub fn run(input: &[u8]) {
     let parse = |length: usize| {
         ProxyHeader::parse(&input[..length], ParseConfig { include_tlvs: false, ..ParseConfig::default() })
     };
     let Ok((header, length)) = parse(input.len()) else { return };
-    assert!((0..length).all(|cut| parse(cut) == Err(Error::BufferTooShort)));
+    let may_be_refused = input.starts_with(b"PROXY") && length > LONGEST_LINE;
+    assert!((0..length).all(|cut| parse(cut).is_err_and(|error| error == Error::BufferTooShort || may_be_refused)));
     assert_eq!(parse(length), Ok((header, length)));
 }
 
