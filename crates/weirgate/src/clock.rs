@@ -62,6 +62,7 @@ impl Clock {
     }
 
     /// Whether this clock moves only when told to.
+    #[cfg(feature = "redis")]
     pub(crate) fn is_manual(&self) -> bool {
         matches!(self.0, Source::Manual(_))
     }
