@@ -27,9 +27,9 @@ static CHALLENGE: HeaderName = HeaderName::from_static("x-forwarded-challenge");
 pub enum Endpoint {
     /// Traefik and Caddy relay a refusal as it is.
     ForwardAuth,
-    /// nginx gets a refusal packed.
+    /// nginx asks for a decision, and gets a refusal packed into a header. The `nginx` module says why.
     AuthRequest,
-    /// nginx has a refusal unpacked.
+    /// nginx hands that header back, and gets the refusal as a response for its client.
     Refusal,
     /// nginx checks a password before it asks anyone, so it reports a wrong one here. The answer is 401 or a refusal.
     Unauthorized,
@@ -98,7 +98,7 @@ impl ForwardAuth {
         if endpoint == Endpoint::Unauthorized {
             return Ok(Box::pin(self.ask_for_password(&decision, &headers)).await);
         }
-        // Traefik must remove the client's own before it asks, and can restore the header only from this answer.
+        // Traefik must remove the client's `X-Forwarded-Host` before it asks, and can restore it only from this answer.
         let host = headers.remove(HOST).filter(|_| endpoint == Endpoint::ForwardAuth);
         // Reusing the request's header map saves an allocation.
         headers.clear();
@@ -132,6 +132,7 @@ impl ForwardAuth {
             }
         }
         if forwarded.has_body {
+            // This header tells the limiter that there is a body, which it cannot see.
             request.set("header.transfer-encoding", "chunked");
         }
         if !self.limiter.policy().trusted_proxies().trusts_peer(gateway)

@@ -28,7 +28,7 @@ fn failed(failure: impl Into<Failure>, request: Option<Request<Upload>>, was_sta
     Box::new(Failed { failure: failure.into(), request, was_stale })
 }
 
-/// `reuse_at` is the time, or None for a new connection.
+/// `reuse_at` is the present time if an idle connection may be reused, and `None` if a new one must be opened.
 pub async fn http1(
     pool: &Pool,
     request: Request<Upload>,

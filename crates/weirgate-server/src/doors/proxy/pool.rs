@@ -78,8 +78,8 @@ impl Pool {
         }
     }
 
-    /// A connection `for_bodies` sends them from where they are. Copied into its buffer, a prompt of 400 kB would leave
-    /// that buffer so large for as long as the answer streams. For a head alone, the plain write is the cheaper call.
+    /// With `for_bodies`, the connection uses vectored writes. Otherwise a prompt of 400 kB would be copied into its
+    /// buffer, which would stay that large while the answer streams. For a head alone, a plain write is cheaper.
     pub async fn connect(&self, for_bodies: bool) -> Result<Connection, Failure> {
         let io = TokioIo::new(self.target.upstream.connect(self.endpoint.address, Protocol::Http1).await?);
         let mut builder = http1::Builder::new();

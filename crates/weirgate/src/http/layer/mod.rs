@@ -82,7 +82,7 @@ impl RateLimitLayer {
 
     /// Limits one request from `peer` and, if it is admitted, hands it to `inner`, which must be ready.
     ///
-    /// This is for a proxy, which has no use for extensions: it reads and writes none.
+    /// This is for a proxy. It ignores outer layers, and puts no decision or hold in the request's extensions.
     #[inline]
     pub fn run<S, B>(&self, request: http::Request<B>, peer: Peer, mut inner: S) -> ResponseFuture<S, B>
     where

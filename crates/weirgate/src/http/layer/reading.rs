@@ -21,7 +21,7 @@ use crate::{Admission, Decision, Error, Limiter, Peer, Reply, Request, Settlemen
 
 /// An SDK waits out a refusal up to this long, and it tries only a few times.
 const SHORT_WAIT_MS: u64 = 60_000;
-/// About the longest prompt of text.
+/// Few prompts that hold only text are longer than this.
 const SMALL_PROMPT_BYTES: u64 = 1_000_000;
 
 type AdmitReply = Reply<Result<Admission, Error>>;
@@ -65,7 +65,7 @@ enum Step {
     Starting,
     /// Would it be refused whatever its body says?
     Peeking(Reply<Result<Decision, Error>>),
-    /// They would, so they are asked in earnest, for the metrics and the client's reputation.
+    /// The peek refused it. It is now decided for real, so that the metrics and the client's reputation count it.
     Refusing(AdmitReply),
     Filling,
     /// The body is unreadable. The other rules still count the request, or it could be repeated without limit.

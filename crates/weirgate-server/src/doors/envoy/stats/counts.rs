@@ -71,7 +71,7 @@ pub(super) struct Totals<M> {
     pub hits: M,
     /// By [`Event`].
     pub events: [u64; 4],
-    /// The gRPC calls that took at most each of [`TIME_BOUNDS_MS`] and no less, and then all others.
+    /// The gRPC calls in each bucket of [`TIME_BOUNDS_MS`], and then the slower ones. No call is in two buckets.
     pub calls: [u64; TIME_BOUNDS_MS.len() + 1],
     pub time_in_calls: Micros,
 }
