@@ -174,6 +174,7 @@
             <directory>scenario-app/webflux/src</directory>
             <directory>../scenarios/release-0.1.0</directory>
             <directory>../../bench/java/src</directory>
+            <directory>../../scripts/release/training/packages</directory>
           </sourceDirectories>
         </configuration>
         <dependencies>
