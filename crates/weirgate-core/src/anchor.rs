@@ -5,9 +5,8 @@ use jiff::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::{END_OF_TIME, Micros, SECOND, Zone};
+use crate::{DAY, END_OF_TIME, Micros, SECOND, Zone};
 
-const DAY: Micros = 86_400 * SECOND;
 /// 1 January 1973, a Monday: a day, a week, a month and a year all start on it.
 const START_OF_EVERY_PERIOD: i64 = 1_096 * DAY as i64;
 

@@ -59,12 +59,18 @@ pub type Micros = u64;
 pub const MILLISECOND: Micros = 1_000;
 /// One second.
 pub const SECOND: Micros = 1_000_000;
+/// One minute.
+pub const MINUTE: Micros = 60 * SECOND;
+/// One hour.
+pub const HOUR: Micros = 60 * MINUTE;
+/// 24 hours. A day of the calendar may be an hour shorter or longer.
+pub const DAY: Micros = 24 * HOUR;
 
 /// The largest count, burst or cost.
 pub const MAX_COUNT: u64 = 1_000_000_000_000_000;
 
 /// The longest window: ten years.
-pub const MAX_WINDOW: Micros = 3_653 * 86_400 * SECOND;
+pub const MAX_WINDOW: Micros = 3_653 * DAY;
 
 /// The period of a [total](Limit::total): 150 years, which no rate can have.
 pub const TOTAL_PERIOD: Micros = 15 * MAX_WINDOW;

@@ -39,6 +39,12 @@ impl Algorithm {
         if rate.period.calendar.is_some() { Self::FixedWindow } else { Self::TokenBucket }
     }
 
+    /// Whether it is a token bucket or a leaky one.
+    #[inline]
+    pub fn is_bucket(self) -> bool {
+        matches!(self, Self::TokenBucket | Self::LeakyBucket)
+    }
+
     /// Its name in a policy, such as `token_bucket`.
     pub fn name(self) -> &'static str {
         match self {
@@ -80,6 +86,12 @@ impl Limit {
     /// A limit of `count` requests at one time. A slot that is not renewed or freed expires after `timeout`.
     pub fn slots(count: u64, timeout: Micros) -> Self {
         Self::new(Algorithm::Concurrency, Rate::new(count, Period::fixed(timeout)))
+    }
+
+    /// Whether it limits the requests in progress, as [`Self::slots`] does.
+    #[inline]
+    pub fn is_slots(&self) -> bool {
+        self.algorithm == Algorithm::Concurrency
     }
 
     /// The limit of a total: a fixed window that is not renewed, and that no store evicts. It is written even if its

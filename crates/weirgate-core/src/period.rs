@@ -3,11 +3,10 @@ use std::{fmt, str::FromStr};
 use jiff::{Span, civil::Date};
 use serde::{Deserialize, Serialize};
 
-use crate::{Anchor, END_OF_TIME, MAX_WINDOW, MILLISECOND, Micros, ParseError, SECOND, decimal::Decimal};
+use crate::{
+    Anchor, DAY, END_OF_TIME, HOUR, MAX_WINDOW, MILLISECOND, MINUTE, Micros, ParseError, SECOND, decimal::Decimal,
+};
 
-const MINUTE: Micros = 60 * SECOND;
-const HOUR: Micros = 60 * MINUTE;
-const DAY: Micros = 24 * HOUR;
 const WEEK: Micros = 7 * DAY;
 const YEAR: Micros = 365 * DAY;
 const EPOCH: Date = Date::constant(1970, 1, 1);

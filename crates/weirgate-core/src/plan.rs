@@ -26,7 +26,7 @@ impl Label {
     /// A ticket's marker: a bucket that holds one unit for as long as part of the ticket is open.
     pub const TICKET: Self = Self { name: "open tickets", unit: Unit::Requests };
 
-    /// A total that only keeps count: its charges are forced, and its limit is a note.
+    /// A total that only keeps count: its charges are forced, and its limit is recorded but not enforced.
     pub const USAGE: Self = Self { name: "usage so far", unit: Unit::Requests };
 
     /// A counter that [backs a quota](Plan::counter_with_reserves).

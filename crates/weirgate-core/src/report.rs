@@ -1,8 +1,8 @@
 use std::cell::OnceCell;
 
 use crate::{
-    Algorithm, Alternative, Charge, Choice, Counter, Decision, Group, LimitStatus, MILLISECOND, Micros, Options,
-    Outcome, Plan, Reading, Refusal, reading::UNKNOWN_WAIT, reserve,
+    Alternative, Charge, Choice, Counter, Decision, Group, LimitStatus, MILLISECOND, Micros, Options, Outcome, Plan,
+    Reading, Refusal, reading::UNKNOWN_WAIT, reserve,
 };
 
 /// The wait for a cost that can never fit. As the largest value, it needs no special case in `min` and `max`.
@@ -171,7 +171,7 @@ impl Report<'_> {
             refused: wait > 0,
             retry_after_ms: in_millis(wait),
             quota: limit.count,
-            window: if limit.algorithm == Algorithm::Concurrency { 0 } else { limit.period.micros },
+            window: if limit.is_slots() { 0 } else { limit.period.micros },
             unit: counter.label.unit,
             group: self.group_index,
         });

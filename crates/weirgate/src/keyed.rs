@@ -57,7 +57,7 @@ impl KeyedLimiter {
     #[inline]
     pub fn check_cost(&self, key: impl Key, cost: u64) -> Verdict {
         let (key, cost) = (self.hash(key), cost.min(MAX_USE));
-        if matches!(self.limit.algorithm, Algorithm::TokenBucket | Algorithm::LeakyBucket)
+        if self.limit.algorithm.is_bucket()
             && let Some((allowed, bucket, now)) = self.store.charge_known_bucket(key, &self.limit, cost)
         {
             return Verdict { allowed, reading: Reading::Bucket(bucket), limit: self.limit, cost: cost as i64, now };

@@ -90,9 +90,9 @@ pub use reply::Reply;
 pub use request::{Headers, Peer, Request, Value};
 pub use trusted_proxies::TrustedProxies;
 pub use weirgate_core::{
-    Algorithm, Anchor, Calendar, Charge, Choice, Counter, CounterId, DOLLAR, Decision, END_OF_TIME, Factor, Fallback,
-    Group, Label, Limit, LimitStatus, MAX_COUNT, MAX_WINDOW, MILLISECOND, Micros, Outcome, ParseError, Period, Plan,
-    Rate, Refusal, SECOND, Unit, Zone, parse_duration,
+    Algorithm, Anchor, Calendar, Charge, Choice, Counter, CounterId, DAY, DOLLAR, Decision, END_OF_TIME, Factor,
+    Fallback, Group, HOUR, Label, Limit, LimitStatus, MAX_COUNT, MAX_WINDOW, MILLISECOND, MINUTE, Micros, Outcome,
+    ParseError, Period, Plan, Rate, Refusal, SECOND, Unit, Zone, parse_duration,
 };
 
 // Shared with Weirgate's own server and bindings. They are no part of the library's interface, and may change.

@@ -66,7 +66,7 @@ impl History {
         self.parked.count == 0 && !self.has_generations()
     }
 
-    /// Its stored form. Format 1 kept the first three words, and the others are then 0.
+    /// Its stored form. What 0.1.0 wrote has only the first three words, and the others are then 0.
     pub fn words(&self) -> [u64; 8] {
         let Parked { until, count, period, rest, since } = self.parked;
         let Generations { older_from, newer_from, newer } = self.generations;

@@ -1,12 +1,12 @@
 use super::add_cost;
 use crate::{
-    Algorithm, Anchor, Calendar, Counter, Limit, Micros, RESET, SECOND,
+    Algorithm, Anchor, Calendar, Counter, HOUR, Limit, Micros, RESET,
     wide::{div_ceil, div_floor, product},
 };
 
 /// The most by which the clocks of two zones differ. A period of a week or more may be this much shorter than its
 /// calendar's, or a customer who moved one zone to the east would have to spread one month's quota over two.
-const ZONE_SPREAD: Micros = 26 * 3_600 * SECOND;
+const ZONE_SPREAD: Micros = 26 * HOUR;
 
 /// The count of a fixed window, or the two counts of a sliding one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

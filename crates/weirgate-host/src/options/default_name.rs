@@ -5,20 +5,19 @@ use std::path::Path;
 
 use serde_json::{Value as Json, json};
 use weirgate::deployment::without_release;
-use weirgate::{Micros, Period, Rate, SECOND};
+use weirgate::{DAY, HOUR, Micros, Period, Rate};
 
 use super::alike::Rank;
 use super::names::texts;
 use super::setup::{Kind, Place, Setup, Spelling};
 use crate::error::Error;
 
-const HOUR: Micros = 3600 * SECOND;
 /// Leaves room for a hash in a rule's name.
 const LONGEST_NAME: usize = 180;
 
 /// Whether losing the counts of a limit with this window is worth stopping start-up for.
 pub(crate) fn is_long(window: Micros) -> bool {
-    window >= 24 * HOUR
+    window >= DAY
 }
 
 pub(crate) struct DefaultName {

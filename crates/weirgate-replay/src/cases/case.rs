@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use serde_saphyr::{Location, Spanned};
-use weirgate::{Micros, Mistake, Policy, SECOND, Settlement};
+use weirgate::{DAY, Micros, Mistake, Policy, SECOND, Settlement};
 
 use super::attributes::Attributes;
 use super::expectation::Expectation;
@@ -16,7 +16,7 @@ use crate::format::time::{MAX_TIME, timestamp};
 const DEFAULT_START: Micros = 1_704_067_200 * SECOND;
 const MAX_REPEAT: u64 = 1_000_000;
 /// A request's slots are renewed all the while that it lasts, so a longer one would be slow to simulate.
-pub const MAX_DURATION: Micros = 86_400 * SECOND;
+pub const MAX_DURATION: Micros = DAY;
 
 pub struct Case {
     pub name: String,

@@ -2,12 +2,12 @@
 
 use jiff::fmt::strtime;
 use jiff::{SignedDuration, Timestamp};
-use weirgate::{Micros, SECOND};
+use weirgate::{DAY, Micros, SECOND};
 
 /// The start of the year 2200.
 pub const MAX_TIME: Micros = 7_258_118_400 * SECOND;
 /// The longest that a request may last.
-const MAX_DURATION: Micros = 30 * 86_400 * SECOND;
+const MAX_DURATION: Micros = 30 * DAY;
 
 /// A Unix time in seconds, or, told apart by size, in milliseconds, microseconds or nanoseconds.
 pub fn from_unix(number: f64) -> Option<Micros> {

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, sync::OnceLock};
 
-use weirgate_core::SECOND;
+use weirgate_core::HOUR;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::{Clock, log_throttle::LogThrottle, request::Fields, setting::nearest};
@@ -15,7 +15,7 @@ pub(super) struct TierCheck {
 
 impl Default for TierCheck {
     fn default() -> Self {
-        Self { listed: OnceLock::new(), checked: LogThrottle::new(3_600 * SECOND) }
+        Self { listed: OnceLock::new(), checked: LogThrottle::new(HOUR) }
     }
 }
 

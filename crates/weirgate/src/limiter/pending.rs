@@ -145,7 +145,7 @@ impl SavedCounter {
     }
 
     pub fn is_slots(&self) -> bool {
-        self.limit.algorithm == Algorithm::Concurrency
+        self.limit.is_slots()
     }
 
     pub fn counter(&self) -> Counter {

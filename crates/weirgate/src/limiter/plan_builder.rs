@@ -2,8 +2,7 @@
 
 use smallvec::SmallVec;
 use weirgate_core::{
-    Algorithm, Charge, Choice, Counter, CounterId, Fallback, Group, Label, MAX_USE, Micros, Outcome, Plan, Reading,
-    Role,
+    Charge, Choice, Counter, CounterId, Fallback, Group, Label, MAX_USE, Micros, Outcome, Plan, Reading, Role,
 };
 
 use super::{
@@ -249,7 +248,7 @@ impl PlanBuilder {
         let may_refund = self.may_refund(selection.rule);
         for template in &selection.template.counters {
             let mut counter = selection.counter(template);
-            if may_refund && matches!(counter.limit.algorithm, Algorithm::TokenBucket | Algorithm::LeakyBucket) {
+            if may_refund && counter.limit.algorithm.is_bucket() {
                 counter.role = Role::Refundable;
             }
             let (cost, forced, holder) = match demand(template) {

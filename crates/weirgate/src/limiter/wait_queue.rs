@@ -5,8 +5,8 @@
 //! passed over when its turn has gone unused.
 
 use weirgate_core::{
-    Algorithm, Counter, Fallback, Group, Label, Limit, MAX_COUNT, MILLISECOND, Micros, Outcome, Period, Plan, Rate,
-    Reading, SECOND,
+    Algorithm, Counter, DAY, Fallback, Group, Label, Limit, MAX_COUNT, MILLISECOND, Micros, Outcome, Period, Plan,
+    Rate, Reading, SECOND,
 };
 
 use crate::{
@@ -23,7 +23,6 @@ const TOLERANCE: Micros = 20 * MILLISECOND;
 const GRACE: Micros = 250 * MILLISECOND;
 /// The time that each caller is expected to take where no rate spaces them.
 const UNPACED_TURN: Micros = 2 * MILLISECOND;
-const DAY: Micros = 86_400 * SECOND;
 
 const LABEL: Label = Label { name: "queue", ..Label::DEFAULT };
 
@@ -106,7 +105,7 @@ impl Queue {
 
         let conditions = selection.template.options[0].charges.iter().filter(|(_, forced)| !forced);
         let own = conditions.map(|&(index, _)| (index, selection.counter(&selection.template.counters[index]).limit));
-        let rates = own.filter(|(_, it)| it.algorithm != Algorithm::Concurrency && it.period.calendar.is_none());
+        let rates = own.filter(|(_, it)| !it.is_slots() && it.period.calendar.is_none());
         // A `burst` belongs to the first rate. A class may borrow, so its own rate is no bound on it.
         let is_strict = |index| rule.classes.is_empty() && !(index == 0 && rule.names_burst());
         let shortest = rates.clone().min_by_key(|(_, it)| it.period.micros).filter(|(_, it)| !it.is_closed());

@@ -2,14 +2,14 @@
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use weirgate_core::{Micros, SECOND, parse_duration};
+use weirgate_core::{HOUR, Micros, SECOND, parse_duration};
 
 use crate::setting::{Setting, Texts, duration_or_zero, percentage};
 
 /// The level at full load.
 pub const FULL_LOAD: u32 = 1_000_000;
 
-const MAX_SMOOTHING: Micros = 3_600 * SECOND;
+const MAX_SMOOTHING: Micros = HOUR;
 
 /// What load is measured by: cpu, upstream or reported. Of several, the highest counts.
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]

@@ -3,7 +3,7 @@
 use std::{collections::HashMap, path::Path, sync::Arc};
 
 use crate::setting::Located;
-use weirgate_core::{Fallback, Label, Micros, SECOND, parse_amount, parse_duration};
+use weirgate_core::{Fallback, HOUR, Label, MINUTE, Micros, parse_amount, parse_duration};
 
 use super::{
     attribute::{Attribute, Names, Source, is_built_in},
@@ -37,8 +37,8 @@ use crate::{
 pub const MAX_POLICY_MIB: u64 = 4;
 
 pub(crate) const MAX_RULES: usize = 10_000;
-const DEFAULT_SLOT_TIMEOUT: Micros = 60 * SECOND;
-const DEFAULT_TICKET_TTL: Micros = 3_600 * SECOND;
+const DEFAULT_SLOT_TIMEOUT: Micros = MINUTE;
+const DEFAULT_TICKET_TTL: Micros = HOUR;
 const DEFAULT_PREFLIGHT_LIMIT: &str = "600/minute";
 const LEAST_MAX_MEMORY: u64 = 1_000_000;
 

@@ -1,7 +1,7 @@
 //! The `reputation:` setting.
 
 use crate::setting::Located;
-use weirgate_core::{Algorithm, Calendar, Factor, Limit, Micros, Period, Rate, SECOND, parse_amount, parse_duration};
+use weirgate_core::{Algorithm, DAY, Factor, HOUR, Limit, MINUTE, Micros, Period, Rate, parse_amount, parse_duration};
 
 use super::{
     attribute::{Attribute, Source},
@@ -14,9 +14,6 @@ use crate::{
     key::{Family, Part},
     setting::Mistake,
 };
-
-const MINUTE: Micros = 60 * SECOND;
-const DAY: Micros = Period::calendar(Calendar::Day).micros;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Reputation {
@@ -55,7 +52,7 @@ impl Reputation {
             ban_at: optional(&spec.ban_at, parse_amount)?,
             ban_for: match &spec.ban_for {
                 Some(words) => words.iter().map(|word| word.read(parse_duration)).collect::<Result<_, _>>()?,
-                None => vec![MINUTE, 10 * MINUTE, 60 * MINUTE, DAY],
+                None => vec![MINUTE, 10 * MINUTE, HOUR, DAY],
             },
             forget_after: optional(&spec.forget_after, parse_duration)?.unwrap_or(DAY),
         };

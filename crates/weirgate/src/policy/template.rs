@@ -45,12 +45,11 @@ impl CounterTemplate {
 
     #[inline]
     pub(crate) fn is_slots(&self) -> bool {
-        self.limit.algorithm == Algorithm::Concurrency
+        self.limit.is_slots()
     }
 
     pub(crate) fn is_paced(&self) -> bool {
-        matches!(self.limit.algorithm, Algorithm::TokenBucket | Algorithm::LeakyBucket)
-            || self.limit.period.micros <= LONGEST_PACED_WINDOW
+        self.limit.algorithm.is_bucket() || self.limit.period.micros <= LONGEST_PACED_WINDOW
     }
 }
 
@@ -167,7 +166,7 @@ impl RuleLimits {
     /// `role` tells the counter from others of its rule, and `suffix` tells its label.
     pub(super) fn counter(&self, role: &str, suffix: &str, limit: Limit, rate: Rate) -> CounterTemplate {
         // A bucket can move from `0.5/s` to `2/s`, but a window's length is what it counts in.
-        let is_bucket = matches!(limit.algorithm, Algorithm::TokenBucket | Algorithm::LeakyBucket);
+        let is_bucket = limit.algorithm.is_bucket();
         let window = if is_bucket { rate.window } else { rate.period };
         let calendar = window.calendar.map_or(0, |unit| unit as u128 + 1);
         let details = [limit.algorithm as u128, window.micros.into(), calendar].map(Part::Number);

@@ -3,7 +3,7 @@
 use std::{any::Any, sync::Arc};
 
 use weirgate_core::{
-    Counter, Limit, Micros, Outcome, Plan, Reading, SECOND, Shape, State,
+    Counter, DAY, Limit, Micros, Outcome, Plan, Reading, SECOND, Shape, State,
     shape::{Entries, Holders},
 };
 
@@ -16,7 +16,7 @@ use crate::{
 pub(crate) const CLOSE_TIMEOUT: Micros = 2 * SECOND;
 
 /// No counter with a shorter period than this is [durable](weirgate_core::Counter::durable).
-pub(crate) const DURABLE_PERIOD: Micros = 86_400 * SECOND;
+pub(crate) const DURABLE_PERIOD: Micros = DAY;
 
 /// Why a store could not be opened, or a call to it failed. It never holds a password.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -134,6 +134,13 @@ impl ListId {
     pub fn key(self, name: u128) -> u128 {
         u128::from(self.0) << Self::ENTRY_BITS | name & ((1 << Self::ENTRY_BITS) - 1)
     }
+}
+
+/// What a write does if its key already has a live record.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum IfPresent {
+    Replace,
+    Keep,
 }
 
 /// The error for reading entries in any other way than by their key or list.

@@ -7,7 +7,7 @@ use hyper::body::Incoming;
 use prost::encoding::{WireType, encode_key, encode_varint};
 use prost::{Message, length_delimiter_len};
 use tonic::{Code, Status};
-use weirgate::{MILLISECOND, Micros, SECOND};
+use weirgate::{HOUR, MILLISECOND, MINUTE, Micros, SECOND};
 
 use crate::net::body::Body;
 use crate::net::listen::Client;
@@ -31,8 +31,8 @@ pub fn timeout(headers: &HeaderMap) -> Option<Micros> {
         b'u' => count,
         b'm' => count.saturating_mul(MILLISECOND),
         b'S' => count.saturating_mul(SECOND),
-        b'M' => count.saturating_mul(60 * SECOND),
-        b'H' => count.saturating_mul(3_600 * SECOND),
+        b'M' => count.saturating_mul(MINUTE),
+        b'H' => count.saturating_mul(HOUR),
         _ => return None,
     })
 }

@@ -1,13 +1,12 @@
 //! The variables of envoyproxy/ratelimit that change its answers and its statistics.
 
 use anyhow::Context;
-use weirgate::{Micros, Period, SECOND};
+use weirgate::{DAY, Micros, Period};
 
 use super::environment::Environment;
 use super::response::{self, RateLimitResponse};
 use super::unit::Unit;
 
-const DAY: Micros = 86_400 * SECOND;
 /// Starts on Thursday, as Unix time does.
 const WEEKDAYS: [&str; 7] = ["Thursday", "Friday", "Saturday", "Sunday", "Monday", "Tuesday", "Wednesday"];
 const MONTHS: [&str; 12] = [

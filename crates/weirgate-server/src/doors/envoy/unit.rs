@@ -1,6 +1,6 @@
 //! The units of time that Envoy knows.
 
-use weirgate::{Calendar, Micros, Period, SECOND};
+use weirgate::{Calendar, HOUR, MINUTE, Micros, Period, SECOND};
 
 /// The numbers are those of the protocol.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,8 +47,8 @@ impl Unit {
     pub fn period(self) -> Period {
         match self {
             Self::Second => Period::fixed(SECOND),
-            Self::Minute => Period::fixed(60 * SECOND),
-            Self::Hour => Period::fixed(3_600 * SECOND),
+            Self::Minute => Period::fixed(MINUTE),
+            Self::Hour => Period::fixed(HOUR),
             Self::Day => Period::calendar(Calendar::Day),
             Self::Week => Period::calendar(Calendar::Week),
             Self::Month => Period::calendar(Calendar::Month),

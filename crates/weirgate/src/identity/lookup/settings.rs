@@ -3,7 +3,7 @@
 use std::{hash::BuildHasher, sync::Arc};
 
 use foldhash::fast::FixedState;
-use weirgate_core::{Micros, SECOND, parse_duration};
+use weirgate_core::{HOUR, MINUTE, Micros, SECOND, parse_duration};
 
 use super::signature;
 use crate::{
@@ -20,8 +20,8 @@ use crate::{
     setting::{Located, Setting, duration_or_zero},
 };
 
-const DEFAULT_CACHE: Micros = 60 * SECOND;
-const DEFAULT_STALE: Micros = 3_600 * SECOND;
+const DEFAULT_CACHE: Micros = MINUTE;
+const DEFAULT_STALE: Micros = HOUR;
 const DEFAULT_TIMEOUT: Micros = 2 * SECOND;
 
 pub(crate) struct Lookup {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 use ipnet::IpNet;
-use weirgate_core::{Micros, SECOND};
+use weirgate_core::{HOUR, Micros};
 
 use super::{
     labeller::Labeller,
@@ -32,7 +32,7 @@ use crate::{
 };
 
 /// A client's pseudonym can still be used for this long after its ban or override was removed, so as to undo that.
-const UNDO_TIME: Micros = 3_600 * SECOND;
+const UNDO_TIME: Micros = HOUR;
 
 pub(crate) struct Directory {
     store: Arc<dyn Store>,

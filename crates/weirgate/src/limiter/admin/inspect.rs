@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use weirgate_core::{Algorithm, Choice, Counter, Group, MAX_USE, MILLISECOND, Micros, Plan, report};
+use weirgate_core::{Choice, Counter, Group, MAX_USE, MILLISECOND, Micros, Plan, report};
 
 use super::{
     client_limits::ClientLimits,
@@ -76,7 +76,7 @@ impl UnreadUsage {
         {
             self.last_refusal = Some((limit.clone(), last.at));
             // A slot is taken whole, whatever the request costs.
-            let is_slots = |counter: &Counter| counter.label.name == limit && takes_slots(counter);
+            let is_slots = |counter: &Counter| counter.label.name == limit && counter.limit.is_slots();
             self.refused_cost = (!self.client.limits.counters.iter().any(is_slots)).then_some(*cost);
         }
     }
@@ -108,7 +108,7 @@ impl UnreadUsage {
     /// The part of the cost that the counter itself must have room for; `None` if credits can pay it all.
     fn cost_for(&self, counter: &Counter, cost: u64) -> Option<u64> {
         match self.credits_for(counter) {
-            _ if takes_slots(counter) => Some(1),
+            _ if counter.limit.is_slots() => Some(1),
             Some(credits @ 1..) => cost.min(MAX_USE).checked_sub(credits).filter(|rest| *rest > 0),
             _ => Some(cost.min(MAX_USE)),
         }
@@ -124,10 +124,6 @@ impl UnreadUsage {
         let (assumed, terms) = (self.client.is_assumed(), self.client.limits.terms);
         RuleUsage { assumed, terms, retry_after_ms: (soonest < u64::MAX).then_some(soonest), limits, ..self.usage }
     }
-}
-
-fn takes_slots(counter: &Counter) -> bool {
-    counter.limit.algorithm == Algorithm::Concurrency
 }
 
 #[derive(Clone)]

@@ -1,6 +1,6 @@
 //! Gives a client back what it has used, or a part of it.
 
-use weirgate_core::{Algorithm, Counter, Group, Label, MAX_USE, Plan, Role, Unit};
+use weirgate_core::{Counter, Group, Label, MAX_USE, Plan, Role, Unit};
 
 use super::{
     actions::Actions,
@@ -60,7 +60,7 @@ impl Actions {
                     let Limits { counters, options, .. } = &client.limits;
                     let preferred =
                         options.iter().take(1).flat_map(|option| &option.charges).map(|(index, _)| &counters[*index]);
-                    let preferred = preferred.filter(|counter| counter.limit.algorithm != Algorithm::Concurrency);
+                    let preferred = preferred.filter(|counter| !counter.limit.is_slots());
                     let mut refunded: Vec<_> = preferred.map(|counter| client.add_to(&mut plan, counter)).collect();
                     if let Some(metering) = metering
                         && let Some(total) = current_total(&**store, &metering, subject).await?

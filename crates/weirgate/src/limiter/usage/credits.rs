@@ -14,9 +14,8 @@ use parking_lot::Mutex;
 use rpds::HashTrieMapSync;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
-use weirgate_core::{Counter, END_OF_TIME, Label, MAX_COUNT, Micros, TOTAL_PERIOD};
+use weirgate_core::{Counter, DAY, END_OF_TIME, Label, MAX_COUNT, Micros, TOTAL_PERIOD};
 
-use super::periods::DAY;
 use crate::{
     key::{KeyHasher, Part, key_beside},
     limiter::replica::{Record, Replica, Subscriber},

@@ -5,13 +5,9 @@
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use weirgate_core::{Micros, SECOND};
+use weirgate_core::{DAY, Micros, SECOND};
 
-use super::{
-    history::Usage,
-    periods::{DAY, List},
-    webhook,
-};
+use super::{history::Usage, periods::List, webhook};
 use crate::{
     key::{KeyHasher, Part},
     policy::metering::Notify,

@@ -5,7 +5,7 @@ use std::{cell::RefCell, fmt, ops::Range, str::FromStr};
 use foldhash::HashMap;
 use jiff::{Span, civil::Date};
 use serde::{Deserialize, Serialize};
-use weirgate_core::{Anchor, Calendar, Counter, Label, Micros, Period, SECOND, Zone};
+use weirgate_core::{Anchor, Calendar, Counter, DAY, Label, Micros, Period, Zone};
 
 use crate::{
     key::{Family, key_beside},
@@ -13,7 +13,6 @@ use crate::{
     store::{ListId, Store, StoreError},
 };
 
-pub(super) const DAY: Micros = 86_400 * SECOND;
 const EPOCH: Date = Date::constant(1970, 1, 1);
 const UNITS: [Calendar; 4] = [Calendar::Day, Calendar::Week, Calendar::Month, Calendar::Year];
 

@@ -125,15 +125,15 @@ pub(super) fn remove(transaction: &Transaction<'_>, name: Name) {
     let Some((link, id @ 1..)) = search_or_fail(transaction, name) else { return };
     // Any leaf below it has a hash that leads here, so it can take the row's place.
     let child = |parent: &Link| Link::children(parent.get(table)).into_iter().find(|child| child.get(table) != 0);
-    let mut heir = 0;
+    let mut replacement = 0;
     if let Some(leaf) = std::iter::successors(child(&link), child).take(MAX_DEPTH).last() {
-        heir = leaf.get(table);
+        replacement = leaf.get(table);
         leaf.set(transaction, 0);
-        for (old, new) in Link::children(id).into_iter().zip(Link::children(heir)) {
+        for (old, new) in Link::children(id).into_iter().zip(Link::children(replacement)) {
             new.set(transaction, old.get(table));
         }
     }
-    link.set(transaction, heir);
+    link.set(transaction, replacement);
     transaction.free(shard_of(name.key), id);
 }
 

@@ -7,7 +7,7 @@ use weirgate_core::{Algorithm, Counter, Limit, MAX_USE, Micros, RESET, Reading, 
 use super::share::units_in_use;
 
 /// How long a node that is working may take to pay a debt that is due.
-const PAYMENT_DELAY: Micros = 2 * weirgate_core::SECOND;
+const PAYMENT_DELAY: Micros = 2 * SECOND;
 
 /// One forced charge that pays a part of a debt.
 pub(super) type Payment = (Counter, i64);
@@ -203,9 +203,7 @@ impl Debt {
     pub fn restore(&mut self, (counter, cost): &Payment, sent_at: Micros) {
         match cost {
             ..=RESET => {}
-            _ if counter.limit.algorithm != Algorithm::Concurrency => {
-                self.add_units(counter, (*cost).max(0) as u64, sent_at)
-            }
+            _ if !counter.limit.is_slots() => self.add_units(counter, (*cost).max(0) as u64, sent_at),
             _ if self.slots.get(&counter.holder).is_some_and(|newer| newer.cost != 0) => {}
             _ => self.add_slot(counter, *cost, true, sent_at),
         }

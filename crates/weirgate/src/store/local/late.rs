@@ -5,17 +5,20 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use weirgate_core::{Algorithm, Choice, Counter, MILLISECOND, Micros, Outcome, Plan, RESET, SECOND, decide};
+use weirgate_core::{Choice, Counter, MILLISECOND, MINUTE, Micros, Outcome, Plan, RESET, decide};
 
 use super::ledger::{Ledger, Terms, applied, units_of};
-use crate::store::interface::Store;
+use crate::{log_throttle::LogThrottle, store::interface::Store};
 
-const LOG_INTERVAL: Micros = 60 * SECOND;
-
-#[derive(Default)]
 pub(super) struct LateCalls {
     count: AtomicU64,
-    next_log: AtomicU64,
+    warnings: LogThrottle<1>,
+}
+
+impl Default for LateCalls {
+    fn default() -> Self {
+        Self { count: AtomicU64::new(0), warnings: LogThrottle::new(MINUTE) }
+    }
 }
 
 impl LateCalls {
@@ -26,7 +29,7 @@ impl LateCalls {
     /// Counts a call that had no reply in `waited`, and logs at most once a minute.
     pub fn add(&self, store: &dyn Store, waited: Micros) {
         let (count, now) = (self.count.fetch_add(1, Relaxed) + 1, store.now());
-        if self.next_log.try_update(Relaxed, Relaxed, |next| (now >= next).then_some(now + LOG_INTERVAL)).is_ok() {
+        if self.warnings.is_due(0, now) {
             tracing::warn!(
                 "{}: calls are late ({count} so far), with no reply in the {} ms that their callers can wait. Each \
                  follows `on_store_failure`, and is corrected when its reply comes",
@@ -41,7 +44,7 @@ impl Ledger {
     /// Notes what this node has admitted on a plan that the store may yet apply.
     pub(super) fn start_late(&mut self, plan: &Plan, answer: &Outcome, now: Micros) {
         for (counter, cost) in applied(plan, answer) {
-            if counter.limit.algorithm == Algorithm::Concurrency {
+            if counter.limit.is_slots() {
                 // The request may free its slot before the reply comes, and that must be reported after this.
                 self.owe(counter, cost, Terms::InFull, true, now);
             } else if let Some(account) = self.views.open_account(counter) {
@@ -86,7 +89,7 @@ impl Ledger {
             }
             for charge in their_charges.iter().filter(|charge| charge.cost > RESET && charge.cost != 0) {
                 let counter = &plan.counters()[charge.counter.index()];
-                let is_slot = counter.limit.algorithm == Algorithm::Concurrency;
+                let is_slot = counter.limit.is_slots();
                 if is_slot && our_charges.contains(charge) {
                     continue;
                 }
@@ -98,7 +101,7 @@ impl Ledger {
             }
             for charge in our_charges {
                 let counter = &plan.counters()[charge.counter.index()];
-                if counter.limit.algorithm != Algorithm::Concurrency {
+                if !counter.limit.is_slots() {
                     self.owe(counter, charge.cost, Terms::InFull, stored.is_none(), at);
                 }
             }

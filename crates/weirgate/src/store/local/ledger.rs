@@ -7,7 +7,7 @@ use std::{
     task::{Context, Poll, Waker},
 };
 
-use weirgate_core::{Algorithm, Choice, Counter, Limit, Micros, Outcome, Plan, RESET, Role};
+use weirgate_core::{Choice, Counter, Limit, Micros, Outcome, Plan, RESET, Role};
 
 use super::{
     debt::Payment,
@@ -129,7 +129,7 @@ impl Ledger {
 
     /// Adds a charge to its key's debt. `was_sent` says whether a call with this charge may have reached the store.
     pub fn owe(&mut self, counter: &Counter, cost: i64, terms: Terms, was_sent: bool, now: Micros) {
-        let is_slot = counter.limit.algorithm == Algorithm::Concurrency && cost > RESET;
+        let is_slot = counter.limit.is_slots() && cost > RESET;
         if counter.limit.is_closed() || (cost == 0 && !is_slot) {
             return;
         }
@@ -270,5 +270,5 @@ impl Ledger {
 
 /// The units of a charge that count as in flight until its call ends. A slot can be taken twice, so it needs no count.
 pub(super) fn units_of(counter: &Counter, cost: i64) -> u64 {
-    if counter.limit.algorithm == Algorithm::Concurrency { 0 } else { cost.max(0) as u64 }
+    if counter.limit.is_slots() { 0 } else { cost.max(0) as u64 }
 }

@@ -45,7 +45,7 @@ struct Fleet {
     /// The latest counts, newest first.
     counts: VecDeque<u64>,
     size: u64,
-    /// The size for this node's heartbeat. It holds no more than that size allows.
+    /// The size that this node announces. Its leases and allowances are within what a fleet of that size allows.
     honoured: u64,
     /// Until then, every other node is known to count this one.
     agreed_until: Micros,
@@ -110,7 +110,7 @@ pub(super) struct Membership {
 
 #[derive(Default)]
 struct State {
-    /// The last heartbeat that was sent, and when the last that arrived was.
+    /// The last heartbeat that was sent, and its time; that is 0 unless the store is known to have it.
     announced: Option<(Vec<u8>, Micros)>,
     counted_at: Micros,
     has_left: bool,
@@ -188,6 +188,10 @@ impl Membership {
         if self.locality == Locality::Host { 30 * SECOND } else { SECOND }
     }
 
+    fn heartbeat_ttl(&self) -> Micros {
+        HEARTBEATS as u64 * self.interval()
+    }
+
     /// Sends a heartbeat if one is needed, and `list` in the same round trip.
     fn announce(
         &self,
@@ -198,7 +202,7 @@ impl Membership {
         let (value, now) = (self.census().heartbeat(), store.now());
         let is_listed = |(old, at): &(Vec<u8>, Micros)| *old == value && now.abs_diff(*at) < self.interval();
         let is_needed = self.locality == Locality::Network || !state.announced.as_ref().is_some_and(is_listed);
-        let ttl = HEARTBEATS as u64 * self.interval();
+        let ttl = self.heartbeat_ttl();
         let (put, listed) = (is_needed.then(|| store.put(RecordKind::Node, self.key, &value, ttl)), list());
         if let Some(put) = put {
             let (_, at) = state.announced.insert((value, 0));
@@ -227,7 +231,7 @@ impl Membership {
         // This node's own heartbeat is among them, with a size that may be out of date.
         let unaware = listed.iter().filter(|honoured| **honoured < count).count();
         if now < fleet.agreed_until || unaware <= usize::from(fleet.honoured < count) {
-            fleet.agreed_until = now + HEARTBEATS as u64 * self.interval();
+            fleet.agreed_until = now + self.heartbeat_ttl();
         }
         if fleet.size != before.0 || before.1 == 0 {
             saved.into_iter().for_each(|saved| saved.save(fleet.namespace, fleet.size));

@@ -2,8 +2,7 @@
 
 use smallvec::SmallVec;
 use weirgate_core::{
-    Algorithm, Charge, Choice, Counter, CounterId, Fallback, Group, Limit, Micros, Options, Outcome, Plan, RESET,
-    Reading,
+    Charge, Choice, Counter, CounterId, Fallback, Group, Limit, Micros, Options, Outcome, Plan, RESET, Reading,
 };
 
 use super::{
@@ -110,7 +109,7 @@ impl Shares {
             _ => left / nodes,
         };
         let own = own.min(max_units(&share.limit));
-        let is_slots = counter.limit.algorithm == Algorithm::Concurrency;
+        let is_slots = counter.limit.is_slots();
         if is_slots {
             // This node will not see the slots of its snapshot come free, so it lowers the limit instead.
             share.limit = Limit::slots(own, counter.limit.period.micros);

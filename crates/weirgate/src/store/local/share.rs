@@ -29,7 +29,7 @@ pub(super) fn units_in_use(reading: Reading, limit: &Limit, now: Micros) -> u64 
     }
 }
 
-/// The most that one of `nodes` holds of a limit without the store's word: all together, a tenth of it.
+/// The most that one of `nodes` may spend of a limit without asking the store: all together, a tenth of it.
 pub(super) fn allowance(limit: &Limit, nodes: u64) -> u64 {
     limit.capacity / (10 * nodes)
 }

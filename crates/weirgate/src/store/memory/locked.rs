@@ -5,9 +5,9 @@ use parking_lot::MutexGuard;
 use smallvec::SmallVec;
 use weirgate_core::{Counter, Micros, Outcome, Plan, Reading, State};
 
-use super::{Padded, SHARDS, packed::Slot, shard::Shard, shard_of};
+use super::{Padded, SHARDS, packed::SplitKey, shard::Shard, shard_of};
 
-/// The most counters that are decided where they lie.
+/// The most counters of a plan that is decided without unpacking them.
 const IN_PLACE: usize = 8;
 
 pub(super) struct Locked<'a> {
@@ -105,7 +105,7 @@ impl<'a> Locked<'a> {
     fn mark_refusals(&mut self, plan: &Plan, outcome: &Outcome) {
         outcome.refusing(plan).for_each(|charge| {
             let counter = &plan.counters()[charge.counter.index()];
-            self.shard(counter).mark_refused(Slot::new(counter.key));
+            self.shard(counter).mark_refused(SplitKey::new(counter.key));
         });
     }
 }

@@ -15,15 +15,15 @@ use weirgate_core::{Counter, Limit, Micros, Outcome, Plan, SECOND, shape::Bucket
 use self::{
     lists::Lists,
     locked::Locked,
-    packed::Slot,
+    packed::SplitKey,
     records::Records,
     shard::{Shard, evict},
 };
 use super::{
     eviction::{Dropped, EvictionLog, RECORD_KINDS, Share, no_room},
     interface::{
-        Changes, Cursor, LastWrite, ListId, Listing, Page, RecordKind, Store, StoreError, StoreReply, StoreStatus,
-        only_by_list,
+        Changes, Cursor, IfPresent, LastWrite, ListId, Listing, Page, RecordKind, Store, StoreError, StoreReply,
+        StoreStatus, only_by_list,
     },
     settings::DEFAULT_MAX_MEMORY,
 };
@@ -119,10 +119,10 @@ impl MemoryStore {
     /// yet in the store or is too large to pack.
     #[inline]
     pub(crate) fn charge_known_bucket(&self, key: u128, limit: &Limit, cost: u64) -> Option<(bool, Bucket, Micros)> {
-        let (slot, now) = (Slot::new(key), self.read_clock());
+        let (split_key, now) = (SplitKey::new(key), self.read_clock());
         let mut shard = self.shards[shard_of(key)].0.lock();
-        shard.warm(slot);
-        let entry = shard.packed.find_mut(slot.hash(), |entry| entry.slot == slot)?;
+        shard.prefetch(split_key);
+        let entry = shard.packed.find_mut(split_key.hash(), |entry| entry.key == split_key)?;
         let mut bucket = entry.bucket().drained(limit, now);
         let fits = bucket.fits(limit, cost);
         if fits {
@@ -216,18 +216,18 @@ impl MemoryStore {
         bytes as u64 >= Share::size(self.max_bytes as u64)
     }
 
-    /// Returns the record that is there, if `keeps_old` left it in place.
+    /// Returns the record that is there, if it was kept.
     fn write_record(
         &self,
         kind: RecordKind,
         key: u128,
         value: &[u8],
         ttl: Micros,
-        keeps_old: bool,
+        if_present: IfPresent,
     ) -> Result<Option<Vec<u8>>, StoreError> {
         if kind == RecordKind::Entry {
             let (now, mut lists) = (self.now(), self.lists.lock());
-            let old = keeps_old.then(|| lists.get(key, now)).flatten();
+            let old = (if_present == IfPresent::Keep).then(|| lists.get(key, now)).flatten();
             if old.is_none() {
                 lists.put(key, value, now.saturating_add(ttl));
             }
@@ -235,7 +235,7 @@ impl MemoryStore {
         }
         let (now, full_share) = (self.clock.now(), Share::of(kind as u8).filter(|share| self.is_full(*share)));
         let written = self.with_records(kind as usize, |records| {
-            if let Some(old) = keeps_old.then(|| records.get(key, now)).flatten() {
+            if let Some(old) = (if_present == IfPresent::Keep).then(|| records.get(key, now)).flatten() {
                 return Ok(Some(old));
             }
             match full_share.filter(|_| !records.contains(key)) {
@@ -281,11 +281,11 @@ impl Store for MemoryStore {
     }
 
     fn put(&self, kind: RecordKind, key: u128, value: &[u8], ttl: Micros) -> StoreReply<()> {
-        Reply::now(self.write_record(kind, key, value, ttl, false).map(drop))
+        Reply::now(self.write_record(kind, key, value, ttl, IfPresent::Replace).map(drop))
     }
 
     fn put_if_absent(&self, kind: RecordKind, key: u128, value: &[u8], ttl: Micros) -> StoreReply<Option<Vec<u8>>> {
-        Reply::now(self.write_record(kind, key, value, ttl, true))
+        Reply::now(self.write_record(kind, key, value, ttl, IfPresent::Keep))
     }
 
     fn get(&self, kind: RecordKind, key: u128) -> StoreReply<Option<Vec<u8>>> {

@@ -16,12 +16,12 @@ const MAX_LIMITS: usize = 1 << (63 - TIME_BITS);
 
 /// A key in halves, which unlike a `u128` needs no 16-byte alignment.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Slot {
+pub(super) struct SplitKey {
     high: u64,
     low: u64,
 }
 
-impl Slot {
+impl SplitKey {
     #[inline]
     pub(super) fn new(key: u128) -> Self {
         Self { high: (key >> 64) as u64, low: key as u64 }
@@ -36,7 +36,7 @@ impl Slot {
 
 #[derive(Clone, Copy)]
 pub(super) struct Packed {
-    pub slot: Slot,
+    pub key: SplitKey,
     /// A bucket's level, a fixed window's count, or a sliding window's two counts.
     amount: u64,
     /// The time, then the limit's place in [`Limits`], then whether the key was ever refused.
@@ -46,13 +46,13 @@ pub(super) struct Packed {
 impl Packed {
     /// Returns `None` if the state is too large to pack.
     #[inline]
-    pub(super) fn new(slot: Slot, state: &State, limit_index: impl FnOnce() -> Option<usize>) -> Option<Self> {
+    pub(super) fn new(key: SplitKey, state: &State, limit_index: impl FnOnce() -> Option<usize>) -> Option<Self> {
         let reading = match state.shape {
             Shape::Bucket(bucket, history) if history.is_empty() => Reading::Bucket(bucket),
             Shape::Window(window) => Reading::Window(window),
             _ => return None,
         };
-        let mut packed = Self { slot, amount: 0, rest: 0 };
+        let mut packed = Self { key, amount: 0, rest: 0 };
         packed.write(state.limit.algorithm, &reading).then_some(())?;
         packed.rest |= (limit_index()? as u64) << TIME_BITS;
         Some(packed)
@@ -66,7 +66,7 @@ impl Packed {
         State { limit, shape }
     }
 
-    /// Notes how it stands at `now`, if it was written under the counter's limit.
+    /// Sets `reading` to how it stands at `now`. It must have been written under the counter's limit.
     #[inline]
     pub(super) fn read(&self, counter: &Counter, now: Micros, reading: &mut Reading) {
         match self.window(counter.limit.algorithm) {
@@ -140,7 +140,8 @@ impl Packed {
     }
 }
 
-/// The limits that a shard's packed counters were written under, each with its rule. They are few, so a counter holds only an index.
+/// The limits that a shard's packed counters were written under, each with its rule. They are few, so a counter holds
+/// only an index.
 #[derive(Default)]
 pub(super) struct Limits {
     all: Vec<(Limit, u32)>,

@@ -8,7 +8,7 @@ use weirgate_core::{
 };
 
 use super::{
-    packed::{Limits, Packed, Slot},
+    packed::{Limits, Packed, SplitKey},
     totals::Totals,
 };
 use crate::store::{
@@ -29,13 +29,13 @@ type Table<T> = HashTable<T, System>;
 
 /// A log, a set of slots, or a bucket or window that does not fit in a [`Packed`].
 struct Large {
-    slot: Slot,
+    key: SplitKey,
     state: Box<State>,
     rule: u32,
     refused: bool,
 }
 
-fn weight(state: &State) -> usize {
+fn bytes_of(state: &State) -> usize {
     size_of::<State>() + ALLOCATOR_BYTES + state.heap_bytes()
 }
 
@@ -60,27 +60,29 @@ impl Shard {
     /// Starts to fetch the place where a key most likely is. A search would first wait for the table's control bytes,
     /// and in a large table each of the two is a trip to main memory.
     #[inline]
-    pub(super) fn warm(&self, slot: Slot) {
-        if let Some(entry) = self.packed.get_bucket(slot.hash() as usize & (self.packed.num_buckets() - 1)) {
+    pub(super) fn prefetch(&self, key: SplitKey) {
+        if let Some(entry) = self.packed.get_bucket(key.hash() as usize & (self.packed.num_buckets() - 1)) {
             std::hint::black_box(entry.refused());
         }
     }
 
-    /// Reads a bucket or window that is packed under this very limit, and returns its index; or one that is new, with none.
-    /// Returning the reading too would copy it, at a twentieth of a decision.
+    /// Sets `reading` without unpacking a [`State`], or returns `None` if that cannot be done. The inner value is the
+    /// counter's index in `packed`, which a total or a new counter lacks.
+    ///
+    /// Returning the reading too would copy it, which costs a twentieth of a decision.
     #[inline]
     pub(super) fn read_packed(&self, counter: &Counter, now: Micros, reading: &mut Reading) -> Option<Option<usize>> {
         if counter.role != Role::Limit {
             return None;
         }
-        let slot = Slot::new(counter.key);
+        let key = SplitKey::new(counter.key);
         if counter.limit.is_total() {
-            let window = self.totals.get(slot).map_or_else(Window::default, |(window, _)| window);
+            let window = self.totals.get(key).map_or_else(Window::default, |(window, _)| window);
             *reading = Reading::Window(window.rolled(&counter.limit, counter.anchor, now));
             return Some(None);
         }
-        self.warm(slot);
-        let Some(index) = self.packed.find_bucket_index(slot.hash(), |entry| entry.slot == slot) else {
+        self.prefetch(key);
+        let Some(index) = self.packed.find_bucket_index(key.hash(), |entry| entry.key == key) else {
             *reading = self.read_new(counter, now)?;
             return Some(None);
         };
@@ -91,9 +93,9 @@ impl Shard {
 
     #[inline(never)]
     fn read_new(&self, counter: &Counter, now: Micros) -> Option<Reading> {
-        let slot = Slot::new(counter.key);
+        let key = SplitKey::new(counter.key);
         let packs = !matches!(counter.limit.algorithm, Algorithm::SlidingLog | Algorithm::Concurrency);
-        (packs && !counter.limit.is_closed() && self.large.find(slot.hash(), |entry| entry.slot == slot).is_none())
+        (packs && !counter.limit.is_closed() && self.large.find(key.hash(), |entry| entry.key == key).is_none())
             .then(|| State::new(counter.limit).read(counter, now))
     }
 
@@ -107,7 +109,7 @@ impl Shard {
     #[inline]
     pub(super) fn write_total(&mut self, counter: &Counter, reading: &Reading) -> bool {
         let (true, Reading::Window(window)) = (counter.limit.is_total(), reading) else { return false };
-        self.totals.put(Slot::new(counter.key), &counter.limit, window);
+        self.totals.put(SplitKey::new(counter.key), &counter.limit, window);
         true
     }
 
@@ -122,36 +124,36 @@ impl Shard {
         self.put_back(counter, State { limit: counter.limit, shape });
     }
 
-    pub(super) fn mark_refused(&mut self, slot: Slot) {
-        if let Some(entry) = self.packed.find_mut(slot.hash(), |entry| entry.slot == slot) {
+    pub(super) fn mark_refused(&mut self, key: SplitKey) {
+        if let Some(entry) = self.packed.find_mut(key.hash(), |entry| entry.key == key) {
             entry.mark_refused(true);
-        } else if let Some(entry) = self.large.find_mut(slot.hash(), |entry| entry.slot == slot) {
+        } else if let Some(entry) = self.large.find_mut(key.hash(), |entry| entry.key == key) {
             entry.refused = true;
         }
     }
 
     pub(super) fn last_write(&self, counter: &Counter, now: Micros) -> Option<LastWrite> {
-        let slot = Slot::new(counter.key);
-        let packed = || self.packed.find(slot.hash(), |entry| entry.slot == slot).map(|it| it.unpack(&self.limits));
-        match self.totals.state(slot).or_else(packed) {
+        let key = SplitKey::new(counter.key);
+        let packed = || self.packed.find(key.hash(), |entry| entry.key == key).map(|it| it.unpack(&self.limits));
+        match self.totals.state(key).or_else(packed) {
             Some(state) => LastWrite::of(&state, now),
-            None => LastWrite::of(&*self.large.find(slot.hash(), |entry| entry.slot == slot)?.state, now),
+            None => LastWrite::of(&*self.large.find(key.hash(), |entry| entry.key == key)?.state, now),
         }
     }
 
     /// Lends out a counter's state, which must come back through [`put_back`](Self::put_back).
     #[inline]
     pub(super) fn check_out(&mut self, counter: &Counter) -> State {
-        let slot = Slot::new(counter.key);
+        let key = SplitKey::new(counter.key);
         if counter.limit.is_total() {
-            return self.totals.state(slot).unwrap_or_else(|| State::new(counter.limit));
+            return self.totals.state(key).unwrap_or_else(|| State::new(counter.limit));
         }
-        if let Some(entry) = self.packed.find(slot.hash(), |entry| entry.slot == slot) {
+        if let Some(entry) = self.packed.find(key.hash(), |entry| entry.key == key) {
             return entry.unpack(&self.limits);
         }
-        match self.large.find_mut(slot.hash(), |entry| entry.slot == slot) {
+        match self.large.find_mut(key.hash(), |entry| entry.key == key) {
             Some(entry) => {
-                self.large_bytes -= weight(&entry.state);
+                self.large_bytes -= bytes_of(&entry.state);
                 let stand_in = Limit { algorithm: Algorithm::FixedWindow, ..counter.limit };
                 std::mem::replace(&mut entry.state, State { limit: stand_in, shape: Shape::Window(Window::default()) })
             }
@@ -161,11 +163,11 @@ impl Shard {
 
     #[inline]
     pub(super) fn put_back(&mut self, counter: &Counter, state: State) {
-        let slot = Slot::new(counter.key);
-        if let Some(entry) = self.packed.find_mut(slot.hash(), |entry| entry.slot == slot)
+        let key = SplitKey::new(counter.key);
+        if let Some(entry) = self.packed.find_mut(key.hash(), |entry| entry.key == key)
             && !counter.limit.is_total()
             && state.expires_at() > 0
-            && let Some(mut packed) = Packed::new(slot, &state, || {
+            && let Some(mut packed) = Packed::new(key, &state, || {
                 self.limits.index_of(&(state.limit, self.limits.of(entry).1), entry.limit_index())
             })
         {
@@ -177,17 +179,17 @@ impl Shard {
     }
 
     fn place(&mut self, counter: &Counter, state: State) {
-        let slot = Slot::new(counter.key);
+        let key = SplitKey::new(counter.key);
         if let (true, Shape::Window(window)) = (counter.limit.is_total(), &state.shape) {
-            return self.totals.put(slot, &state.limit, window);
+            return self.totals.put(key, &state.limit, window);
         }
         self.resized = true;
-        if let Some(entry) = self.large.find_mut(slot.hash(), |entry| entry.slot == slot) {
-            self.large_bytes += weight(&state);
+        if let Some(entry) = self.large.find_mut(key.hash(), |entry| entry.key == key) {
+            self.large_bytes += bytes_of(&state);
             *entry.state = state;
             return;
         }
-        let outgrown = self.packed.find_entry(slot.hash(), |entry| entry.slot == slot);
+        let outgrown = self.packed.find_entry(key.hash(), |entry| entry.key == key);
         let outgrown = outgrown.ok().map(|entry| entry.remove().0);
         if state.expires_at() == 0 {
             return;
@@ -195,15 +197,15 @@ impl Shard {
         let refused = outgrown.is_some_and(|entry| entry.refused());
         let rule = outgrown.map_or_else(|| rule_of(counter), |entry| self.limits.of(&entry).1);
         self.added += 1;
-        match Packed::new(slot, &state, || self.limits.index_of(&(state.limit, rule), 0)) {
+        match Packed::new(key, &state, || self.limits.index_of(&(state.limit, rule), 0)) {
             Some(mut packed) => {
                 packed.mark_refused(refused);
-                self.packed.insert_unique(slot.hash(), packed, |entry| entry.slot.hash());
+                self.packed.insert_unique(key.hash(), packed, |entry| entry.key.hash());
             }
             None => {
-                self.large_bytes += weight(&state);
-                let entry = Large { slot, state: Box::new(state), rule, refused };
-                self.large.insert_unique(slot.hash(), entry, |entry| entry.slot.hash());
+                self.large_bytes += bytes_of(&state);
+                let entry = Large { key, state: Box::new(state), rule, refused };
+                self.large.insert_unique(key.hash(), entry, |entry| entry.key.hash());
             }
         }
     }
@@ -231,7 +233,7 @@ impl Shard {
         self.packed.retain(|entry| keep(&entry.unpack(&self.limits)));
         self.large.retain(|entry| {
             let kept = keep(&entry.state);
-            self.large_bytes -= if kept { 0 } else { weight(&entry.state) };
+            self.large_bytes -= if kept { 0 } else { bytes_of(&entry.state) };
             kept
         });
         self.resized = true;
@@ -239,8 +241,8 @@ impl Shard {
 
     /// Shrinks the tables to hold `spare` times their keys.
     fn shrink(&mut self, spare: usize) {
-        self.packed.shrink_to(self.packed.len() * spare, |entry| entry.slot.hash());
-        self.large.shrink_to(self.large.len() * spare, |entry| entry.slot.hash());
+        self.packed.shrink_to(self.packed.len() * spare, |entry| entry.key.hash());
+        self.large.shrink_to(self.large.len() * spare, |entry| entry.key.hash());
     }
 
     /// Drops the counters that have recovered, if that is worth a pass over all of them.
@@ -283,14 +285,14 @@ impl Shard {
 
     /// Doubles a table that is nearly full, unless clearing the marks of removed counters makes room.
     pub(super) fn grow(&mut self) {
-        self.packed.reserve(SPARE_PLACES, |entry| entry.slot.hash());
+        self.packed.reserve(SPARE_PLACES, |entry| entry.key.hash());
         self.resized = true;
     }
 
     /// Every counter but the `spared`.
     fn candidates(&self, shard: u8, spared: &[Counter], now: Micros) -> impl Iterator<Item = Candidate<Place>> {
-        let candidate = move |place, slot, state: &State, rule, bytes, refused| {
-            spared.iter().all(|counter| Slot::new(counter.key) != slot).then(|| match state.expires_at() <= now {
+        let candidate = move |place, key, state: &State, rule, bytes, refused| {
+            spared.iter().all(|counter| SplitKey::new(counter.key) != key).then(|| match state.expires_at() <= now {
                 true => Candidate::expired(place, bytes),
                 false => Candidate::live(place, rule, bytes, refused, state.fullness(now)),
             })
@@ -300,12 +302,12 @@ impl Shard {
             let entry = self.packed.get_bucket(index)?;
             let (state, rule) = (entry.unpack(&self.limits), self.limits.of(entry).1);
             let place = Place { shard, is_packed: true, index: index as u32 };
-            candidate(place, entry.slot, &state, rule, packed_bytes, entry.refused())
+            candidate(place, entry.key, &state, rule, packed_bytes, entry.refused())
         });
         packed.chain(self.large.iter_buckets().filter_map(move |index| {
-            let Large { slot, state, rule, refused } = self.large.get_bucket(index)?;
+            let Large { key, state, rule, refused } = self.large.get_bucket(index)?;
             let place = Place { shard, is_packed: false, index: index as u32 };
-            candidate(place, *slot, state, *rule, size_of::<Large>() + weight(state), *refused)
+            candidate(place, *key, state, *rule, size_of::<Large>() + bytes_of(state), *refused)
         }))
     }
 
@@ -313,7 +315,7 @@ impl Shard {
         if is_packed {
             let _ = self.packed.get_bucket_entry(index as usize).map(|entry| entry.remove());
         } else if let Ok(entry) = self.large.get_bucket_entry(index as usize) {
-            self.large_bytes -= weight(&entry.remove().0.state);
+            self.large_bytes -= bytes_of(&entry.remove().0.state);
         }
     }
 
@@ -321,7 +323,7 @@ impl Shard {
     fn compact(&mut self) {
         self.shrink(1);
         for entry in self.packed.drain().collect::<Vec<_>>() {
-            self.packed.insert_unique(entry.slot.hash(), entry, |entry| entry.slot.hash());
+            self.packed.insert_unique(entry.key.hash(), entry, |entry| entry.key.hash());
         }
         self.resized = true;
     }

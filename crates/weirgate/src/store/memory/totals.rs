@@ -1,15 +1,15 @@
 //! The totals of one shard. They are never evicted, so they are kept apart from the counters that the cap is for.
 
 use hashbrown::HashTable;
-use weirgate_core::{Limit, Micros, Shape, State, shape::Window};
+use weirgate_core::{HOUR, Limit, Micros, Shape, State, shape::Window};
 
-use super::packed::Slot;
+use super::packed::SplitKey;
 
 /// Totals last for months, so a pass over all of them is rarely worth its time.
-const SWEEP_INTERVAL: Micros = 3_600 * weirgate_core::SECOND;
+const SWEEP_INTERVAL: Micros = HOUR;
 
 struct Total {
-    slot: Slot,
+    key: SplitKey,
     capacity: u64,
     count: u64,
     end: Micros,
@@ -24,23 +24,23 @@ pub(super) struct Totals {
 impl Totals {
     /// The window of a total, and the limit that it was written under.
     #[inline]
-    pub(super) fn get(&self, slot: Slot) -> Option<(Window, Limit)> {
-        let total = self.all.find(slot.hash(), |total| total.slot == slot)?;
+    pub(super) fn get(&self, key: SplitKey) -> Option<(Window, Limit)> {
+        let total = self.all.find(key.hash(), |total| total.key == key)?;
         Some((Window { end: total.end, current: total.count, ..Window::default() }, Limit::total(total.capacity)))
     }
 
-    pub(super) fn state(&self, slot: Slot) -> Option<State> {
-        self.get(slot).map(|(window, limit)| State { limit, shape: Shape::Window(window) })
+    pub(super) fn state(&self, key: SplitKey) -> Option<State> {
+        self.get(key).map(|(window, limit)| State { limit, shape: Shape::Window(window) })
     }
 
     #[inline]
-    pub(super) fn put(&mut self, slot: Slot, limit: &Limit, window: &Window) {
-        let new = Total { slot, capacity: limit.capacity, count: window.current, end: window.end };
-        match self.all.find_entry(slot.hash(), |total| total.slot == slot) {
+    pub(super) fn put(&mut self, key: SplitKey, limit: &Limit, window: &Window) {
+        let new = Total { key, capacity: limit.capacity, count: window.current, end: window.end };
+        match self.all.find_entry(key.hash(), |total| total.key == key) {
             Ok(old) if new.count == 0 => drop(old.remove()),
             Ok(mut old) => *old.get_mut() = new,
             Err(_) if new.count == 0 => {}
-            Err(_) => drop(self.all.insert_unique(slot.hash(), new, |total| total.slot.hash())),
+            Err(_) => drop(self.all.insert_unique(key.hash(), new, |total| total.key.hash())),
         }
     }
 
@@ -49,7 +49,7 @@ impl Totals {
         let before = self.all.len();
         if now >= self.sweep_due {
             self.all.retain(|total| total.end > now);
-            self.all.shrink_to(2 * self.all.len(), |total| total.slot.hash());
+            self.all.shrink_to(2 * self.all.len(), |total| total.key.hash());
             self.sweep_due = now + SWEEP_INTERVAL;
         }
         self.all.len() < before

@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use bytes::BufMut;
 use redis::Value;
-use weirgate_core::{Counter, Micros, Plan, SECOND};
+use weirgate_core::{Counter, HOUR, MINUTE, Micros, Plan, SECOND};
 
 use super::{
     keys::{Group, Keys},
@@ -23,9 +23,9 @@ const MAX_PER_GROUP: u32 = 32;
 
 /// A node that uses a group registers it this often, and the directory keeps it for twice as long, even if it is empty.
 const REGISTER_EVERY: Micros = 300 * SECOND;
-const LONGEST_BETWEEN_VISITS: Micros = 3600 * SECOND;
+const LONGEST_BETWEEN_VISITS: Micros = HOUR;
 /// If the node that has claimed a group dies, another takes it after this long.
-const CLAIM_LASTS: Micros = 60 * SECOND;
+const CLAIM_LASTS: Micros = MINUTE;
 const GROUPS_PER_CLAIM: usize = 128;
 
 /// Whether a charge to the counter takes its TTL off.

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use redis::Value;
-use weirgate_core::{Micros, SECOND};
+use weirgate_core::{MINUTE, Micros};
 
 use super::{
     keys::Keys,
@@ -11,8 +11,10 @@ use super::{
     script::{MALFORMED, UPKEEP, number},
 };
 
-/// How often evictions are logged, and how often a server that refuses `INFO` is asked again.
-const MINUTE: Micros = 60 * SECOND;
+/// How often evictions are logged, at most.
+const LOG_INTERVAL: Micros = MINUTE;
+/// How long until a server that refuses `INFO` is asked again.
+const RETRY_DELAY: Micros = MINUTE;
 
 /// What one server says of itself.
 pub(super) struct Survey {
@@ -76,7 +78,7 @@ impl EvictionMonitor {
         for warning in warnings(&survey).filter(|warning| self.warnings.insert(warning)) {
             tracing::warn!("{store}: {warning}");
         }
-        self.next_survey = if survey.evicted.is_none() { now + MINUTE } else { 0 };
+        self.next_survey = if survey.evicted.is_none() { now + RETRY_DELAY } else { 0 };
         let before = self.surveys.get(&survey.id).and_then(|last| last.evicted);
         self.evicted += survey.evicted.zip(before).map_or(0, |(evicted, before)| evicted.saturating_sub(before));
         if self.evicted > self.logged && now >= self.next_log {
@@ -85,7 +87,7 @@ impl EvictionMonitor {
                 "{store}: it is full, and has evicted {keys} keys under {policy}. A client whose counter was among them \
                  starts afresh: raise `maxmemory`"
             );
-            (self.logged, self.next_log) = (self.evicted, now + MINUTE);
+            (self.logged, self.next_log) = (self.evicted, now + LOG_INTERVAL);
         }
         self.surveys.insert(survey.id.clone(), survey);
     }

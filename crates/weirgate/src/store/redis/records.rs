@@ -31,7 +31,7 @@ impl RecordCall {
             return Self::on_kind(keys, operation, kind, [field.into(), value.into()]);
         }
         let (tag, arguments) = (tag_of(key), vec![Vec::new(), value.into()]);
-        // The suffix is that of format 1, which kept its tickets here.
+        // The suffix is part of the stored format: 0.1.0 keeps its tickets under these names.
         let keys = vec![keys.named(tag, &format!("{}:ticket", hex::encode(&field[2..])))];
         Self { script: &RECORDS, tag, keys, operation, ttl: 0, arguments }
     }

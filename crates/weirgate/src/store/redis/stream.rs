@@ -87,7 +87,7 @@ impl Stream {
     pub async fn reply(&mut self) -> Result<Value, Fault> {
         poll_fn(|task| {
             self.watch(task)?;
-            // A server that turns a client away says why before it closes, so a failed write is the lesser news.
+            // A server that turns a client away says why before it closes, so its reply matters more than a failed write.
             let flushed = self.flush();
             match (flushed, self.next_reply()) {
                 (Err(fault), _) if fault.is_permanent => Poll::Ready(Err(fault)),

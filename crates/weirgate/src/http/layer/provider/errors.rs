@@ -3,14 +3,14 @@
 use http::header::{ACCESS_CONTROL_EXPOSE_HEADERS, CONTENT_TYPE};
 use http::{HeaderValue, Response};
 use serde_json::{Value as Json, json};
-use weirgate_core::{Decision, LimitStatus, Micros, Refusal, SECOND, Unit};
+use weirgate_core::{DAY, Decision, LimitStatus, Micros, Refusal, Unit};
 
 use crate::Policy;
 use crate::http::problem::{self, PROBLEM_JSON};
 use crate::llm::Provider;
 
 /// A limit with a window this long is a budget, as is any on money.
-const BUDGET_WINDOW: Micros = 86_400 * SECOND;
+const BUDGET_WINDOW: Micros = DAY;
 /// A budget that has room again within this time is waited for, as a rate limit is.
 const LONGEST_WAIT_MS: u64 = 60_000;
 

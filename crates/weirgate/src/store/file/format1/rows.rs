@@ -20,7 +20,7 @@ use crate::store::{
 };
 
 pub(super) const COUNTERS: u8 = 1;
-/// Tickets are no longer records, so these are not migrated.
+/// The records of tickets. Format 2 has no such kind, so they are not migrated.
 pub(super) const TICKETS: u8 = 2;
 
 fn numbers<const N: usize>(bytes: &mut &[u8]) -> Option<[u64; N]> {
@@ -81,7 +81,8 @@ pub(super) fn decode_record(space: u8, key: u128, mut value: &[u8]) -> Option<Re
     Some(Record { kind, key, value, expires_at })
 }
 
-/// Format 1 kept automatic bans and scores with operators' bans. Only the former have strikes, and only scores have no `banned_by`.
+/// Format 1 kept automatic bans and scores with operators' bans. Only automatic bans have strikes, and only scores
+/// lack `banned_by`.
 fn is_automatic(ban: &[u8]) -> bool {
     serde_json::from_slice::<serde_json::Value>(ban).is_ok_and(|ban| ban["strikes"] != 0 || ban["banned_by"].is_null())
 }
