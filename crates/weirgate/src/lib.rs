@@ -108,8 +108,9 @@ pub mod watch;
 #[doc(hidden)]
 pub use {
     address::{parse_address, parse_range},
-    limiter::leave_all,
+    limiter::{leave_all, settlement::read_cost},
     printable::printable,
     setting::Mistake,
     text_file::{read_text, without_bom},
+    wildcard::Wildcard,
 };

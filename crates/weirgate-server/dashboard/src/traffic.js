@@ -30,7 +30,7 @@ export function showTraffic(history, policy, status, nodes) {
 
   const age = duration(Math.max(2000, status.now_ms - status.reloads.loaded_ms));
   const names = ruleNames(history, policy);
-  const source = policy.path?.split('/').at(-1) ?? 'From the command line';
+  const source = policy.path?.split(/[\\/]/).at(-1) ?? 'From the command line';
   show(find('#policy-source'), `${source}, loaded ${age} ago; counts are for five minutes`);
   showChoices(charted, [['', 'All requests'], ...names.map(choice)]);
   showChart(history);

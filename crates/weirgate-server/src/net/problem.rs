@@ -37,7 +37,7 @@ impl Problem {
         let details = serde_json::json!({"title": title, "status": self.status.as_u16(), "detail": self.detail});
         let mut response = Response::new(Body::from(format!("{details}\n")));
         *response.status_mut() = self.status;
-        response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/problem+json"));
+        response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(weirgate::http::PROBLEM_JSON));
         if let Some((name, value)) = self.header.map(|header| *header) {
             response.headers_mut().insert(name, HeaderValue::from_static(value));
         }

@@ -86,19 +86,29 @@ rules:
 
 #[tokio::test]
 async fn true_costs_and_grpc_outcomes_are_logged() {
-    let answer = [("weirgate-cost-tokens", "812"), ("content-type", "application/grpc"), ("grpc-status", "16")];
+    let answer = [
+        ("weirgate-cost-tokens", "812"),
+        ("weirgate-cost-spend", "$0.25"),
+        ("content-type", "application/grpc"),
+        ("grpc-status", "16"),
+    ];
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let (url, folder) = (format!("http://{}", listener.local_addr().unwrap()), TempDir::new().unwrap());
     tokio::spawn(axum::serve(listener, axum::Router::new().fallback(async move || (answer, "hello"))).into_future());
     let log = folder.path().join("log");
-    let policy = "{attributes: [tokens], rules: [{cost: tokens, estimate: 1, limit: 1000/hour}]}";
+    let policy = "
+attributes: [tokens, spend]
+rules:
+  - {name: tokens, cost: tokens, estimate: 1, limit: 1000/hour}
+  - {name: spend, cost: spend, estimate: $0.01, limit: $5/hour}";
     let mut proxy = proxy(&url, policy, &["--access-log", log.to_str().unwrap()]);
     let response = http1().post(proxy.url("/")).body("abc").send().await.unwrap();
     assert_eq!(response.headers()["content-length"], "5");
     stop(&mut proxy);
     let line = &lines(&log, 1)[0];
-    let fields = ["settle.tokens", "settle.status", "request_bytes", "response_bytes"].map(|name| &line[name]);
-    assert_eq!(json!(fields), json!([812, 401, 3, 5]));
+    let fields =
+        ["settle.tokens", "settle.spend", "settle.status", "request_bytes", "response_bytes"].map(|name| &line[name]);
+    assert_eq!(json!(fields), json!([812, 250_000_000, 401, 3, 5]));
 }
 
 #[tokio::test(flavor = "multi_thread")]

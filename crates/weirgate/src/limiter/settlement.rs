@@ -90,7 +90,7 @@ impl Settlement {
 }
 
 /// Reads a true cost that came as text: a whole number, or money such as `$0.25`.
-pub(crate) fn read_cost(text: &str) -> Option<u64> {
+pub fn read_cost(text: &str) -> Option<u64> {
     text.trim().parse().ok().or_else(|| weirgate_core::Unit::Money.parse(text).ok())
 }
 

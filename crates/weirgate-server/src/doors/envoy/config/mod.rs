@@ -5,7 +5,6 @@ mod spec;
 #[cfg(test)]
 mod tests;
 mod tree;
-mod wildcard;
 
 use std::path::{Path, PathBuf};
 

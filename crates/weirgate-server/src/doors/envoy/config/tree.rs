@@ -1,10 +1,9 @@
 //! The tree of descriptors, and the search that finds a descriptor's limit.
 
 use foldhash::HashMap;
-use weirgate::Label;
+use weirgate::{Label, Wildcard};
 
 use super::spec::Metadata;
-use super::wildcard::Wildcard;
 use crate::doors::envoy::unit::Unit;
 
 /// A `rate_limit`, with what its descriptor says about it.
@@ -54,7 +53,7 @@ impl Node {
         if *siblings.by_value.entry(value.into()).or_insert(index) != index {
             return false;
         }
-        siblings.wildcards.extend(Wildcard::new(value).map(|wildcard| (wildcard, index)));
+        siblings.wildcards.extend(value.contains('*').then(|| (Wildcard::new(value), index)));
         self.children.push(child);
         true
     }
@@ -63,7 +62,7 @@ impl Node {
     fn child(&self, key: &str, value: &str) -> Option<&Self> {
         let Siblings { by_value, wildcards } = self.by_key.get(key)?;
         let exact = if value.is_empty() { None } else { by_value.get(value) };
-        let wild = || wildcards.iter().find(|(wildcard, _)| wildcard.matches(value)).map(|(_, index)| index);
+        let wild = || wildcards.iter().find(|(wildcard, _)| wildcard.fits(value)).map(|(_, index)| index);
         exact.or_else(wild).or_else(|| by_value.get("")).map(|index| &self.children[*index])
     }
 }

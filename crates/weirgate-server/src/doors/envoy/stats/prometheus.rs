@@ -59,7 +59,7 @@ impl Collector for Exposition {
         let calls = totals.calls.iter().sum();
         counter(&mut encoder, "total_requests", [(METHOD.into(), calls)])?;
 
-        let bounds = TIME_BOUNDS_MS.map(|bound| bound as f64 / 1_000.0).into_iter().chain([f64::MAX]);
+        let bounds = TIME_BOUNDS_MS.map(|bound| bound as f64 / 1_000.0).into_iter().chain([f64::INFINITY]);
         let (buckets, seconds): (Vec<_>, _) =
             (bounds.zip(totals.calls).collect(), totals.time_in_calls as f64 / SECOND as f64);
         let name = "ratelimit_service_response_time_seconds";

@@ -113,7 +113,7 @@ impl Entry {
     pub fn read_fields(&self, fields: &HeaderMap) {
         let mut line = self.line.borrow_mut();
         self.costs.borrow_mut().retain(|(name, field)| {
-            let amount = fields.get(field).and_then(|value| value.to_str().ok()?.trim().parse::<u64>().ok());
+            let amount = fields.get(field).and_then(|value| weirgate::read_cost(value.to_str().ok()?));
             amount.inspect(|amount| line.add(name, amount)).is_none()
         });
         self.is_grpc.update(|already| already || is_grpc(fields));
