@@ -50,6 +50,17 @@ fn a_flood_from_a_refused_key_stays_on_its_node() {
 }
 
 #[test]
+fn a_bucket_with_more_use_than_any_can_hold_is_an_error() {
+    let server = Redis::start();
+    let (store, counter) = (bare(&server.url(), &Clock::manual(START)), bucket("damaged", "100/30d"));
+    store.check(counter);
+    let value = format!("struct.pack('<Bdddddddddddddd', 1, 1, 0, {START}, 100, 100, 1, 2^53, 2^53, 1, 0, 0, 0, 0, 0)");
+    server.ask(&["eval", &format!("redis.call('set', redis.call('keys', 'weirgate:{{*')[1], {value})"), "0"]);
+    assert!(store.apply(&plan(&[counter], 1)).wait().unwrap_err().0.contains("malformed"));
+    assert!(store.check(bucket("sound", "100/30d")).allowed);
+}
+
+#[test]
 fn a_flush_of_the_scripts_goes_unnoticed() {
     let server = Redis::start();
     let (store, counter) = (bare(&server.url(), &Clock::system()), bucket("flush", "3/hour"));

@@ -33,7 +33,7 @@ use weirgate_core::{
 use super::{
     durable::Candidates,
     keys::Keys,
-    script::{CommonArgs, FORMAT, MALFORMED, RUN, integer, number, take_stored_number, unknown_format},
+    script::{CommonArgs, FORMAT, LARGEST_NUMBER, MALFORMED, RUN, integer, number, take_stored_number, unknown_format},
 };
 
 /// In place of a counter's role.
@@ -355,7 +355,13 @@ pub(super) fn decode(bytes: &[u8], limit: Limit) -> Option<State> {
     let [units, fraction, at] = three()?;
     let [capacity, count @ 1..=u64::MAX, micros @ 1..=u64::MAX] = three()? else { return None };
     let bucket = Bucket { level: u128::from(units) * u128::from(micros) + u128::from(fraction), at };
-    let history = History::from_words([(); 8].map(|()| next().unwrap_or(0)));
+    let words @ [until, parked_count, parked_period, ..] = [(); 8].map(|()| next().unwrap_or(0));
+    // No script parks more use than a bucket can hold.
+    let parked = u128::from(until.saturating_sub(at)) * u128::from(parked_count);
+    if parked_period > 0 && parked > u128::from(LARGEST_NUMBER) * u128::from(parked_period) {
+        return None;
+    }
+    let history = History::from_words(words);
     let limit = Limit { capacity, count, period: Period::fixed(micros), ..limit };
     Some(State { limit, shape: Shape::Bucket(bucket, history) })
 }

@@ -91,7 +91,7 @@ pub(super) fn integer(value: &Value) -> Option<i64> {
 }
 
 /// No script writes a number much past 2^53, and the arithmetic that follows relies on that.
-const LARGEST_NUMBER: u64 = 1 << 55;
+pub(super) const LARGEST_NUMBER: u64 = 1 << 55;
 
 pub(super) fn number(value: Option<&Value>) -> Result<u64, &'static str> {
     let number = value.and_then(integer).and_then(|number| number.try_into().ok());
