@@ -45,8 +45,8 @@ use super::{
     eviction::EvictionLog,
     health::Health,
     interface::{
-        Changes, Cursor, LastWrite, ListId, Listing, Page, RecordKind, Store, StoreError, StoreReply, StoreStatus,
-        only_by_list,
+        Changes, Cursor, IfPresent, LastWrite, ListId, Listing, Page, RecordKind, Store, StoreError, StoreReply,
+        StoreStatus, only_by_list,
     },
     settings::DEFAULT_STORE_TIMEOUT,
 };
@@ -139,17 +139,19 @@ impl FileStore {
         result.map_err(|fault| self.report(&fault))
     }
 
-    /// Returns the record that is there, if `keeps_old` left it in place.
+    /// Returns the record that is there, if it was kept.
     fn write_record(
         &self,
         kind: RecordKind,
         key: u128,
         value: &[u8],
         ttl: Micros,
-        keeps_old: bool,
+        if_present: IfPresent,
     ) -> Result<Option<Vec<u8>>, StoreError> {
         let (old, evicted) = self.on_record(kind, key, |transaction, name, now| {
-            if let Some(old) = keeps_old.then(|| records::find_live(transaction, name, now)).flatten() {
+            if let Some(old) =
+                (if_present == IfPresent::Keep).then(|| records::find_live(transaction, name, now)).flatten()
+            {
                 return Ok((Some(records::export(transaction, &old).value), 0));
             }
             let record = Record { kind: kind as u8, key, value, expires_at: now.saturating_add(ttl) };
@@ -212,7 +214,7 @@ impl FileStore {
         let is_due = |last: Micros| (now.abs_diff(last) >= SECOND * 3 / 4).then_some(now);
         if let Ok(last) = table.header(Header::MaintainedAt).try_update(Relaxed, Relaxed, is_due) {
             cleanup::sweep(&table, now.abs_diff(last), now);
-            // Taking a lock also changes the file, but an idle store should leave the disk in peace.
+            // Taking a lock also changes the file, but an idle store should not write to the disk.
             let (commits, flushed) = (undo::commits(&table), table.header(Header::FlushedCommits));
             if commits != flushed.load(Relaxed) {
                 table.flush()?;
@@ -260,11 +262,11 @@ impl Store for FileStore {
     }
 
     fn put(&self, kind: RecordKind, key: u128, value: &[u8], ttl: Micros) -> StoreReply<()> {
-        Reply::now(self.write_record(kind, key, value, ttl, false).map(drop))
+        Reply::now(self.write_record(kind, key, value, ttl, IfPresent::Replace).map(drop))
     }
 
     fn put_if_absent(&self, kind: RecordKind, key: u128, value: &[u8], ttl: Micros) -> StoreReply<Option<Vec<u8>>> {
-        Reply::now(self.write_record(kind, key, value, ttl, true))
+        Reply::now(self.write_record(kind, key, value, ttl, IfPresent::Keep))
     }
 
     fn get(&self, kind: RecordKind, key: u128) -> StoreReply<Option<Vec<u8>>> {

@@ -1,4 +1,4 @@
-//! Each shard notes the keys of its latest changes to the records that nodes follow in a ring.
+//! A ring buffer for each shard, with the keys of its latest changes to the kinds of record that nodes follow.
 
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -25,10 +25,10 @@ fn place(shard: u32, change: u64) -> (BlockId, usize) {
 }
 
 /// The top bits of a key only say which shard it is in, so in a ring they say its kind instead.
-const TOP_BITS: u32 = 128 - SHARDS.ilog2();
+const TOP_BITS_SHIFT: u32 = 128 - SHARDS.ilog2();
 
 fn with_top_bits(key: u128, bits: u32) -> u128 {
-    key & ((1 << TOP_BITS) - 1) | u128::from(bits) << TOP_BITS
+    key & ((1 << TOP_BITS_SHIFT) - 1) | u128::from(bits) << TOP_BITS_SHIFT
 }
 
 /// Notes a record that is about to be counted as a change.
@@ -48,5 +48,5 @@ pub(super) fn noted_key(table: &Table, shard: u32, change: u64, kind: u8) -> Opt
     let (id, word) = place(shard, change);
     let [low, high] = [word, word + 1].map(|word| u128::from(table.block(id)[word].load(Relaxed)));
     let noted = high << 64 | low;
-    (noted >> TOP_BITS == kind.into()).then(|| with_top_bits(noted, shard))
+    (noted >> TOP_BITS_SHIFT == kind.into()).then(|| with_top_bits(noted, shard))
 }

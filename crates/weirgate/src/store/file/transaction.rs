@@ -236,10 +236,10 @@ impl<'t> Transaction<'t> {
     fn refill(&self, shard: u32) -> Result<(), Fault> {
         let (table, (holder, wait)) = (self.table, self.writer.expect("a reader changes nothing"));
         let spare = |shard: &u32| table.shard(*shard)[shard::FREE_ROWS].load(Relaxed);
-        let is_rich = |shard: &u32| spare(shard) >= 2 * u64::from(REFILL_ROWS);
-        let donor = (0..SHARDS).max_by_key(spare).filter(is_rich);
+        let can_spare_rows = |shard: &u32| spare(shard) >= 2 * u64::from(REFILL_ROWS);
+        let donor = (0..SHARDS).max_by_key(spare).filter(can_spare_rows);
         let donor = donor.filter(|donor| self.locked.get() >> donor & 1 == 1 || self.add_shard(holder, *donor));
-        if let Some(donor) = donor.filter(is_rich).and_then(|donor| self.edit_shard(donor)) {
+        if let Some(donor) = donor.filter(can_spare_rows).and_then(|donor| self.edit_shard(donor)) {
             // A list ends where its count says, so no row changes when it is split.
             let next = |id: u64| table.block(id as BlockId)[LINKS].load(Relaxed);
             let first = donor[shard::FREE_LIST].load(Relaxed);

@@ -25,7 +25,7 @@ use foldhash::fast::RandomState;
 use redis::{Cmd, Value};
 use smallvec::SmallVec;
 use weirgate_core::{
-    Algorithm, Calendar, Charge, Counter, Limit, Micros, Outcome, Period, Plan, Reading, Readings, Role, SECOND, Shape,
+    Algorithm, Calendar, Charge, Counter, DAY, Limit, Micros, Outcome, Period, Plan, Reading, Readings, Role, Shape,
     State, decide,
     shape::{Bucket, History, LogReading, SlotsReading, Window},
 };
@@ -84,7 +84,7 @@ fn is_string(limit: &Limit) -> bool {
 fn edges(counter: &Counter, now: Micros) -> [Micros; 4] {
     let (period, anchor) = (counter.limit.period, counter.anchor);
     // Redis's clock may be behind this one.
-    let earliest = || period.window(now.saturating_sub((86_400 * SECOND).min(period.micros / 2)), anchor);
+    let earliest = || period.window(now.saturating_sub(DAY.min(period.micros / 2)), anchor);
     let end_after = |end| period.window(end, anchor).1;
     match (counter.limit.algorithm, period.calendar) {
         _ if Window::follows_anchor(&counter.limit, anchor) => {

@@ -27,7 +27,7 @@ pub(super) fn read(
     submit: impl Fn(RecordCall) -> StoreReply<Vec<Value>>,
 ) -> StoreReply<Vec<Option<LastWrite>>> {
     let mut parts = HashMap::<u16, Vec<usize>>::new();
-    for (index, counter) in counters.iter().enumerate().filter(|(_, it)| it.limit.algorithm != Algorithm::Concurrency) {
+    for (index, counter) in counters.iter().enumerate().filter(|(_, it)| !it.limit.is_slots()) {
         parts.entry(if has_shards { keys.group(tag_of(counter.key)) } else { 0 }).or_default().push(index);
     }
     let send = |part: Vec<usize>| {
