@@ -9,6 +9,7 @@ mod process;
 pub mod receiver;
 pub mod redis;
 mod server;
+pub mod trial;
 mod wait;
 
 pub use folder::{Folder, in_repository};

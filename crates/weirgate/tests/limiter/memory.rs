@@ -1,6 +1,7 @@
 //! The cap on memory.
 
 use weirgate::{Client, Request, SECOND};
+use weirgate_testkit::trial::sized;
 
 use crate::support::{ALGORITHMS, Harness};
 
@@ -66,8 +67,10 @@ fn trial_ten_million_keys_against_32_mb() {
         });
     };
     let before = peak_bytes();
-    flood(&rule, 32_000_000, 10_000_000);
+    let (cap, keys) = sized((32_000_000, 10_000_000), (1_000_000, 40_000));
+    flood(&rule, cap, keys);
     let grown = peak_bytes() - before;
     println!("{rule}: the process has grown by at most {} MB", grown / 1_000_000);
-    assert!(grown < 48_000_000, "{rule}");
+    // The growth includes the pages of code that have run, and a debug build has many.
+    assert!(grown < cap + sized(16_000_000, 40_000_000), "{rule}");
 }

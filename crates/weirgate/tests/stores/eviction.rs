@@ -7,6 +7,7 @@ use weirgate::{
     Algorithm, Clock, Counter, Label, SECOND,
     store::{self, RecordKind, Store, StoreSettings},
 };
+use weirgate_testkit::trial::sized;
 
 use crate::{file::print_log, support::*};
 
@@ -47,8 +48,9 @@ fn a_flood_stays_within_the_cap_and_forgives_nobody() {
 #[test]
 #[ignore = "a trial: scripts/trials runs it"]
 fn trial_a_flood_against_the_file_stores_cap() {
+    let (keys, cap) = sized((1_200_000, 32_000_000), (20_000, 500_000));
     for algorithm in Algorithm::ALL {
-        survive_flood(algorithm, 1_200_000, 32_000_000);
+        survive_flood(algorithm, keys, cap);
         println!("{algorithm:?} held");
     }
 }
@@ -84,8 +86,10 @@ fn a_flood_under_one_rule_takes_nothing_from_another_and_is_logged() {
 #[test]
 #[ignore = "a trial: scripts/trials runs it"]
 fn trial_millions_of_logins_at_the_default_cap() {
-    flood_one_rule(Algorithm::TokenBucket, 500_000, 8_000_000, 256_000_000);
-    flood_one_rule(Algorithm::SlidingLog, 500_000, 2_500_000, 256_000_000);
+    let scale = sized(1, 256);
+    for (algorithm, addresses) in [(Algorithm::TokenBucket, 8_000_000), (Algorithm::SlidingLog, 2_500_000)] {
+        flood_one_rule(algorithm, sized(500_000, 1_000), addresses / scale, 256_000_000 / scale);
+    }
 }
 
 #[test]

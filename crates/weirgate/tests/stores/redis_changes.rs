@@ -12,7 +12,7 @@ use weirgate::{
     },
 };
 use weirgate_core::END_OF_TIME;
-use weirgate_testkit::{redis::Redis, wait_until};
+use weirgate_testkit::{redis::Redis, trial::sized, wait_until};
 
 use crate::{
     changes::{Reader, put_all},
@@ -288,8 +288,9 @@ if not KEYS[4] then
   redis.call('HSET', KEYS[1], 'stamp' .. count % 1024, struct.pack('<dd', count, 1))
 end";
 
-/// Fills Redis with bans or overrides, starts nodes 15 ms away from it, and changes one at a time.
-fn spread_among(count: usize, kind: RecordKind, format: u8, timeout: Micros) {
+/// Fills Redis with bans or overrides, starts nodes 15 ms away from it, and changes one at a time. Returns
+/// how many milliseconds the slowest change took to reach the distant node.
+fn spread_among(count: usize, kind: RecordKind, format: u8, timeout: Micros) -> u64 {
     let (server, clock) = (Redis::start(), Clock::system());
     let record = match kind {
         Ban => format!(
@@ -354,6 +355,7 @@ fn spread_among(count: usize, kind: RecordKind, format: u8, timeout: Micros) {
          took Redis {longest_call:?} µs, the longest decision {longest_decision} ms, and the slowest change {slowest} ms. \
          One made during the start took {while_starting} ms. Listing them took {listing} ms"
     );
+    slowest
 }
 
 pub fn info(server: &Redis, name: &str) -> u64 {
@@ -372,20 +374,25 @@ fn a_change_among_thousands_reaches_a_distant_node() {
     }
 }
 
+fn spread_among_a_million(kind: RecordKind, format: u8) {
+    let slowest = spread_among(sized(1_000_000, 3_000), kind, format, sized(250 * MILLISECOND, 30 * SECOND));
+    assert!(slowest < sized(1_000, u64::MAX), "a change took {slowest} ms");
+}
+
 #[test]
 #[ignore = "a trial: scripts/trials runs it"]
 fn trial_a_change_among_a_million_bans() {
-    spread_among(1_000_000, Ban, 2, 250 * MILLISECOND);
+    spread_among_a_million(Ban, 2);
 }
 
 #[test]
 #[ignore = "a trial: scripts/trials runs it"]
 fn trial_a_change_among_a_million_overrides() {
-    spread_among(1_000_000, Override, 2, 250 * MILLISECOND);
+    spread_among_a_million(Override, 2);
 }
 
 #[test]
 #[ignore = "a trial: scripts/trials runs it"]
 fn trial_a_million_bans_in_format_1_are_imported() {
-    spread_among(1_000_000, Ban, 1, 250 * MILLISECOND);
+    spread_among_a_million(Ban, 1);
 }

@@ -347,14 +347,19 @@ fn excess(admitted: &mut [(Micros, u64)], counter: &Counter) -> u64 {
     most
 }
 
-pub fn hold_to_the_bound(seeds: std::ops::Range<u64>) {
-    let results: Vec<_> = seeds.map(|seed| (seed, Schedule::run(seed))).collect();
-    println!("seed, excess and local decisions: {results:?}");
-    assert!(results.iter().all(|(_, (excess, _))| *excess <= 60));
-    assert!(results.iter().any(|(_, (excess, _))| *excess > 20) && results.iter().any(|(_, (_, local))| *local > 100));
+/// Returns whether the schedules were hard enough to show anything.
+pub fn hold_to_the_bound(seeds: std::ops::Range<u64>) -> bool {
+    let (mut most_excess, mut most_local) = (0, 0);
+    for seed in seeds {
+        let (excess, local) = Schedule::run(seed);
+        assert!(excess <= 60, "seed {seed} admitted {excess} beyond the limit");
+        (most_excess, most_local) = (most_excess.max(excess), most_local.max(local));
+    }
+    println!("at most {most_excess} beyond the limit, where 60 may be, and {most_local} local decisions");
+    most_excess > 20 && most_local > 100
 }
 
 #[test]
 fn seeded_schedules_never_admit_a_tenth_beyond_the_limit() {
-    hold_to_the_bound(0..16);
+    assert!(hold_to_the_bound(0..16));
 }

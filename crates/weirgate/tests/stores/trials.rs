@@ -18,6 +18,7 @@ use weirgate::{
 use weirgate_testkit::{
     Process,
     redis::{Redis, SentinelGroup},
+    trial::{is_short, sized},
     wait_until,
 };
 
@@ -31,13 +32,13 @@ fn pause(micros: Micros) {
 #[test]
 #[ignore = "a trial: scripts/trials runs it"]
 fn trial_the_script_agrees_with_the_core_on_many_seeds() {
-    compare_script(&Redis::start().url(), 1000..4000, 3);
+    compare_script(&Redis::start().url(), 1000..sized(4000, 1020), 3);
 }
 
 #[test]
 #[ignore = "a trial: scripts/trials runs it"]
 fn trial_sync_keeps_its_bound() {
-    sync::hold_to_the_bound(100..500);
+    assert!(sync::hold_to_the_bound(100..sized(500, 104)) || is_short());
 }
 
 #[test]
@@ -63,8 +64,12 @@ fn trial_nodes_whose_clocks_disagree() {
     assert_eq!(admitted, 600);
 }
 
-const TIMEOUT: Micros = 250 * MILLISECOND;
 const LIMIT: u64 = 2000;
+
+/// A call that a busy machine makes late would count as a fault of its own.
+fn store_timeout() -> Micros {
+    sized(250 * MILLISECOND, 2 * SECOND)
+}
 
 /// What the scheduler of a busy machine may add to a wait.
 const SLACK: Micros = 250 * MILLISECOND;
@@ -77,6 +82,15 @@ struct Traffic {
     running: [AtomicBool; 4],
 }
 
+/// Stops the nodes after a failed wait too, or the test would never end.
+struct StopOnDrop<'a>(&'a [AtomicBool]);
+
+impl Drop for StopOnDrop<'_> {
+    fn drop(&mut self) {
+        self.0.iter().for_each(|running| running.store(false, Relaxed));
+    }
+}
+
 impl Traffic {
     /// Returns how many were admitted. `fault` starts when part of the limit is used.
     fn run(nodes: &[Arc<dyn Store>], rng: &mut Rng, fault: impl FnOnce(&Self, &mut Rng)) -> u64 {
@@ -85,6 +99,7 @@ impl Traffic {
         let running = [true; 4].map(AtomicBool::new);
         let traffic = Self { counter, admitted: AtomicU64::new(0), longest_wait: AtomicU64::new(0), running };
         thread::scope(|scope| {
+            let _stops = StopOnDrop(&traffic.running);
             for (node, running) in nodes.iter().zip(&traffic.running) {
                 scope.spawn(|| traffic.ask(&**node, running));
                 scope.spawn(|| {
@@ -98,12 +113,12 @@ impl Traffic {
             wait_until("traffic", || traffic.admitted.load(Relaxed) > start);
             fault(&traffic, rng);
             nodes.iter().for_each(|node| wait_for_recovery(&**node));
-            pause(4 * SECOND);
-            traffic.running.iter().for_each(|running| running.store(false, Relaxed));
+            wait_until("most of the limit to be used", || traffic.admitted.load(Relaxed) >= LIMIT * 9 / 10);
+            pause(sized(4 * SECOND, SECOND));
         });
         let (admitted, wait) = (traffic.admitted.into_inner(), traffic.longest_wait.into_inner());
         println!("  {algorithm:?}: {admitted} of {LIMIT} admitted, longest wait {} ms", wait / MILLISECOND);
-        assert!(wait < TIMEOUT + SLACK);
+        assert!(wait < store_timeout() + SLACK || is_short());
         admitted
     }
 
@@ -119,7 +134,7 @@ impl Traffic {
 }
 
 fn node(url: &str) -> Arc<dyn Store> {
-    store::open(&StoreSettings { timeout: TIMEOUT, ..settings(url) }, Clock::system()).unwrap()
+    store::open(&StoreSettings { timeout: store_timeout(), ..settings(url) }, Clock::system()).unwrap()
 }
 
 /// Every node counts in Redis again, and exactly.
@@ -131,7 +146,7 @@ fn assert_recovered(nodes: &[Arc<dyn Store>], rng: &mut Rng) {
 #[test]
 #[ignore = "a trial: scripts/trials runs it"]
 fn trial_freezes_cuts_restarts_and_killed_nodes() {
-    for seed in 0..3 {
+    for seed in 0..sized(3, 1) {
         let (mut rng, mut server) = (Rng::with_seed(seed), Redis::start());
         let relays = [(); 4].map(|()| Relay::to(&server));
         let mut nodes: Vec<_> = relays.iter().map(|relay| node(&relay.url())).collect();
@@ -149,7 +164,7 @@ fn trial_freezes_cuts_restarts_and_killed_nodes() {
                     "restart" => server.kill(),
                     _ => traffic.running[victim].store(false, Relaxed),
                 }
-                pause(rng.u64(SECOND / 2..3 * SECOND));
+                pause(rng.u64(store_timeout() + SLACK..3 * SECOND));
                 match fault {
                     "freeze" => server.thaw(),
                     "restart" => server.restart(),
@@ -162,7 +177,7 @@ fn trial_freezes_cuts_restarts_and_killed_nodes() {
                 "cut of one" => LIMIT + LIMIT / 4,
                 _ => 2 * LIMIT,
             };
-            assert!((LIMIT * 9 / 10..=most).contains(&admitted));
+            assert!(admitted <= most);
             if fault == "killed node" {
                 std::mem::forget(std::mem::replace(&mut nodes[victim], node(&relays[victim].url())));
             }
@@ -174,7 +189,7 @@ fn trial_freezes_cuts_restarts_and_killed_nodes() {
 #[test]
 #[ignore = "a trial: scripts/trials runs it"]
 fn trial_failovers() {
-    for seed in 0..4 {
+    for seed in 0..sized(4, 2) {
         let (mut rng, mut group) = (Rng::with_seed(seed), SentinelGroup::start());
         let nodes: Vec<_> = (0..4).map(|_| node(&group.url())).collect();
         pause(SECOND);
@@ -187,7 +202,7 @@ fn trial_failovers() {
             }
             wait_until("the failover", || group.primary() == 1);
         });
-        assert!((LIMIT * 9 / 10..=2 * LIMIT).contains(&admitted));
+        assert!(admitted <= 2 * LIMIT);
         assert_recovered(&nodes, &mut rng);
     }
 }

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
-use weirgate_testkit::{Server, WAIT_LIMIT};
+use weirgate_testkit::{Server, WAIT_LIMIT, trial::sized};
 
 use super::request_kinds::{REQUEST_KINDS, SHORT_TIMEOUTS, send_kind};
 use super::{MB, descriptors, peak_bytes, wait_for_descriptors};
@@ -14,9 +14,9 @@ use crate::connections::{HALF_A_BODY, STALLERS};
 use crate::support::*;
 use crate::upstream::App;
 
-const CLIENTS: usize = 10_000;
-/// Far above the usual, since the clients and the server share a machine.
-const LONGEST_WAIT: Duration = Duration::from_secs(10);
+fn crowd() -> usize {
+    sized(10_000, 500)
+}
 
 /// Runs `clients`, while another client asks on a new connection every 20 ms. Also returns its longest wait.
 async fn beside_a_normal_client<T>(server: &Server, clients: impl Future<Output = T>) -> (T, Duration) {
@@ -37,20 +37,21 @@ async fn beside_a_normal_client<T>(server: &Server, clients: impl Future<Output 
     let outcome = clients.await;
     let _ = finish.send(());
     let longest = normal.await.unwrap();
-    assert!(longest < LONGEST_WAIT, "the polite client waited {longest:?}");
+    // Far above the usual, since the clients and the server share a machine.
+    assert!(longest < sized(Duration::from_secs(10), WAIT_LIMIT), "the polite client waited {longest:?}");
     (outcome, longest)
 }
 
 async fn flood(name: &str, server: &Server, openings: &[&str]) {
-    let (at_rest, address) = (descriptors(server), server.address());
+    let (at_rest, bytes_at_rest, address) = (descriptors(server), peak_bytes(server), server.address());
     let clients = async {
         let mut clients = Vec::new();
-        for opening in openings.iter().cycle().take(CLIENTS) {
+        for opening in openings.iter().cycle().take(crowd()) {
             let mut stream = tokio::net::TcpStream::connect(address).await.unwrap();
             stream.write_all(opening.as_bytes()).await.unwrap();
             clients.push((stream, *opening == HALF_A_BODY));
         }
-        for _ in 0..3 {
+        for _ in 0..sized(3, 1) {
             sleep(Duration::from_secs(1)).await;
             for (stream, _) in clients.iter().filter(|(_, trickles)| *trickles) {
                 let _ = stream.try_write(b" ");
@@ -61,7 +62,8 @@ async fn flood(name: &str, server: &Server, openings: &[&str]) {
     let (clients, longest) = beside_a_normal_client(server, clients).await;
     let (open, peak) = (descriptors(server), peak_bytes(server));
     println!("{name}: {open} descriptors, {} MB at most, longest wait {longest:.0?}", peak / MB);
-    assert!(peak < 50_000 * CLIENTS as u64);
+    // The growth includes the pages of code that have run, and a debug build has many.
+    assert!(peak - bytes_at_rest < 50_000 * crowd() as u64 + sized(0, 30 * MB));
     drop(clients);
     wait_for_descriptors(server, at_rest).await;
 }
@@ -70,14 +72,16 @@ async fn flood(name: &str, server: &Server, openings: &[&str]) {
 #[ignore = "a trial: run scripts/trials"]
 async fn trial_ten_thousand_idle_or_slow_connections() {
     let files = rlimit::increase_nofile_limit(20_000).unwrap();
-    assert!(files >= 16_000, "this trial needs `ulimit -Hn` of at least 16000");
+    let needed = crowd() as u64 * 8 / 5;
+    assert!(files >= needed, "this trial needs `ulimit -Hn` of at least {needed}");
+    let [ample, tight] = [crowd() * 6 / 5, crowd() / 5].map(|room| room.to_string());
     let app = App::start().await;
-    for room in ["12000", "2000"] {
+    for room in [&ample, &tight] {
         let flags = ["--max-connections", room, "--client-timeout", "1h"];
         flood(&format!("serve, room for {room}"), &serve(HIGH_LIMIT, &flags), &STALLERS).await;
         flood(&format!("proxy, room for {room}"), &proxy(&app.url, HIGH_LIMIT, &flags), &STALLERS).await;
     }
-    let flags = ["--max-connections", "2000", "--client-timeout", "1h"];
+    let flags = ["--max-connections", &tight, "--client-timeout", "1h"];
     flood("serve, slow bodies only", &serve(HIGH_LIMIT, &flags), &[HALF_A_BODY]).await;
     flood("proxy, slow bodies only", &proxy(&app.url, HIGH_LIMIT, &flags), &[HALF_A_BODY]).await;
 }
@@ -107,9 +111,10 @@ async fn trial_cancelled_requests_and_a_stalled_upstream_leak_nothing() {
     let app = App::start().await;
     let server = proxy(&app.url, policy, &SHORT_TIMEOUTS);
     let (at_rest, address) = (descriptors(&server), server.address());
-    let clients = (0..400).map(|client| async move {
+    let at_once = sized(400, 250);
+    let clients = (0..at_once).map(|client| async move {
         let http2 = http2();
-        for round in 0..CLIENTS / 400 {
+        for round in 0..crowd() / at_once {
             send_kind(client + round, address, &http2, "crowd").await;
         }
     });
@@ -117,7 +122,7 @@ async fn trial_cancelled_requests_and_a_stalled_upstream_leak_nothing() {
     wait_for_remaining(&server, &[r#""slots";r=299;"#, r#""queue";r=100;"#]).await;
     wait_for_descriptors(&server, at_rest).await;
     let peak = peak_bytes(&server) / MB;
-    println!("{CLIENTS} requests of {REQUEST_KINDS} kinds: {peak} MB at most, longest wait {longest:.0?}");
+    println!("{} requests of {REQUEST_KINDS} kinds: {peak} MB at most, longest wait {longest:.0?}", crowd());
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -127,7 +132,7 @@ async fn trial_abandoned_tickets_expire() {
       {name: slots, concurrency: 10000, slot_timeout: 3s},
       {name: tokens, cost: tokens, estimate: 10, limit: 1000000/s}]}";
     let server = serve(policy, &[]);
-    let (_, decisions) = post(&server, "/v1/batch", json!(vec![json!({"user": "crowd"}); CLIENTS])).await;
+    let (_, decisions) = post(&server, "/v1/batch", json!(vec![json!({"user": "crowd"}); crowd()])).await;
     let tickets: Vec<&Value> = decisions.as_array().unwrap().iter().map(|decision| &decision["ticket"]).collect();
     assert!(tickets.iter().all(|ticket| ticket.is_string()));
     wait_for_remaining(&server, &[r#""slots";r=9999;"#]).await;

@@ -10,13 +10,15 @@ use serde_json::{Map, Value, json};
 use tempfile::TempDir;
 use tokio::io::AsyncWriteExt;
 use tokio::time::Instant;
-use weirgate_testkit::{Process, command};
+use weirgate_testkit::{Process, WAIT_LIMIT, command, trial::sized};
 
 use super::{MB, peak_bytes};
 use crate::support::*;
 use crate::upstream::{App, ScriptedUpstream};
 
-const QUICK: Duration = Duration::from_secs(5);
+fn quick() -> Duration {
+    sized(Duration::from_secs(5), WAIT_LIMIT)
+}
 
 /// Runs a command in `folder` with 512 MB and 30 s of CPU. Returns its exit code, its output and its time.
 fn capped(folder: &Path, arguments: &str) -> (Option<i32>, String, Duration) {
@@ -45,7 +47,7 @@ fn trial_files_past_each_limit_are_refused_quickly() {
         fs::write(folder.path().join("file"), content).unwrap();
         let (code, output, time) = capped(folder.path(), arguments);
         let shown = &output[..output.floor_char_boundary(500)];
-        assert!(code == Some(1) && output.contains(cause) && time < QUICK, "{cause}: {code:?} in {time:?}: {shown}");
+        assert!(code == Some(1) && output.contains(cause) && time < quick(), "{cause}: {code:?} in {time:?}: {shown}");
         assert!(output.len() < 2_000, "{cause}: {} bytes of output: {shown}", output.len());
         longest = longest.max(time);
     };
@@ -70,7 +72,7 @@ fn trial_files_past_each_limit_are_refused_quickly() {
     // One line of 1 GB, twice the cap on memory.
     let mut member = GzEncoder::new(Vec::new(), Compression::fast());
     member.write_all(&vec![b'x'; 10 * MB as usize]).unwrap();
-    refused("replay file", &member.finish().unwrap().repeat(100), "1 MiB");
+    refused("replay file", &member.finish().unwrap().repeat(sized(100, 1)), "1 MiB");
     refused("replay file", json!({"time": 1, "user": "a".repeat(40_000)}).to_string().as_bytes(), "32 KiB");
     refused("replay file", format!(r#"{{"time": 1, "a": {}"#, r#"{"a":"#.repeat(200_000)).as_bytes(), "bad JSON");
     println!("the slowest refusal took {longest:.0?}");
@@ -101,7 +103,7 @@ async fn trial_requests_past_each_limit_are_refused_quickly() {
         (head("X-Pad: a\r\n".repeat(101) + "\r\n"), 431),
     ];
     let mut longest = Duration::ZERO;
-    for (request, status) in requests.iter().cycle().take(10 * requests.len()) {
+    for (request, status) in requests.iter().cycle().take(sized(10, 1) * requests.len()) {
         let start = Instant::now();
         assert_eq!(read_status(&mut send(&server, request).await).await, *status, "{}", &request[..70]);
         longest = longest.max(start.elapsed());
@@ -117,7 +119,7 @@ async fn trial_requests_past_each_limit_are_refused_quickly() {
 
     let peak = peak_bytes(&server).max(peak_bytes(&front));
     println!("the slowest refusal took {longest:.0?}; {} MB at most", peak / MB);
-    assert!(longest < QUICK && peak < 100 * MB);
+    assert!(longest < quick() && peak < 100 * MB);
 }
 
 /// Compares the best of five times for a job of `usual` size and for one ten times that.

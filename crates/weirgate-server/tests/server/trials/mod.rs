@@ -1,4 +1,4 @@
-//! Floods and faults that are too long for every test run. `scripts/trials` runs them, and they print what they saw.
+//! Floods and faults that are long at their whole size. `scripts/trials` runs them, and they print what they saw.
 
 mod floods;
 mod limits;

@@ -7,13 +7,12 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use tempfile::TempDir;
 use tokio::task::{JoinSet, block_in_place};
 use tokio::time::Instant;
-use weirgate_testkit::{Server, WAIT_LIMIT, weirgate};
+use weirgate_testkit::{Server, WAIT_LIMIT, trial::sized, weirgate};
 
 use super::{MB, peak_bytes};
 use crate::support::*;
 use crate::upstream::App;
 
-const RELOADS: u64 = 1_000;
 const BASE: u64 = 100_000_000;
 
 /// The counting rules change their limits and their places, and another rule comes and goes.
@@ -58,7 +57,8 @@ async fn reload_under_load(arguments: &[&str]) {
     });
     let (load, client, mut sent) = (load.collect::<JoinSet<u64>>(), http1(), 0);
 
-    for version in 1..=RELOADS {
+    let reloads = sized(1_000, 50);
+    for version in 1..=reloads {
         let mistake = (version % 5 == 2).then(|| format!("fortnite{version}x"));
         let text = mistake.as_ref().map_or_else(|| policy(version), |word| format!("rules: [{{limit: 5/{word}}}]"));
         fs::write(&aside, text).unwrap();
@@ -80,7 +80,7 @@ async fn reload_under_load(arguments: &[&str]) {
     let headers = ask(&client, &url).await;
     let state = headers["ratelimit"].to_str().unwrap();
     for rule in ["window", "log"] {
-        assert!(state.contains(&format!("\"{rule}\";r={};", BASE + RELOADS - sent)), "{sent} were sent: {state}");
+        assert!(state.contains(&format!("\"{rule}\";r={};", BASE + reloads - sent)), "{sent} were sent: {state}");
     }
     println!("{}: {sent} requests, all counted; {} MB at most", arguments[0], peak_bytes(&server) / MB);
 }

@@ -6,6 +6,7 @@ use reqwest::Client;
 use serde_json::{Value, json};
 use tokio::task::{JoinSet, block_in_place};
 use tokio::time::{Instant, MissedTickBehavior, interval};
+use weirgate_testkit::trial::{is_short, sized};
 
 use super::request_kinds::{REQUEST_KINDS, SHORT_TIMEOUTS, send_kind};
 use super::{MB, descriptors, resident_bytes, wait_for_descriptors};
@@ -16,6 +17,7 @@ use crate::upstream::App;
 const ROUND: Duration = Duration::from_millis(10);
 const ROUNDS_BETWEEN_SAMPLES: usize = 100;
 const ROUNDS_BETWEEN_RELOADS: usize = 500;
+const LEAST_ROUNDS: usize = 6 * ROUNDS_BETWEEN_SAMPLES;
 
 /// Every client is new, and every window short, so what is not forgotten shows as growth.
 fn policy(key: &str) -> String {
@@ -68,6 +70,7 @@ fn early_and_late(samples: &[u64]) -> [u64; 2] {
 #[ignore = "a trial: run scripts/trials"]
 async fn trial_mixed_traffic_keeps_memory_and_descriptors_flat() {
     let minutes = std::env::var("TRIAL_MINUTES").map_or(20, |text| text.parse().expect("TRIAL_MINUTES is a number"));
+    let minutes = sized(minutes, 0);
     let app = App::start().await;
     let servers = [serve(&policy("user"), &[]), proxy(&app.url, &policy("header.x-user"), &SHORT_TIMEOUTS)];
     let at_rest = servers.each_ref().map(|server| descriptors(server));
@@ -78,7 +81,7 @@ async fn trial_mixed_traffic_keeps_memory_and_descriptors_flat() {
     let (mut ticks, start) = (interval(ROUND), Instant::now());
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
 
-    while start.elapsed() < Duration::from_mins(minutes.max(1)) {
+    while start.elapsed() < Duration::from_mins(minutes) || round < LEAST_ROUNDS {
         ticks.tick().await;
         round += 1;
         let (client, http2) = (clients[round % 2].clone(), clients[1].clone());
@@ -108,7 +111,9 @@ async fn trial_mixed_traffic_keeps_memory_and_descriptors_flat() {
         let (memory, files) = (early_and_late(&memory[number]), early_and_late(&files[number]));
         let [early, late] = memory.map(|bytes| bytes as f64 / MB as f64);
         println!("{name}: {round} exchanges in {minutes} minutes; {early:.1} then {late:.1} MB; descriptors {files:?}");
-        assert!(memory[1] < memory[0] + memory[0] / 10 + MB && files[1] < files[0] + 20, "{name}");
+        let is_flat = memory[1] < memory[0] + memory[0] / 10 + MB && files[1] < files[0] + 20;
+        // The short form ends before the tables have filled.
+        assert!(is_flat || is_short(), "{name}");
         wait_for_descriptors(&servers[number], at_rest[number]).await;
     }
 }

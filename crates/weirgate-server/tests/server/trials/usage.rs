@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use tokio::time::{Duration, sleep};
 use weirgate_testkit::receiver::Receiver;
 use weirgate_testkit::redis::{Cluster, Redis};
-use weirgate_testkit::{wait_until, weirgate};
+use weirgate_testkit::{trial::sized, wait_until, weirgate};
 
 use crate::support::{Running, http1, serve};
 
@@ -119,8 +119,8 @@ async fn the_export_and_the_events_survive_a_killed_node() {
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 #[ignore = "a trial: run scripts/trials"]
 async fn trial_usage_while_nodes_are_killed_and_restarted() {
-    let folder = tempfile::TempDir::new().unwrap();
-    lose_nodes(&Redis::start().url(), 10, 3_000).await;
-    lose_nodes(&Cluster::start().url(), 5, 3_000).await;
-    lose_nodes(&format!("file:{}", folder.path().display()), 10, 3_000).await;
+    let (folder, requests) = (tempfile::TempDir::new().unwrap(), sized(3_000, 400));
+    lose_nodes(&Redis::start().url(), sized(10, 1), requests).await;
+    lose_nodes(&Cluster::start().url(), sized(5, 1), requests).await;
+    lose_nodes(&format!("file:{}", folder.path().display()), sized(10, 1), requests).await;
 }

@@ -8,7 +8,7 @@ use weirgate::{
     Algorithm, Clock, Counter, MILLISECOND, SECOND,
     store::{FileStore, LastWrite, ListId, RecordKind, Store},
 };
-use weirgate_testkit::Process;
+use weirgate_testkit::{Process, trial::sized};
 
 use super::{HEADER_BYTES, ROW_BYTES, child_in, open_bare, pause};
 use crate::{
@@ -221,7 +221,7 @@ fn a_migration_survives_being_killed() {
 #[test]
 #[ignore = "a trial: scripts/trials runs it"]
 fn trial_200_kills_of_a_migration() {
-    survive_kills_while_migrating(100, 5000);
+    survive_kills_while_migrating(sized(100, 2), 5000);
 }
 
 #[test]

@@ -12,7 +12,7 @@ use weirgate::{
     Algorithm, Clock, Counter, MILLISECOND, SECOND,
     store::{self, RecordKind, Store, StoreSettings},
 };
-use weirgate_testkit::{Process, wait_for, wait_until};
+use weirgate_testkit::{Process, trial::sized, wait_for, wait_until};
 
 use super::{child_in, open, open_bare, pause, print_log};
 use crate::support::*;
@@ -108,7 +108,7 @@ fn a_killed_writer_loses_no_acknowledged_charge() {
 #[test]
 #[ignore = "a trial: scripts/trials runs it"]
 fn trial_200_kills_of_a_writer_to_the_file_store() {
-    survive_kills(200);
+    survive_kills(sized(200, 8));
 }
 
 #[test]
