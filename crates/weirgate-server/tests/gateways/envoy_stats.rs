@@ -64,7 +64,7 @@ async fn prometheus_gets_them_beside_weirgates_own() {
         ratelimit_service_should_rate_limit_error{err_type="service_error"} 1
         ratelimit_service_total_requests{grpc_method="ShouldRateLimit"} 9
         ratelimit_service_response_time_seconds_count{grpc_method="ShouldRateLimit"} 9
-        ratelimit_service_response_time_seconds_bucket{le="+Inf",grpc_method="ShouldRateLimit"} 9
+        ratelimit_service_response_time_seconds_bucket{grpc_method="ShouldRateLimit",le="+Inf"} 9
         ratelimit_service_config_load_success 1"#,
     );
     assert!(text.contains("weirgate_requests_total") && !text.contains("_ann"), "{text}");
