@@ -87,7 +87,9 @@ pub struct SlotsReading {
 impl SlotsReading {
     pub(crate) fn charge(&mut self, counter: &Counter, cost: i64, now: Micros) {
         let holds = cost > 0 || (cost == 0 && self.holds);
-        self.held = if cost <= RESET { 0 } else { self.held - u64::from(self.holds) + u64::from(holds) };
+        // A remote store's reading may contradict itself.
+        let others = self.held.saturating_sub(self.holds.into());
+        self.held = if cost <= RESET { 0 } else { others + u64::from(holds) };
         self.holds = holds;
         if self.held == 0 {
             self.clears_at = 0;
@@ -151,5 +153,21 @@ impl<H: Holders> Slots<H> {
 impl Slots {
     pub(crate) fn heap_bytes(&self) -> usize {
         size_of::<Self>() + TREE_BYTES + self.storage.count() * HOLDER_BYTES
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Label, Limit, SECOND};
+
+    #[test]
+    fn a_reading_that_holds_one_of_no_slots_does_not_overflow() {
+        let counter = Counter::new(1, Limit::slots(2, SECOND), &Label::DEFAULT);
+        for (cost, held) in [(1, 1), (0, 1), (-1, 0)] {
+            let mut reading = SlotsReading { held: 0, holds: true, clears_at: 0 };
+            reading.charge(&counter, cost, 0);
+            assert_eq!(reading.held, held);
+        }
     }
 }
