@@ -8,7 +8,7 @@ use weirgate_host::{Decision, Hold, HttpDecision, encode_decision};
 use crate::handle;
 
 /// The size of the numbers at the start.
-const NUMBERS_SIZE: usize = size_of::<[u64; 8]>();
+const NUMBERS_SIZE: usize = size_of::<[u64; 9]>();
 
 /// What only an HTTP request has.
 #[derive(Default)]
@@ -46,6 +46,7 @@ fn write(decision: &Decision, hidden: &[usize], http: HttpParts, headers: impl F
         http.hold.as_ref().is_some_and(Hold::counts_bytes).into(),
         http.hold.map_or(0, handle::give).cast_unsigned(),
         bytes.len() as u64,
+        decision.ticket.is_some().into(),
     ];
     bytes[..NUMBERS_SIZE].copy_from_slice(numbers.map(u64::to_le_bytes).as_flattened());
     bytes.extend_from_slice(&encode_decision(decision, hidden, ()));

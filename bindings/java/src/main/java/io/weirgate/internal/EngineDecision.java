@@ -71,7 +71,8 @@ final class EngineDecision implements Decision {
 
     @Override
     public Optional<String> ticket() {
-        return details().ticket;
+        // Reading the details takes three times as long as deciding.
+        return raw.hasTicket() ? details().ticket : Optional.empty();
     }
 
     @Override

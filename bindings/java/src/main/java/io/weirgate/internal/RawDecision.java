@@ -8,12 +8,12 @@ import java.util.Arrays;
 import java.util.function.BiConsumer;
 
 /**
- * A decision as {@code raw_decision.rs} writes it: eight numbers, then its headers and its encoded form.
+ * A decision as {@code raw_decision.rs} writes it: nine numbers, then its headers and its encoded form.
  * It is one array, because building objects from native code takes longer than deciding.
  */
 record RawDecision(byte[] bytes) {
     private static final VarHandle LONGS = MethodHandles.byteArrayViewVarHandle(long[].class, ByteOrder.LITTLE_ENDIAN);
-    private static final int NUMBERS = 8;
+    private static final int NUMBERS = 9;
 
     private long number(int index) {
         return (long) LONGS.get(bytes, index * Long.BYTES);
@@ -52,6 +52,10 @@ record RawDecision(byte[] bytes) {
 
     private int headersEnd() {
         return (int) number(7);
+    }
+
+    boolean hasTicket() {
+        return number(8) != 0;
     }
 
     /** Each name and each value is on a line of its own. */
