@@ -18,8 +18,6 @@ final class Door {
     private final Map<String, Long> settlement;
     private final boolean waits;
     private final boolean mustAdmit;
-    /** A caller whose limit gives no tickets would not ask for them. */
-    private boolean hasTickets;
     private int next;
 
     private Door(String[] arguments) throws IOException {
@@ -59,8 +57,7 @@ final class Door {
     private void send(int count) throws InterruptedException {
         for (int sent = 0; sent < count; sent++) {
             Decision decision = decide(next++ % requests.size());
-            hasTickets = next == 1 ? decision.ticket().isPresent() : hasTickets;
-            String ticket = hasTickets ? decision.ticket().orElse(null) : null;
+            String ticket = decision.ticket().orElse(null);
             if (mustAdmit && !decision.allowed() || ticket != null && !limiter.settle(ticket, settlement)) {
                 throw new IllegalStateException("a request was refused, or its ticket was not open");
             }
