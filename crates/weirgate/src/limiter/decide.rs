@@ -114,6 +114,7 @@ impl Decider {
             let (decider, request) = (self.clone(), evaluation.view.snapshot());
             return wait.then(move |_| decider.decide(&request, settler));
         }
+        // The call checks this too, but copying its result would slow every decision.
         if policy.reputation.is_some() {
             builder.scored_client = evaluation.note_scored_client();
         }

@@ -398,6 +398,7 @@ impl<'a> Evaluation<'a> {
         {
             selection.template = &class.template;
         }
+        // `anchor` checks this too, but copying its result would slow every decision.
         if rule.calendar.is_some() {
             selection.anchor = self.anchor(rule)?;
         }
